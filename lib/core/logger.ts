@@ -1,0 +1,28 @@
+import { z } from 'zod';
+
+/** Where warnings and errors go. Each call gets one string, so `console`, pino, winston and Nest loggers all fit. */
+export interface Logger {
+  warn(message: string): unknown;
+  error(message: string): unknown;
+}
+
+/** Checks a `logger` option; the default is the console. */
+export const loggerOption = z
+  .custom<Logger>((value) => {
+    const logger = value as Partial<Logger> | null;
+    return typeof logger?.warn === 'function' && typeof logger.error === 'function';
+  }, 'must have the methods warn and error')
+  .optional()
+  .transform((logger) => guard(logger ?? console));
+
+/** Keeps each entry on one line with no terminal escapes, and keeps a broken logger from ending a worker. */
+function guard(logger: Logger): Logger {
+  const write = (level: keyof Logger, message: string): void => {
+    try {
+      logger[level](`[typeorm-outbox] ${message.replace(/\p{Cc}+/gu, ' ')}`);
+    } catch {
+      // There is nowhere left to report this.
+    }
+  };
+  return { warn: (message) => write('warn', message), error: (message) => write('error', message) };
+}

@@ -1,0 +1,15 @@
+import { inspect } from 'node:util';
+
+/** Shows a value inside an error message: quoted, escaped and short. */
+export function quote(value: unknown): string {
+  return inspect(value, { depth: 0, maxStringLength: 80, maxArrayLength: 5, breakLength: Infinity });
+}
+
+/** NUL and lone surrogates, which a text column refuses or changes. */
+export const UNSTORABLE = /[\0\p{Surrogate}]/u;
+
+/** Cuts text to a length and replaces what a text column cannot hold, half an emoji included. */
+export function storableText(text: string, maxLength: number): string {
+  const short = text.length > maxLength ? `${text.slice(0, maxLength - 1).replace(/\p{Surrogate}$/u, '')}…` : text;
+  return short.replace(new RegExp(UNSTORABLE, 'gu'), '\uFFFD');
+}
