@@ -1,0 +1,19 @@
+const onSqlServer = /^mssql:/i.test(process.env.DATABASE_URL ?? '');
+const folders = ['unit', 'database', ...(onSqlServer ? ['mssql'] : ['postgres', 'tooling'])];
+
+/** @type {import('jest').Config} */
+module.exports = {
+  roots: ['<rootDir>/test'],
+  testMatch: folders.map((folder) => `<rootDir>/test/${folder}/**/*.{test,spec}.{ts,js}`),
+  modulePathIgnorePatterns: ['<rootDir>/test/bench/(.*/)?node_modules/'],
+  moduleNameMapper: {
+    '^typeorm-outbox$': '<rootDir>/lib/index.ts',
+    '^typeorm-outbox/([\\w-]+)$': '<rootDir>/lib/$1/index.ts',
+  },
+  // `isolatedModules` in tsconfig.json makes ts-jest transpile only; `npm run typecheck` checks types.
+  // `commonjs` turns `import()` into `require`, the only loader that jest has without a flag.
+  transform: { '\\.ts$': ['ts-jest', { tsconfig: { module: 'commonjs' } }] },
+  reporters: ['default', '<rootDir>/test/support/summary-reporter.js'],
+  maxWorkers: 2,
+  testTimeout: 60_000,
+};
