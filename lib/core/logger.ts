@@ -15,8 +15,12 @@ export const loggerOption = z
   .optional()
   .transform((logger) => guard(logger ?? console));
 
+/** The results of `guard`, which may come back as the option of an inner worker and must not get a second prefix. */
+const guarded = new WeakSet<Logger>();
+
 /** Keeps each entry on one line with no terminal escapes, and keeps a broken logger from ending a worker. */
 function guard(logger: Logger): Logger {
+  if (guarded.has(logger)) return logger;
   const write = (level: keyof Logger, message: string): void => {
     try {
       logger[level](`[typeorm-outbox] ${message.replace(/\p{Cc}+/gu, ' ')}`);
@@ -24,5 +28,7 @@ function guard(logger: Logger): Logger {
       // There is nowhere left to report this.
     }
   };
-  return { warn: (message) => write('warn', message), error: (message) => write('error', message) };
+  const safe: Logger = { warn: (message) => write('warn', message), error: (message) => write('error', message) };
+  guarded.add(safe);
+  return safe;
 }
