@@ -1,0 +1,93 @@
+import type { Pool, PoolClient, PoolConfig } from 'pg';
+import type { DataSource } from 'typeorm';
+import { ConfigurationError } from '../../core/errors';
+import { missingSchema, type Session } from '../../storage/store';
+
+/** Runs one statement and resolves with its rows. */
+export type Query = <Row>(sql: string, parameters?: unknown[]) => Promise<Row[]>;
+
+/** The parts of TypeORM's PostgresDriver that are used. Taking `pg` from it means that we never load it ourselves. */
+interface Driver {
+  readonly master?: Pool & { options: PoolConfig };
+  readonly postgres: typeof import('pg');
+}
+
+const UNDEFINED_OBJECT = new Set(['3F000', '42P01', '42883']);
+
+/** The application's connections. Statements go straight to `pg`, since TypeORM would log their parameters. */
+export class Database {
+  /** The schema's name, ready to be written into SQL. */
+  readonly schema: string;
+
+  constructor(
+    readonly dataSource: DataSource,
+    readonly schemaName: string,
+  ) {
+    this.schema = `"${schemaName}"`;
+  }
+
+  get pg(): Driver['postgres'] {
+    return (this.dataSource.driver as unknown as Driver).postgres;
+  }
+
+  get pool(): NonNullable<Driver['master']> {
+    const pool = (this.dataSource.driver as unknown as Driver).master;
+    if (!pool) throw new ConfigurationError('The DataSource is not connected. Await dataSource.initialize() first.');
+    return pool;
+  }
+
+  /** Statements in a caller's transaction, or each by itself. */
+  in(session: Session): Query {
+    return async <Row>(sql: string, parameters?: unknown[]) => {
+      if (session === 'autocommit') return this.on(this.pool)<Row>(sql, parameters);
+      const client = (await session.runner.connect()) as PoolClient;
+      session.assertLive();
+      return this.on(client)<Row>(sql, parameters);
+    };
+  }
+
+  on(connection: Pool | PoolClient): Query {
+    return async <Row>(sql: string, parameters?: unknown[]) => {
+      try {
+        return (await connection.query(sql, parameters)).rows as Row[];
+      } catch (error) {
+        throw this.explain(error);
+      }
+    };
+  }
+
+  /** A READ COMMITTED transaction of our own, whatever the database's default. */
+  async transaction<T>(work: (query: Query) => Promise<T>, pool: Pool = this.pool): Promise<T> {
+    const client = await pool.connect();
+    // A connection that dies between statements emits 'error', which ends the process if nobody listens.
+    const ignore = (): void => undefined;
+    client.on('error', ignore);
+    try {
+      const query = this.on(client);
+      await query('BEGIN ISOLATION LEVEL READ COMMITTED');
+      const result = await work(query);
+      await query('COMMIT');
+      client.off('error', ignore).release();
+      return result;
+    } catch (error) {
+      // Ending the connection rolls back, and unlike ROLLBACK it cannot hang or hide the first error.
+      client.release(true);
+      throw error;
+    }
+  }
+
+  /** The options of the application's pool, for connections of our own. */
+  connectionOptions(overrides: PoolConfig): PoolConfig {
+    const { options } = this.pool;
+    // The password is not enumerable, so a spread alone would drop it.
+    return { ...options, password: options.password, keepAlive: true, ...overrides };
+  }
+
+  private explain(error: unknown): unknown {
+    const failure = error as { code?: string; detail?: string; where?: string };
+    // These two can quote the row, payload and all.
+    delete failure.detail;
+    delete failure.where;
+    return UNDEFINED_OBJECT.has(failure.code ?? '') ? missingSchema(this.schemaName, error) : error;
+  }
+}

@@ -1,0 +1,64 @@
+import type { PoolClient } from 'pg';
+import type { DataSource, QueryRunner } from 'typeorm';
+import type { CancelResult } from '../../core/message';
+import type { NewMessage } from '../../storage/records';
+import type { Session, Signal, Store } from '../../storage/store';
+import type { WorkerIdentity, WorkerStore } from '../../storage/worker-store';
+import { PostgresAdmin } from './admin';
+import { Database } from './database';
+import { toStatements, writeMessages } from './enqueue';
+import { channelOf } from './listener';
+import { PostgresSchedules } from './schedules';
+import { PostgresSchema } from './schema';
+import { PostgresWorkerStore } from './worker-store';
+
+export class PostgresStore implements Store {
+  readonly schema: PostgresSchema;
+  readonly schedules: PostgresSchedules;
+  readonly admin: PostgresAdmin;
+  private readonly db: Database;
+
+  constructor(dataSource: DataSource, schemaName: string) {
+    this.db = new Database(dataSource, schemaName);
+    this.schema = new PostgresSchema(this.db);
+    this.schedules = new PostgresSchedules(this.db);
+    this.admin = new PostgresAdmin(this.db);
+  }
+
+  async enqueue(session: Session, messages: readonly NewMessage[]): Promise<string[]> {
+    const { db } = this;
+    const batches = toStatements(messages);
+    const needsOwnTransaction = session === 'autocommit' && batches.length > 1;
+    const twins = await (needsOwnTransaction
+      ? db.transaction((query) => writeMessages(db, query, batches))
+      : writeMessages(db, db.in(session), batches));
+    return messages.map(({ id }) => twins.get(id) ?? id);
+  }
+
+  async cancel(session: Session, id: string): Promise<CancelResult> {
+    const query = this.db.in(session);
+    const [row] = await query<{ result: CancelResult }>(`SELECT ${this.db.schema}.cancel($1) AS result`, [id]);
+    return row!.result;
+  }
+
+  async announce(signals: readonly Signal[]): Promise<void> {
+    await this.db.in('autocommit')('SELECT pg_notify($1, s) FROM unnest($2::text[]) s', [channelOf(this.db), signals]);
+  }
+
+  poolSize(): number {
+    return this.db.pool.options.max ?? 10;
+  }
+
+  async discard(runner: QueryRunner): Promise<void> {
+    if (runner.isReleased) return;
+    const client = (await runner.connect()) as PoolClient & { end(): Promise<void> };
+    // The pool drops a client that is ending. A broken socket may never confirm the end, so it is not awaited.
+    client.on('error', () => undefined);
+    void client.end().catch(() => undefined);
+    await runner.release();
+  }
+
+  openWorker(identity: WorkerIdentity): Promise<WorkerStore> {
+    return PostgresWorkerStore.open(this.db, identity);
+  }
+}

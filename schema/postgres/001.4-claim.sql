@@ -1,0 +1,200 @@
+-- A lane is the rows of one stream, type and priority: one range of pending_claim, in the order they should run.
+-- Reading lane by lane means that rows of other types, and delayed rows of higher priority, are never walked over.
+
+-- Locks the next due rows across lanes. The cursor holds, for each type, the last row that it took: [priority, due
+-- time, id]. Starting there skips the dead index entries that pile up while a long transaction holds back vacuum.
+CREATE FUNCTION "outbox".lock_due(
+  p_stream text, p_types text[], p_limits integer[], p_limit integer, p_now timestamptz, INOUT p_cursor jsonb,
+  OUT o_rows tid[], OUT o_any_expired boolean, OUT o_contended uuid[]
+) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_sort = off SET jit = off AS $$
+DECLARE
+  c_first_id constant uuid := '00000000-0000-0000-0000-000000000000';
+  v_from_start boolean := p_cursor IS NULL;
+  v_room integer := p_limit;
+  v_priorities integer[];
+  v_priority integer;
+  v_lanes integer[];
+  v_shares integer[];
+  v_all_due_fit boolean;
+  v_after_time timestamptz[];
+  v_after_id uuid[];
+  v_lane integer;
+  v_share integer;
+  v_got record;
+BEGIN
+  o_rows := '{}';
+  o_any_expired := false;
+  o_contended := '{}';
+  p_cursor := coalesce(p_cursor, '{}');
+  -- A backward scan meets the newest entry of the top lane, not the dead ones at its front.
+  v_priorities := ARRAY(
+    SELECT (SELECT p.priority FROM "outbox".pending p WHERE p.stream = p_stream AND p.type = t AND NOT p.parked
+      ORDER BY p.priority DESC LIMIT 1)
+    FROM unnest(p_types) t);
+
+  WHILE v_room > 0 LOOP
+    SELECT max(x) INTO v_priority FROM unnest(v_priorities) x;
+    EXIT WHEN v_priority IS NULL;
+    v_lanes := array_positions(v_priorities, v_priority);
+    FOREACH v_lane IN ARRAY v_lanes LOOP
+      IF (p_cursor -> p_types[v_lane] ->> 0)::integer = v_priority THEN
+        v_after_time[v_lane] := p_cursor -> p_types[v_lane] ->> 1;
+        v_after_id[v_lane] := p_cursor -> p_types[v_lane] ->> 2;
+      ELSE
+        v_after_time[v_lane] := '-infinity';
+        v_after_id[v_lane] := c_first_id;
+      END IF;
+    END LOOP;
+
+    IF cardinality(v_lanes) = 1 THEN
+      v_shares := ARRAY[least(v_room, p_limits[v_lanes[1]])];
+      v_all_due_fit := false;
+    ELSE
+      -- Merge the lanes without locks to learn each one's share, so that no row is locked and then left.
+      WITH earliest AS (
+        SELECT lane FROM unnest(v_lanes) lane, LATERAL (
+          SELECT p.available_at, p.id FROM "outbox".pending p
+          WHERE p.stream = p_stream AND p.type = p_types[lane] AND p.priority = v_priority AND NOT p.parked
+            AND (p.available_at, p.id) > (v_after_time[lane], v_after_id[lane]) AND p.available_at <= p_now
+            AND (p.token IS NULL OR p.lease_until <= p_now)
+          ORDER BY p.available_at, p.id LIMIT least(v_room, p_limits[lane])) due
+        ORDER BY due.available_at, due.id LIMIT v_room
+      )
+      SELECT ARRAY(SELECT (SELECT count(*) FROM earliest e WHERE e.lane = l) FROM unnest(v_lanes) l),
+        (SELECT count(*) FROM earliest) < v_room
+      INTO v_shares, v_all_due_fit;
+    END IF;
+
+    FOR i IN 1 .. cardinality(v_lanes) LOOP
+      v_lane := v_lanes[i];
+      v_share := v_shares[i];
+      SELECT count(*)::integer AS count, array_agg(due.ctid) AS rows, bool_or(due.token IS NOT NULL) AS any_expired,
+        max(due.available_at) AS last_time, (array_agg(due.id))[count(*)] AS last_id
+      INTO v_got FROM (
+        SELECT p.ctid, p.token, p.available_at, p.id FROM "outbox".pending p
+        WHERE p.stream = p_stream AND p.type = p_types[v_lane] AND p.priority = v_priority AND NOT p.parked
+          AND (p.available_at, p.id) > (v_after_time[v_lane], v_after_id[v_lane]) AND p.available_at <= p_now
+          AND (p.token IS NULL OR p.lease_until <= p_now)
+        ORDER BY p.available_at, p.id LIMIT v_share FOR UPDATE SKIP LOCKED) due;
+
+      IF v_got.count > 0 THEN
+        o_rows := o_rows || v_got.rows;
+        o_any_expired := o_any_expired OR v_got.any_expired;
+        v_room := v_room - v_got.count;
+        p_limits[v_lane] := p_limits[v_lane] - v_got.count;
+        p_cursor := p_cursor
+          || jsonb_build_object(p_types[v_lane], jsonb_build_array(v_priority, v_got.last_time, v_got.last_id));
+      END IF;
+
+      -- Callers that take turns on one key can keep its row locked for ever. Report overdue rows that were skipped.
+      IF v_from_start AND v_share > 0
+        AND (SELECT true FROM "outbox".pending p WHERE p.type = p_types[v_lane] AND p.key IS NOT NULL
+          ORDER BY p.key LIMIT 1) THEN
+        o_contended := o_contended || ARRAY(
+          SELECT skipped.id FROM (
+            SELECT p.id, p.key FROM "outbox".pending p
+            WHERE p.stream = p_stream AND p.type = p_types[v_lane] AND p.priority = v_priority AND NOT p.parked
+              AND p.available_at <= p_now - interval '1 second' AND p.token IS NULL AND p.ctid <> ALL (o_rows)
+              AND (p.available_at, p.id)
+                < (CASE WHEN v_got.count < v_share THEN 'infinity' ELSE v_got.last_time END, v_got.last_id)
+            ORDER BY p.available_at, p.id LIMIT 20) skipped
+          WHERE skipped.key IS NOT NULL);
+      END IF;
+
+      IF p_limits[v_lane] = 0 THEN
+        v_priorities[v_lane] := NULL;
+      ELSIF v_all_due_fit OR v_got.count < v_share THEN
+        v_priorities[v_lane] := (
+          SELECT p.priority FROM "outbox".pending p
+          WHERE p.stream = p_stream AND p.type = p_types[v_lane] AND p.priority < v_priority AND NOT p.parked
+          ORDER BY p.priority DESC LIMIT 1);
+      END IF;
+    END LOOP;
+  END LOOP;
+END $$;
+
+-- The first row has no id, and its payload is a summary of the claim. The claimed messages follow, in order.
+CREATE FUNCTION "outbox".claim(
+  p_stream text, p_types text[], p_limits integer[], p_limit integer, p_charged integer, p_token uuid, p_owner text,
+  p_lease_ms float8, p_inline_length integer, p_cursor jsonb
+) RETURNS TABLE (
+  id uuid, type text, attempts integer, recovered boolean, "cancelRequested" boolean, ordered boolean,
+  deferred boolean, "createdAt" float8, "scheduledAt" float8, "entityId" text, "userId" text, "tenantId" text,
+  "correlationId" text, retry text, payload text, metadata text, extras text
+) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+  v_more boolean := false;
+  v_now timestamptz;
+  v_locked record;
+  v_charge_all boolean;
+  v_charged uuid[] := '{}';
+  v_any_cancel boolean;
+BEGIN
+  IF EXISTS (SELECT FROM "outbox".paused_stream s WHERE s.stream = p_stream) THEN
+    payload := json_build_object('paused', true, 'more', false, 'contended', json_build_array());
+    RETURN NEXT;
+    RETURN;
+  END IF;
+  IF EXISTS (SELECT FROM "outbox".nudge n WHERE n.stream = p_stream) THEN
+    v_more := "outbox".take_nudges(p_stream);
+  END IF;
+
+  v_now := "outbox".now();
+  v_locked := "outbox".lock_due(p_stream, p_types, p_limits, p_limit, v_now, p_cursor);
+  payload := json_build_object(
+    'paused', false, 'more', v_more, 'contended', v_locked.o_contended, 'cursor', v_locked.p_cursor::text);
+  RETURN NEXT;
+  IF cardinality(v_locked.o_rows) = 0 THEN
+    RETURN;
+  END IF;
+
+  IF v_locked.o_any_expired THEN
+    INSERT INTO "outbox".attempt_error (message_id, failed_at, attempt, instance_id, name, message)
+    SELECT p.id, v_now, p.attempts, p.owner, 'WorkerLostError', 'The worker ended or lost its lease during this attempt.'
+    FROM "outbox".pending p WHERE p.ctid = ANY (v_locked.o_rows) AND p.token IS NOT NULL AND p.charged;
+  END IF;
+  v_charge_all := p_charged >= cardinality(v_locked.o_rows);
+  IF p_charged > 0 AND NOT v_charge_all THEN
+    v_charged := ARRAY(
+      SELECT p.id FROM "outbox".pending p WHERE p.ctid = ANY (v_locked.o_rows)
+      ORDER BY p.priority DESC, p.available_at, p.id LIMIT p_charged);
+  END IF;
+  v_any_cancel := EXISTS (SELECT FROM "outbox".cancel_request);
+
+  -- A new statement, so its snapshot holds the payload of any 'replace' that committed before the rows were locked.
+  RETURN QUERY
+  WITH claimed AS (
+    UPDATE "outbox".pending p SET
+      token = p_token, owner = p_owner, lease_until = v_now + p_lease_ms * interval '1 millisecond', key = NULL,
+      attempts = p.attempts + CASE WHEN p.token IS NOT NULL AND NOT p.charged THEN 0 ELSE 1 END,
+      recovered = p.recovered OR p.token IS NOT NULL,
+      charged = NOT p.recovered AND p.token IS NULL AND (v_charge_all OR p.id = ANY (v_charged))
+    WHERE p.ctid = ANY (v_locked.o_rows)
+    RETURNING p.id, p.type, p.attempts, p.recovered, p.ordering_key IS NOT NULL AS ordered, p.priority, p.available_at
+  )
+  SELECT c.id, c.type, c.attempts, c.recovered,
+    v_any_cancel AND EXISTS (SELECT FROM "outbox".cancel_request r WHERE r.message_id = c.id),
+    c.ordered, coalesce(b.content_length > p_inline_length, false),
+    round(date_part('epoch', b.created_at) * 1000), round(date_part('epoch', b.scheduled_at) * 1000),
+    b.entity_id, b.user_id, b.tenant_id, b.correlation_id, b.retry::text,
+    CASE WHEN b.content_length <= p_inline_length THEN b.payload::text END,
+    CASE WHEN b.content_length <= p_inline_length THEN b.metadata::text END,
+    CASE WHEN b.content_length <= p_inline_length THEN b.extras::text END
+  FROM (SELECT * FROM claimed ORDER BY priority DESC, available_at, id) c
+  LEFT JOIN "outbox".body b ON b.id = c.id
+  ORDER BY c.priority DESC, c.available_at, c.id;
+END $$;
+
+-- Runs outside the claim loop because it waits for the row's lock. Later callers of the key then start a new message.
+CREATE FUNCTION "outbox".drop_key(p_id uuid) RETURNS boolean
+LANGUAGE plpgsql SET lock_timeout = '1s' SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+  UPDATE "outbox".pending SET key = NULL
+  WHERE id = p_id AND key IS NOT NULL AND available_at <= "outbox".now() - interval '1 second';
+  RETURN FOUND;
+EXCEPTION WHEN lock_not_available THEN
+  RETURN false;
+END $$;
