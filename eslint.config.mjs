@@ -25,7 +25,10 @@ const oneWayImports = Object.entries(layers).map(([layer, allowed]) => {
   const isAddOn = layer !== 'messaging' && !layers.messaging.includes(layer);
   const regex = `^(\\.\\./)+(${[...others, ...(isAddOn ? [] : ['index'])].join('|')})(/|$)`;
   const message = `lib/${layer} may import: ${[...allowed, ...(isAddOn ? ['the public API'] : [])].join(', ') || 'nothing'}.`;
-  return { files: [`lib/${layer}/**`], rules: { 'no-restricted-imports': ['error', { patterns: [{ regex, message }] }] } };
+  return {
+    files: [`lib/${layer}/**`],
+    rules: { 'no-restricted-imports': ['error', { patterns: [{ regex, message }] }] },
+  };
 });
 
 export default defineConfig(

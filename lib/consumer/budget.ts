@@ -1,0 +1,34 @@
+import { completeRetry, retryOptions, type RetryPolicy } from '../core/retry';
+import type { Settings } from '../core/settings';
+import { ownDefinition, type Route } from './registry';
+
+const MAX_CACHED = 1000;
+
+/** Finds a message's retry policy: what was stored with it, else its definition's here, else the worker's default. */
+export class Budgets {
+  private readonly stored = new Map<string, RetryPolicy | undefined>();
+
+  constructor(private readonly settings: Settings) {}
+
+  policy(route: Route, text: string | null): RetryPolicy {
+    const stored = text === null ? undefined : this.read(text);
+    if (stored) return stored;
+    const { retry, jobRetry } = this.settings;
+    const declared = ownDefinition(route)?.retry;
+    if (declared) return completeRetry(declared, retry);
+    return route.definition.kind === 'job' ? jobRetry : retry;
+  }
+
+  private read(text: string): RetryPolicy | undefined {
+    if (this.stored.has(text)) return this.stored.get(text);
+    if (this.stored.size >= MAX_CACHED) this.stored.clear();
+    let policy: RetryPolicy | undefined;
+    try {
+      policy = completeRetry(retryOptions.parse(JSON.parse(text)), this.settings.retry);
+    } catch {
+      // A damaged policy is treated as none.
+    }
+    this.stored.set(text, policy);
+    return policy;
+  }
+}

@@ -1,0 +1,102 @@
+import { troubleDelay } from '../core/waiting';
+import type { HeartbeatResult } from '../storage/records';
+import { JobWorker } from '../workers/job-worker';
+import type { Claim } from './claim';
+import type { Runtime } from './runtime';
+
+/** Renews the leases of all claims that this worker holds, and passes on what it learns: losses and cancels. */
+export class Leases {
+  readonly held = new Set<Claim>();
+  renewedAt: Date | undefined;
+  /** Whether the last renewal failed. */
+  isFailing = false;
+  private readonly period: number;
+  private readonly worker: JobWorker;
+  private failures = 0;
+  private hasWarnedOfTwin = false;
+  private isSweeping = false;
+  private isStopping = false;
+  private waiters: (() => void)[] = [];
+
+  constructor(private readonly runtime: Runtime) {
+    this.period = Math.floor(runtime.settings.lease / 3);
+    const { logger } = runtime.settings;
+    this.worker = new JobWorker({ name: 'leases', period: this.period, process: () => this.beat(), logger });
+  }
+
+  /** Whether some lease may have run out, as after a freeze or an outage. */
+  get isStale(): boolean {
+    const now = performance.now();
+    for (const claim of this.held) if (claim.validUntil <= now && claim.phase !== 'settling') return true;
+    return false;
+  }
+
+  /** Resolves once this instance is registered, or rejects with the reason it could not be. */
+  async start(): Promise<void> {
+    await this.renew();
+    await this.worker.start();
+  }
+
+  async stop(): Promise<void> {
+    this.isStopping = true;
+    for (const resume of this.waiters.splice(0)) resume();
+    await this.worker.stop();
+  }
+
+  /** Resolves after the next renewal has been tried, which is at once unless renewals are failing. */
+  renewSoon(): Promise<void> {
+    if (this.isStopping) return Promise.resolve();
+    if (!this.isFailing) this.worker.trigger();
+    return new Promise((resolve) => this.waiters.push(resolve));
+  }
+
+  private async beat(): Promise<void> {
+    const waiters = this.waiters.splice(0);
+    try {
+      await this.renew();
+      this.failures = 0;
+    } catch (error) {
+      this.failures++;
+      if (!this.isStopping) this.runtime.reporter.problem('renew leases', error);
+    }
+    this.isFailing = this.failures > 0;
+    this.worker.period = this.isFailing ? Math.min(troubleDelay(this.failures), this.period) : this.period;
+    for (const resume of waiters) resume();
+  }
+
+  private async renew(): Promise<void> {
+    const { workerStore, settings } = this.runtime;
+    const claims = [...this.held];
+    const sentAt = performance.now();
+    // A claim that has waited this long to start is given back. One that runs has its own timeout.
+    for (const claim of claims) {
+      if (claim.phase === 'waiting' && sentAt - claim.since > settings.stuckAfter) claim.interrupt('shutdown');
+    }
+    const result = await workerStore.heartbeat(claims);
+    this.renewedAt = new Date();
+    const missed = new Set([...result.lost, ...result.skipped]);
+    claims.forEach((claim, index) => {
+      if (!missed.has(index)) claim.validUntil = sentAt + settings.lease;
+    });
+    for (const index of result.lost) claims[index]!.interrupt('lost');
+    for (const index of result.cancelRequested) claims[index]!.interrupt('cancel');
+    this.followUp(result);
+  }
+
+  private followUp({ hasTwin, hasCancelRequests }: HeartbeatResult): void {
+    const { workerStore, reporter, instanceId } = this.runtime;
+    if (hasTwin && !this.hasWarnedOfTwin) {
+      this.hasWarnedOfTwin = true;
+      reporter.logger.warn(
+        `Another live process has the instanceId '${instanceId}'. Each takes back the other's messages when it starts, ` +
+          'so they can run twice. Give every process an instanceId of its own.',
+      );
+    }
+    if (!hasCancelRequests || this.isSweeping) return;
+    this.isSweeping = true;
+    void workerStore
+      .sweepCancelRequests()
+      .catch((error: unknown) => this.isStopping || reporter.problem('serve cancel requests', error))
+      .finally(() => (this.isSweeping = false));
+  }
+}

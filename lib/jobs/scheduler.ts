@@ -1,0 +1,110 @@
+import type { JobDefinition } from '../core/definition';
+import { ValidationError } from '../core/errors';
+import { identifier } from '../core/fields';
+import type {
+  IJobScheduler,
+  RecurrenceOptions,
+  RecurringFilter,
+  RecurringSchedule,
+  ScheduleOptions,
+} from '../core/job-contract';
+import { LIMITS } from '../core/limits';
+import type { CancelResult } from '../core/message';
+import { integer, optionsObject, parseOrThrow } from '../core/parse';
+import type { Scope } from '../core/scope';
+import { requireKind } from '../outbox/envelope';
+import { cancelMessage, writeMessages } from '../outbox/queue';
+import type { Writer } from '../outbox/writer';
+import type { ScheduleStore, StoredSchedule } from '../storage/schedule-store';
+import { checkRecurrence, nextRun, occurrenceJob, recurrenceOptions, scheduleId, toSchedule } from './recurrence';
+import { sealJob } from './seal-job';
+
+const recurringFilter = optionsObject({
+  jobType: scheduleId.optional(),
+  tenantId: identifier.optional(),
+  after: scheduleId.optional(),
+  limit: integer(1, LIMITS.int32).optional(),
+});
+
+export class ScopedScheduler implements IJobScheduler {
+  private readonly schedules: ScheduleStore;
+
+  constructor(
+    private readonly writer: Writer,
+    private readonly inherited?: Scope,
+  ) {
+    this.schedules = writer.outbox.store.schedules;
+  }
+
+  async schedule(job: JobDefinition, ...[params, options]: unknown[]): Promise<string> {
+    const { writer, inherited } = this;
+    const message = sealJob(job, params, options as ScheduleOptions | undefined, writer.outbox.settings, inherited);
+    return (await writeMessages(writer, [message]))[0]!;
+  }
+
+  cancel(id: string): Promise<CancelResult> {
+    return cancelMessage(this.writer, id);
+  }
+
+  async upsertRecurring(job: JobDefinition, options: RecurrenceOptions): Promise<void> {
+    requireKind(job, 'job', 'upsertRecurring');
+    const recurrence = checkRecurrence(recurrenceOptions, job, options, ValidationError);
+    const checked = toSchedule(job, recurrence, false, this.writer.outbox.settings, this.inherited?.tenantId);
+    checked.catch(() => undefined);
+    await this.writer.write(async (session) => {
+      const schedule = await checked;
+      const nextRunAt = nextRun(schedule, await this.schedules.now(session));
+      await this.schedules.upsert(session, { ...schedule, nextRunAt }, false);
+    });
+  }
+
+  async disableRecurring(id: string): Promise<boolean> {
+    checkId(id);
+    return this.writer.write((session) => this.schedules.disable(session, id));
+  }
+
+  async enableRecurring(id: string): Promise<boolean> {
+    checkId(id);
+    return this.writer.write(async (session) => {
+      const [stored] = await this.schedules.list(session, { id });
+      if (!stored) return false;
+      return this.schedules.enable(session, id, nextRun(stored, await this.schedules.now(session)));
+    });
+  }
+
+  async removeRecurring(id: string): Promise<boolean> {
+    checkId(id);
+    return this.writer.write((session) => this.schedules.remove(session, id));
+  }
+
+  async runRecurringNow(id: string): Promise<string | undefined> {
+    checkId(id);
+    return this.writer.write(async (session, signals) => {
+      const [stored] = await this.schedules.list(session, { id });
+      if (!stored) return undefined;
+      signals.add(stored.stream);
+      return (await this.writer.outbox.store.enqueue(session, [occurrenceJob(stored)]))[0];
+    });
+  }
+
+  async listRecurring(filter: RecurringFilter = {}): Promise<RecurringSchedule[]> {
+    const query = parseOrThrow(recurringFilter, filter, 'Bad filter of schedules', ValidationError);
+    return (await this.writer.write((session) => this.schedules.list(session, query))).map(toRecurringSchedule);
+  }
+}
+
+function checkId(id: string): void {
+  parseOrThrow(scheduleId, id, 'The id of a schedule', ValidationError);
+}
+
+function toRecurringSchedule(stored: StoredSchedule): RecurringSchedule {
+  const { id, jobType, stream, cron, timeZone, misfire, skipIfUnfinished, enabled, declared } = stored;
+  return {
+    ...{ id, jobType, stream, cron, timeZone, misfire, skipIfUnfinished, enabled, declared },
+    tenantId: stored.tenantId ?? undefined,
+    params: stored.params === null ? undefined : JSON.parse(stored.params),
+    nextRunAt: new Date(stored.nextRunAt),
+    lastRunAt: stored.lastRunAt === null ? undefined : new Date(stored.lastRunAt),
+    lastJobId: stored.lastJobId ?? undefined,
+  };
+}

@@ -1,0 +1,49 @@
+import { hasKind, type JobDefinition } from '../core/definition';
+import { ValidationError } from '../core/errors';
+import type { ScheduleOptions } from '../core/job-contract';
+import type { Scope } from '../core/scope';
+import { requireStream } from '../core/settings';
+import { Envelopes, requireKind, type EnvelopeRules } from '../outbox/envelope';
+import { addExtras } from '../outbox/extras';
+import type { NewMessage } from '../storage/records';
+import { continuationsOf } from './define-job';
+
+/** Checks a job and all that is to follow it, and turns it into a row. */
+export async function sealJob(
+  job: JobDefinition,
+  params: unknown,
+  options: ScheduleOptions | undefined,
+  rules: EnvelopeRules,
+  inherited?: Scope,
+): Promise<NewMessage> {
+  requireKind(job, 'job', 'schedule');
+  const subject = `Cannot schedule '${job.name}'`;
+  const hasContinuation = typeof options === 'object' && options !== null && 'continueWith' in options;
+  const { continueWith, ...rest } = hasContinuation ? options : { continueWith: undefined };
+  const message = await new Envelopes(job, rules, inherited).seal(subject, params, hasContinuation ? rest : options);
+  if (continueWith === undefined) {
+    requireFollowable(subject, continuationsOf(job), message, rules);
+    return message;
+  }
+
+  const given = hasKind(continueWith, 'job') ? { job: continueWith } : continueWith;
+  const { job: target, params: targetParams } = Object(given) as { job: JobDefinition; params?: unknown };
+  if (!hasKind(target, 'job')) throw new ValidationError(`${subject}: continueWith must be a job, or { job, params }`);
+  requireFollowable(subject, [target, ...continuationsOf(target)], message, rules);
+  const { type, stream, priority, retry, payload } = await new Envelopes(target, rules).seal(
+    `${subject} to continue with '${target.name}'`,
+    targetParams,
+    { tenantId: message.tenantId },
+  );
+  return addExtras(message, { next: { type, stream, priority, retry, payload } });
+}
+
+/** A continuation is written by a worker, when nobody is left to hear that it is wrong. */
+function requireFollowable(subject: string, chain: JobDefinition[], first: NewMessage, rules: EnvelopeRules): void {
+  for (const next of chain) {
+    requireStream(rules.streams, next.stream, `${subject} to continue with '${next.name}'`, ValidationError);
+    if (next.requireTenant && first.tenantId === null) {
+      throw new ValidationError(`${subject}: its continuation '${next.name}' requires a tenant. Give tenantId.`);
+    }
+  }
+}

@@ -1,0 +1,85 @@
+import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm';
+
+/** A transaction, or a savepoint inside `parent`. */
+export interface Frame {
+  /** Set as soon as a ROLLBACK or the final COMMIT is on its way. */
+  ended: boolean;
+  readonly parent?: Frame;
+}
+
+/** What is known of the transaction on one runner. */
+export class TransactionState {
+  /** False if the transaction began before we subscribed, so that its rollback may have gone unseen. */
+  witnessed = false;
+  /** Our statements take turns, since a connection runs one at a time. Never rejects. */
+  lastStatement: Promise<unknown> | undefined;
+  afterCommit: (() => void)[] = [];
+  private readonly frames: Frame[] = [];
+
+  constructor(private readonly runner: QueryRunner) {}
+
+  /** The innermost frame, or undefined outside a transaction. */
+  frame(depth = transactionDepth(this.runner)): Frame | undefined {
+    this.frames.splice(depth);
+    while (this.frames.length < depth) this.frames.push({ ended: false, parent: this.frames.at(-1) });
+    return this.frames.at(-1);
+  }
+
+  end(): void {
+    const frame = this.frame();
+    if (frame) frame.ended = true;
+  }
+}
+
+/** 1 in a transaction, and 1 more for each savepoint. */
+export function transactionDepth(runner: QueryRunner): number {
+  return (runner as unknown as { transactionDepth: number }).transactionDepth;
+}
+
+export function hasEnded(frame: Frame | undefined): boolean {
+  return frame !== undefined && (frame.ended || hasEnded(frame.parent));
+}
+
+// Not in `runner.data`, which `save({ data })` replaces.
+const states = new WeakMap<QueryRunner, TransactionState>();
+
+export function stateOf(runner: QueryRunner): TransactionState {
+  let state = states.get(runner);
+  if (!state) states.set(runner, (state = new TransactionState(runner)));
+  return state;
+}
+
+/**
+ * TypeORM keeps `isTransactionActive` true while a ROLLBACK is in flight, and a statement sent then would autocommit.
+ * These hooks mark that window. None may throw: that would reject a transaction that has committed.
+ */
+const subscriber: EntitySubscriberInterface = {
+  afterTransactionStart({ queryRunner }) {
+    const state = stateOf(queryRunner);
+    const depth = transactionDepth(queryRunner);
+    state.frame(depth - 1);
+    if (depth !== 1) return;
+    state.witnessed = true;
+    state.afterCommit = [];
+  },
+  beforeTransactionRollback({ queryRunner }) {
+    const state = stateOf(queryRunner);
+    state.end();
+    return state.lastStatement;
+  },
+  // The frame is not ended here, since the application's own hooks may still enqueue.
+  beforeTransactionCommit: ({ queryRunner }) => states.get(queryRunner)?.lastStatement,
+  beforeQuery({ query, queryRunner }) {
+    if (query === 'COMMIT') stateOf(queryRunner).end();
+  },
+  afterTransactionCommit({ queryRunner }) {
+    // Also called when a savepoint is released.
+    if (queryRunner.isTransactionActive) return;
+    for (const action of states.get(queryRunner)?.afterCommit.splice(0) ?? []) action();
+  },
+};
+
+/** Cheap to repeat, and repeated at each use because `initialize()` replaces the list of subscribers. */
+export function watchTransactions(dataSource: DataSource): void {
+  if (!dataSource.subscribers.includes(subscriber)) dataSource.subscribers.push(subscriber);
+}
