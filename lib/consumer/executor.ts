@@ -117,7 +117,10 @@ export class Executor {
         transaction: transaction?.manager,
       };
       const next = (): Promise<void> => inScope(message, () => runHandlers(services, run));
-      await (settings.telemetry?.run({ message, attempt: run.number, trace: extrasOf(claim).trace }, next) ?? next());
+      await (settings.telemetry?.run(
+        { message, attempt: run.number, signal: claim.signal, trace: extrasOf(claim).trace },
+        next,
+      ) ?? next());
       return undefined;
     } catch (thrown) {
       return { thrown };

@@ -65,7 +65,12 @@ export interface MessagingTelemetry {
   ): Promise<string[]>;
   /** Wraps the handlers of one attempt. */
   run(
-    attempt: { readonly message: Message; readonly attempt: number; readonly trace?: TraceCarrier },
+    attempt: {
+      readonly message: Message;
+      readonly attempt: number;
+      readonly signal: AbortSignal;
+      readonly trace?: TraceCarrier;
+    },
     next: () => Promise<void>,
   ): Promise<void>;
 }
