@@ -1,0 +1,52 @@
+const { figure } = require('./statistics');
+
+/** One row's results as lines of a Markdown table, which reads well in a terminal too. */
+exports.tableLines = (row, results) => [
+  `| **${row.title}** | ${row.unit} | |`,
+  ...Object.entries(results).map(([name, { value, min, max, p99, peakMb }]) => {
+    const notes = [`${figure(min)} to ${figure(max)}`];
+    if (p99 !== undefined) notes.push(`p99 ${figure(p99)}`);
+    if (row.showsMemory) notes.push(`peak ${figure(peakMb)} MB`);
+    return `| ${name} | ${figure(value)} | ${notes.join('; ')} |`;
+  }),
+  ...row
+    .checks(results)
+    .map(
+      ({ name, value, target, met }) =>
+        `| *${name}* | **${figure(value)}** | target ${target}: ${met ? 'met' : '**missed**'} |`,
+    ),
+];
+
+exports.TABLE_HEAD = ['| Work | Median | Range, or target |', '| --- | ---: | --- |'];
+
+/** Bars for the rows that have peers. Each row has its own scale. */
+exports.chart = (measured) => {
+  const parts = [];
+  let y = 14;
+  for (const { row, results } of measured.filter(({ row }) => row.charted)) {
+    const longest = Math.max(...Object.values(results).map(({ value }) => value));
+    const direction = row.unit.startsWith('ms') ? 'lower' : 'higher';
+    parts.push(
+      `<text x="16" y="${(y += 18)}"><tspan font-weight="600">${row.title}</tspan><tspan fill="#656d76" dx="8">${row.unit}, ${direction} is better</tspan></text>`,
+    );
+    y += 10;
+    Object.entries(results).forEach(([name, { value }], index) => {
+      const width = Math.round((value / longest) * 480);
+      parts.push(
+        `<text x="146" y="${y + 13}" text-anchor="end">${name}</text>`,
+        `<rect x="156" y="${y}" width="${width}" height="17" rx="2" fill="${index === 0 ? '#0969da' : '#afb8c1'}"/>`,
+        `<text x="${162 + width}" y="${y + 13}">${figure(value)}</text>`,
+      );
+      y += 22;
+    });
+    y += 8;
+  }
+  const size = `width="720" height="${y + 8}"`;
+  return [
+    `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="system-ui, sans-serif" font-size="13" fill="#1f2328" role="img">`,
+    '<title>typeorm-outbox beside graphile-worker and pg-boss</title>',
+    `<rect ${size} rx="6" fill="#fff"/>`,
+    ...parts,
+    '</svg>\n',
+  ].join('\n');
+};

@@ -1,0 +1,137 @@
+// The work that is measured, and the target for each. A row's entries take turns, round by round.
+const neighbours = require('./neighbours');
+const { drain } = require('./trials/drain');
+const { enqueueInBulk, enqueueInTransactions } = require('./trials/enqueue');
+const { idleQueries, latency } = require('./trials/idle');
+const { keyCost } = require('./trials/key-cost');
+
+const US = 'typeorm-outbox';
+const TUNED = { handlers: 24, prefetch: 2000 };
+const UNTUNED = { handlers: 24, prefetch: 0 };
+
+const ourDrain = (options) => () => drain({ system: 'outbox', total: 100_000, settings: TUNED, ...options });
+const atLeast = (name, value, target) => ({ name, value, target: `≥ ${target}`, met: value >= target });
+const atMost = (name, value, target) => ({ name, value, target: `≤ ${target}`, met: value <= target });
+const over = (results, a, b, target) => atLeast(`${a} ÷ ${b}`, results[a].value / results[b].value, target);
+
+function overBetterPeer({ [US]: ours, ...peers }, target) {
+  return atLeast(
+    `${US} ÷ the better peer`,
+    ours.value / Math.max(...Object.values(peers).map(({ value }) => value)),
+    target,
+  );
+}
+
+module.exports = {
+  drain: {
+    title: 'Drain 100,000 messages, each side tuned',
+    unit: 'messages/s',
+    charted: true,
+    entries: {
+      [US]: ourDrain(),
+      'graphile-worker': () => drain({ system: 'graphile', total: 100_000, settings: { tuned: true } }),
+      'pg-boss': () => drain({ system: 'pgboss', total: 100_000, settings: {} }),
+    },
+    checks: (r) => [over(r, US, 'graphile-worker', 1.5), over(r, US, 'pg-boss', 2)],
+  },
+  'no-prefetch': {
+    title: 'Drain 20,000 with 24 handlers and no prefetch',
+    unit: 'messages/s',
+    charted: true,
+    entries: {
+      [US]: ourDrain({ total: 20_000, settings: UNTUNED }),
+      'graphile-worker': () => drain({ system: 'graphile', total: 20_000, settings: {} }),
+    },
+    checks: (r) => [over(r, US, 'graphile-worker', 3)],
+  },
+  enqueue: {
+    title: 'Enqueue in a business transaction, 16 connections',
+    unit: 'transactions/s',
+    charted: true,
+    entries: {
+      [US]: () => enqueueInTransactions({ system: 'outbox', total: 8000 }),
+      'graphile-worker': () => enqueueInTransactions({ system: 'graphile', total: 8000 }),
+      'pg-boss': () => enqueueInTransactions({ system: 'pgboss', total: 8000 }),
+      'pg-boss, no notify': () => enqueueInTransactions({ system: 'pgboss', total: 8000, notify: false }),
+    },
+    checks: (r) => [overBetterPeer(r, 1.4)],
+  },
+  bulk: {
+    title: 'Bulk enqueue of 100,000',
+    unit: 'messages/s',
+    charted: true,
+    entries: {
+      [US]: () => enqueueInBulk({ system: 'outbox', total: 100_000 }),
+      'graphile-worker': () => enqueueInBulk({ system: 'graphile', total: 100_000 }),
+      'pg-boss': () => enqueueInBulk({ system: 'pgboss', total: 100_000 }),
+    },
+    checks: (r) => [overBetterPeer(r, 1.2)],
+  },
+  latency: {
+    title: 'Commit to handler on an idle worker',
+    unit: 'ms at p50',
+    charted: true,
+    entries: {
+      [US]: () => latency({ system: 'outbox', settings: UNTUNED }),
+      'graphile-worker': () => latency({ system: 'graphile', settings: {} }),
+      'pg-boss': () => latency({ system: 'pgboss', settings: {} }),
+    },
+    checks: (r) => [atMost(`${US} ÷ graphile-worker`, r[US].value / r['graphile-worker'].value, 1.2)],
+  },
+  transactional: {
+    title: 'Transactional handlers that insert a row, 16 at a time',
+    unit: 'messages/s',
+    entries: {
+      [US]: ourDrain({ total: 20_000, settings: { handlers: 16, prefetch: 800, transactional: true } }),
+      'bare SQL loop': () => drain({ system: 'bare', total: 20_000, settings: { handlers: 16, transactional: true } }),
+    },
+    checks: (r) => [over(r, US, 'bare SQL loop', 0.8)],
+  },
+  crowded: {
+    title: 'Drain 100,000 in a crowded database',
+    unit: 'messages/s',
+    entries: {
+      clean: ourDrain(),
+      'beside 1M finished': ourDrain({ beside: neighbours.finished }),
+      'beside 500,000 delayed, higher priority': ourDrain({ beside: neighbours.delayed }),
+      'beside 500,000 of an unhandled type': ourDrain({ beside: neighbours.unhandled }),
+      'beside 100,000 on one ordering key': ourDrain({ beside: neighbours.parked }),
+      'started on empty tables': ourDrain({ startsEmpty: true }),
+      'with vacuum held back': ourDrain({ during: neighbours.longTransaction }),
+    },
+    checks: (r) => Object.keys(r).flatMap((name) => (name === 'clean' ? [] : over(r, name, 'clean', 0.75))),
+  },
+  backlog: {
+    title: 'Drain a small and a large backlog',
+    unit: 'messages/s',
+    showsMemory: true,
+    entries: { '50,000': ourDrain({ total: 50_000 }), '500,000': ourDrain({ total: 500_000 }) },
+    checks: (r) => [over(r, '500,000', '50,000', 0.8), atMost('peak MB of the worker', r['500,000'].peakMb, 250)],
+  },
+  processes: {
+    title: 'Worker processes with 24 handlers of 10 ms each',
+    unit: 'messages/s',
+    entries: Object.fromEntries(
+      [1, 2, 4].map((processes) => [
+        `${processes} process${processes > 1 ? 'es' : ''}`,
+        ourDrain({ processes, total: 8000 * processes, handlerMs: 10, settings: { handlers: 24, prefetch: 100 } }),
+      ]),
+    ),
+    checks: (r) => [over(r, '2 processes', '1 process', 1.8), over(r, '4 processes', '1 process', 3.6)],
+  },
+  idle: {
+    title: 'An idle worker',
+    unit: 'queries/s',
+    entries: {
+      '1 stream': () => idleQueries({ system: 'outbox', settings: UNTUNED }),
+      '3 streams': () => idleQueries({ system: 'outbox', settings: { ...UNTUNED, streams: ['b', 'c'] } }),
+    },
+    checks: (r) => [atMost('1 stream', r['1 stream'].value, 3), atMost('3 streams', r['3 streams'].value, 5)],
+  },
+  'key-cost': {
+    title: 'Nudges, key index entries and advisory locks',
+    unit: 'for each message',
+    entries: { 'no key': () => keyCost(() => ({})), orderingKey: () => keyCost((n) => ({ orderingKey: `k${n}` })) },
+    checks: (r) => [atMost('no key', r['no key'].value, 0)],
+  },
+};

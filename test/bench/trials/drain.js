@@ -1,0 +1,48 @@
+const { setTimeout: sleep } = require('node:timers/promises');
+const { count, inFreshDatabase, settle } = require('../database');
+const { Fleet } = require('../fleet');
+const { clock, payloads } = require('../work');
+
+async function fill(producer, total, tx) {
+  for (let n = 0; n < total; n += 5000) await producer.enqueueMany(payloads(n, Math.min(5000, total - n)), tx);
+}
+
+/** The moment of the first snapshot that holds no unfinished message, by which every acknowledgement is durable. */
+async function lastAcknowledgement(dataSource, sql) {
+  for (;;) {
+    const at = clock();
+    if ((await dataSource.query(sql)).length === 0) return at;
+    await sleep(2);
+  }
+}
+
+/** Messages a second, from the worker's start to the last durable acknowledgement. */
+exports.drain = ({ system, total, beside, during, startsEmpty, ...options }) =>
+  inFreshDatabase(async (dataSource, url) => {
+    const { producer: openProducer, ANY_UNFINISHED } = require(`../systems/${system}`);
+    const producer = await openProducer(dataSource, url);
+    await beside?.(dataSource, producer);
+    if (!startsEmpty) await fill(producer, total);
+    await producer.close();
+    await settle(dataSource);
+    const end = await during?.(dataSource);
+
+    const result = await Fleet.run({ system, url, total, ...options }, async (fleet) => {
+      let began = clock();
+      await fleet.ask('start');
+      if (startsEmpty) {
+        // Long enough for several polls, which plan their statements on the empty tables.
+        await sleep(3000);
+        await dataSource.transaction((tx) => fill(producer, total, tx).then(() => (began = clock())));
+      }
+      await fleet.handled(total);
+      const seconds = ((await lastAcknowledgement(dataSource, ANY_UNFINISHED)) - began) / 1000;
+      const [{ peakMb }] = await fleet.stopAndVerify();
+      return { value: total / seconds, peakMb };
+    });
+    await end?.();
+    if (options.settings.transactional && (await count(dataSource, 'effect')) !== total) {
+      throw new Error('The handlers did not write exactly one row for each message.');
+    }
+    return result;
+  });
