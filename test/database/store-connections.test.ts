@@ -1,0 +1,90 @@
+import { SchemaError } from 'typeorm-outbox';
+import { dialectOf } from '../../lib/messaging/dialects';
+import { CANCEL_SIGNAL, SCHEMA_VERSION } from '../../lib/storage/store';
+import { dialect } from '../support/database';
+import { uniqueName, until } from '../support/harness';
+import { newMessage, settlement, useStore } from '../support/store';
+
+const kit = useStore();
+const { harness } = kit;
+const emptyStore = () => dialectOf(dialect).createStore(harness.dataSource, uniqueName());
+
+describe('the schema', () => {
+  test('is at version 0, and says so on enqueue, until it is migrated', async () => {
+    const store = emptyStore();
+    expect(await store.schema.version()).toBe(0);
+    await expect(store.enqueue('autocommit', [newMessage()])).rejects.toThrow(SchemaError);
+    await store.schema.migrate(SCHEMA_VERSION);
+    expect(await store.schema.version()).toBe(SCHEMA_VERSION);
+  });
+
+  test('keeps its rows through a second migration', async () => {
+    await kit.add({});
+    await kit.store.schema.migrate(SCHEMA_VERSION);
+    expect(await kit.take()).toHaveLength(1);
+  });
+
+  test("is migrated in a runner's transaction if it has one, and else in its own", async () => {
+    const store = emptyStore();
+    const transaction = await kit.begin();
+    await store.schema.migrate(SCHEMA_VERSION, transaction.runner);
+    await transaction.rollback();
+    expect(await store.schema.version()).toBe(0);
+    await store.schema.migrate(SCHEMA_VERSION, transaction.runner);
+    expect(transaction.runner.isTransactionActive).toBe(false);
+    expect(await store.schema.version()).toBe(SCHEMA_VERSION);
+  });
+});
+
+describe("with the application's pool of one", () => {
+  async function holdOnlyConnection() {
+    const dataSource = await harness.connect({ poolSize: 1 });
+    kit.store = dialectOf(dialect).createStore(dataSource, harness.schema);
+    const worker = await kit.open();
+    const runner = dataSource.createQueryRunner();
+    await runner.startTransaction();
+    await kit.store.enqueue({ runner, assertLive: () => undefined }, [newMessage()]);
+    return { worker, runner };
+  }
+
+  test('a worker goes on while it is exhausted', async () => {
+    await kit.add({});
+    const { worker, runner } = await holdOnlyConnection();
+    expect(kit.store.poolSize()).toBe(1);
+    const claims = await kit.take({}, worker);
+    expect(await worker.heartbeat(claims)).toMatchObject({ lost: [], skipped: [] });
+    expect(await worker.settle([settlement(claims[0]!)])).toEqual(['Succeeded']);
+    await runner.rollbackTransaction();
+    await runner.release();
+  });
+
+  test('discard rolls back and gives the pool its place back', async () => {
+    const { runner } = await holdOnlyConnection();
+    await kit.store.discard(runner);
+    await kit.store.discard(runner);
+    await kit.add({});
+    expect(await harness.count('body')).toBe(1);
+  });
+});
+
+test('signals reach a listener, where the database has them', async () => {
+  const heard: unknown[] = [];
+  const hear = (what: unknown) => void heard.push(what);
+  if (kit.worker.canListen) {
+    kit.worker.listen({ onSignal: hear, onError: hear, onConnected: () => hear('connected') });
+    await until(() => heard.length > 0);
+  }
+  await emptyStore().announce(['of another schema']);
+  await kit.store.announce(['s', CANCEL_SIGNAL]);
+  const expected = kit.worker.canListen ? ['connected', 's', CANCEL_SIGNAL] : [];
+  await until(() => heard.length >= expected.length);
+  expect(heard).toEqual(expected);
+});
+
+test('a closed worker rejects with a transient error, and can be closed again', async () => {
+  await kit.worker.close();
+  const error = await kit.take().catch((thrown) => thrown);
+  expect(error.message).toEqual(expect.any(String));
+  expect(kit.worker.isTransient(error)).toBe(true);
+  await kit.worker.close();
+});
