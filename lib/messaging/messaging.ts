@@ -20,6 +20,9 @@ import { dialectOf } from './dialects';
 import { checkWiring, warnOfWiring } from './wiring-checks';
 import { Worker, type WorkerStatus } from './worker';
 
+/** How the testing kit reaches the store of a host, which has no public member for it. */
+export const outboxes = new WeakMap<Messaging, Outbox>();
+
 /** One host's access to the transport: a web host that only enqueues, or a worker that also consumes. */
 export class Messaging implements AsyncDisposable {
   /** Runs handlers in this process, with no row. */
@@ -44,6 +47,7 @@ export class Messaging implements AsyncDisposable {
     this.#reporter = new Reporter(settings.logger);
     const outbox = { settings, store, announcer: new Announcer(store, settings, this.#reporter) };
     this.#outbox = outbox;
+    outboxes.set(this, outbox);
     this.#services = {
       settings,
       manager: () => dataSource.manager,

@@ -31,6 +31,10 @@ export interface SchemaStore {
   version(): Promise<number>;
   /** Applies the missing steps up to `to` under a lock: in the runner's transaction if it has one, else in its own. */
   migrate(to: number, runner?: QueryRunner): Promise<void>;
+  /** For tests: the schema's clock runs on from this instant, for every connection. With none it is the real one again. */
+  setClock(at?: number): Promise<void>;
+  /** For tests: deletes every row but the version. */
+  clear(): Promise<void>;
 }
 
 /**

@@ -2,7 +2,9 @@ import type { PoolClient } from 'pg';
 import type { QueryRunner } from 'typeorm';
 import type { SchemaStore } from '../../storage/store';
 import { schemaScripts } from '../schema-files';
+import { DATA_TABLES } from '../tables';
 import type { Database, Query } from './database';
+import { millis } from './instants';
 
 /** The SQL that takes the named schema from one version to another. The files are written for `"outbox"`. */
 export function postgresSchemaSql(schemaName: string, from: number, to: number): string {
@@ -20,6 +22,20 @@ export class PostgresSchema implements SchemaStore {
     if (!runner) return this.db.transaction((query) => this.apply(query, to));
     const apply = async (): Promise<void> => this.apply(this.db.on((await runner.connect()) as PoolClient), to);
     return runner.isTransactionActive ? apply() : runner.manager.transaction('READ COMMITTED', apply);
+  }
+
+  async setClock(at?: number): Promise<void> {
+    const query = this.db.in('autocommit');
+    const [real] = await query<{ now: number }>(`SELECT ${millis('clock_timestamp()')} AS now`);
+    const shift = at === undefined ? '' : ` + ${Math.ceil(at - real!.now)} * interval '1 millisecond'`;
+    await query(
+      `CREATE OR REPLACE FUNCTION ${this.db.schema}.now() RETURNS timestamptz LANGUAGE sql
+       AS $$ SELECT clock_timestamp()${shift} $$`,
+    );
+  }
+
+  async clear(): Promise<void> {
+    await this.db.in('autocommit')(DATA_TABLES.map((table) => `DELETE FROM ${this.db.schema}.${table};`).join('\n'));
   }
 
   private async apply(query: Query, to: number): Promise<void> {
