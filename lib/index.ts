@@ -1,4 +1,8 @@
-export type { Admin, AttemptError, MessageDetails } from './admin/admin';
+export type { Admin } from './admin/admin';
+export type { Health, HealthOptions, HealthProblem } from './admin/health';
+export type * from './admin/message-contract';
+export { WaitTimeoutError, type FinalState } from './admin/messages';
+export type * from './admin/report-contract';
 export type { ConsumerStatus } from './consumer/consumer';
 export { handler, isHandlerClass, MessageHandler } from './consumer/declarations';
 export type { HandlerDecorator, HandlerRegistration } from './consumer/declarations';

@@ -1,74 +1,136 @@
-import type { ErrorInfo } from '../core/error-info';
-import { toMessageId } from '../core/fields';
-import type { Message, MessageState, Metadata } from '../core/message';
-import type { AdminStore, AttemptErrorRow } from '../storage/admin-store';
+import type { Duration } from '../core/duration';
+import { ValidationError } from '../core/errors';
+import { streamName } from '../core/fields';
+import type { IJobScheduler } from '../core/job-contract';
+import { parseOrThrow } from '../core/parse';
+import type { Settings } from '../core/settings';
+import type { AdminReads, AdminStore } from '../storage/admin-store';
+import type { Signal } from '../storage/store';
+import { runAction, type Action } from './actions';
+import { checkHealth, type Health, type HealthOptions, type WorkerVitals } from './health';
+import type { ActionOptions, ActionResult, ActionTarget, ListOptions } from './message-contract';
+import type { MessageDetails, MessageFilter, MessagePage } from './message-contract';
+import { countMessages, getMessage, listMessages, waitForMessage, type FinalState } from './messages';
+import type { AdminSchedules, Depth, FailureGroup, HistoryBucket } from './report-contract';
+import type { HistoryOptions, LiveInstance, Overview } from './report-contract';
+import { readDepth, readFailures, readHistory, readInstances, readOverview } from './reports';
 
-/** The error of one failed attempt. */
-export interface AttemptError extends ErrorInfo {
-  readonly attempt: number;
-  readonly failedAt: Date;
-  readonly instanceId?: string;
+export interface AdminParts {
+  readonly store: AdminStore;
+  readonly settings: Settings;
+  readonly announce: (signals: Iterable<Signal>) => void;
+  /** A scheduler that autocommits. */
+  readonly jobs: () => IJobScheduler;
+  readonly vitals: () => WorkerVitals | undefined;
 }
 
-/** One message with its state. The payload is as it was stored, before its schema. */
-export interface MessageDetails extends Message {
-  readonly state: MessageState;
-  readonly attempts: number;
-  readonly priority: number;
-  readonly key?: string;
-  readonly orderingKey?: string;
-  /** The instance that holds it while it is InProgress. */
-  readonly owner?: string;
-  readonly availableAt: Date;
-  readonly finishedAt?: Date;
-  /** The last error, unless it has succeeded since. */
-  readonly error?: ErrorInfo;
-  /** Oldest first. */
-  readonly errors: readonly AttemptError[];
-}
-
-/** Queries and actions for operators. */
+/** Queries and actions for operators. They need no consumer, no `start()` and no message's definition. */
 export class Admin {
-  constructor(private readonly store: AdminStore) {}
+  /** Recurring schedules. */
+  readonly schedules: AdminSchedules;
+  readonly #parts: AdminParts;
+  readonly #reads: AdminReads;
+  #probe: Promise<Depth[]> | undefined;
 
-  /** One message, or undefined if there is none with this id. */
-  async get(id: string): Promise<MessageDetails | undefined> {
-    const messageId = toMessageId(id);
-    const found = messageId === undefined ? undefined : await this.store.get(messageId);
-    if (!found) return undefined;
-    const { message: row } = found;
-    const errors = found.errors.map(toAttemptError);
-    const last = row.state === 'Succeeded' ? undefined : errors.at(-1);
-    return {
-      id: row.id,
-      type: row.type,
-      stream: row.stream,
-      state: row.state,
-      attempts: row.attempts,
-      priority: row.priority,
-      payload: row.payload === null ? undefined : JSON.parse(row.payload),
-      metadata: JSON.parse(row.metadata ?? '{}') as Metadata,
-      entityId: row.entityId ?? undefined,
-      userId: row.userId ?? undefined,
-      tenantId: row.tenantId ?? undefined,
-      correlationId: row.correlationId ?? undefined,
-      key: row.key ?? undefined,
-      orderingKey: row.orderingKey ?? undefined,
-      owner: row.owner ?? undefined,
-      createdAt: new Date(row.createdAt),
-      availableAt: new Date(row.availableAt),
-      finishedAt: row.finishedAt === null ? undefined : new Date(row.finishedAt),
-      error: last && { name: last.name, message: last.message, stack: last.stack },
-      errors,
+  constructor(parts: AdminParts) {
+    this.#parts = parts;
+    this.#reads = parts.store.reads;
+    this.schedules = {
+      list: (filter) => parts.jobs().listRecurring(filter),
+      enable: (id) => parts.jobs().enableRecurring(id),
+      disable: (id) => parts.jobs().disableRecurring(id),
+      run: (id) => parts.jobs().runRecurringNow(id),
     };
   }
-}
 
-function toAttemptError(row: AttemptErrorRow): AttemptError {
-  return {
-    ...row,
-    stack: row.stack ?? undefined,
-    instanceId: row.instanceId ?? undefined,
-    failedAt: new Date(row.failedAt),
-  };
+  /** One message, or undefined if there is none with this id. */
+  get(id: string): Promise<MessageDetails | undefined> {
+    return getMessage(this.#reads, id);
+  }
+
+  /** One page of messages, newest first unless `order` says otherwise. */
+  list(options: ListOptions = {}): Promise<MessagePage> {
+    return listMessages(this.#reads, options);
+  }
+
+  /** How many messages match. */
+  count(filter: MessageFilter = {}): Promise<number> {
+    return countMessages(this.#reads, filter);
+  }
+
+  /** Resolves with the state that a message ends in. Rejects with `WaitTimeoutError` after `timeout`, 30 s by default. */
+  waitFor(id: string, options: { timeout?: Duration; signal?: AbortSignal } = {}): Promise<FinalState> {
+    return waitForMessage(this.#reads, id, options);
+  }
+
+  /** Counts by stream, type and state. It reads every kept outcome. `window` is what counts as recent: 5 min by default. */
+  overview(options: { window?: Duration } = {}): Promise<Overview> {
+    return readOverview(this.#reads, this.#parts.settings.streams, options);
+  }
+
+  /** Depth and lag of each stream and type that has unfinished messages. It reads no history, so it suits metrics. */
+  depth(): Promise<Depth[]> {
+    return readDepth(this.#reads);
+  }
+
+  /** What finished in each bucket of time, oldest first, empty buckets included. */
+  history(options: HistoryOptions = {}): Promise<HistoryBucket[]> {
+    return readHistory(this.#reads, options);
+  }
+
+  /** Failed messages grouped by type and error: the `limit` largest groups, 100 by default. */
+  failures(filter: Omit<MessageFilter, 'state'> & { limit?: number } = {}): Promise<FailureGroup[]> {
+    return readFailures(this.#reads, filter);
+  }
+
+  /** The live workers, and what each holds. */
+  instances(): Promise<LiveInstance[]> {
+    return readInstances(this.#reads);
+  }
+
+  /** Checks the database, the lag and this host's consumers. It rejects only for bad options. */
+  health(options: HealthOptions = {}): Promise<Health> {
+    // Probes share a query that is under way, or they would pile up behind an exhausted pool.
+    const depth = (): Promise<Depth[]> => (this.#probe ??= this.depth().finally(() => (this.#probe = undefined)));
+    return checkHealth(depth, this.#parts.vitals, this.#parts.settings, options);
+  }
+
+  /** Makes Failed or Cancelled messages New, with a new budget. A filter that names no state means Failed. */
+  retry(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
+    return this.#act('retry', target, options);
+  }
+
+  /** Ends waiting messages and asks running ones to stop. It also ends a Failed message that blocks its key. */
+  cancel(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
+    return this.#act('cancel', target, options);
+  }
+
+  /** Makes delayed messages due now. An ordered message still waits for its turn. */
+  runNow(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
+    return this.#act('runNow', target, options);
+  }
+
+  /** Removes messages for good, with their errors. A running message is skipped. */
+  delete(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
+    return this.#act('delete', target, options);
+  }
+
+  /** Stops every worker from claiming in a stream. What they hold still runs. Resolves with false if it was paused. */
+  async pause(stream: string): Promise<boolean> {
+    return this.#parts.store.writes.pause(parseOrThrow(streamName, stream, 'The stream to pause', ValidationError));
+  }
+
+  /** Lets workers claim in a stream again. Resolves with false if it was not paused. */
+  async resume(stream: string): Promise<boolean> {
+    const { store, announce } = this.#parts;
+    const resumed = await store.writes.resume(
+      parseOrThrow(streamName, stream, 'The stream to resume', ValidationError),
+    );
+    if (resumed) announce([stream]);
+    return resumed;
+  }
+
+  #act(action: Action, target: ActionTarget, options: ActionOptions = {}): Promise<ActionResult> {
+    return runAction(this.#parts.store, this.#parts.announce, action, target, options);
+  }
 }

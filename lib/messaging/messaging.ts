@@ -1,5 +1,6 @@
 import type { Observable } from 'rxjs';
 import { Admin } from '../admin/admin';
+import type { Health, HealthOptions } from '../admin/health';
 import { expandGlobs, findHandlers } from '../consumer/discovery';
 import { Dispatcher } from '../consumer/dispatcher';
 import { Registry } from '../consumer/registry';
@@ -58,7 +59,13 @@ export class Messaging implements AsyncDisposable {
     if (handlers.some((source) => typeof source === 'string')) findHandlers(handlers);
     else this.#registry = Promise.resolve(this.#createRegistry(handlers));
     this.dispatcher = new Dispatcher(settings, store, this.#services, () => this.#loadRegistry());
-    this.admin = new Admin(store.admin);
+    this.admin = new Admin({
+      store: store.admin,
+      settings,
+      announce: (signals) => outbox.announcer.announce(signals),
+      jobs: () => this.jobs('autocommit'),
+      vitals: () => this.status(),
+    });
     this.events$ = this.#reporter.events.asObservable();
     watchTransactions(dataSource);
   }
@@ -106,6 +113,11 @@ export class Messaging implements AsyncDisposable {
   /** What the consumers are doing, or undefined if none is running. */
   status(): WorkerStatus | undefined {
     return this.#worker?.status();
+  }
+
+  /** Checks the database, the lag and this host's consumers, for a probe. */
+  health(options?: HealthOptions): Promise<Health> {
+    return this.admin.health(options);
   }
 
   /** Stops at the end of an `await using` block. */

@@ -1,7 +1,42 @@
 import type { MessageState } from '../core/message';
 import type { Labels } from './records';
 
-/** One message as operators see it. Instants are milliseconds since the epoch. */
+// Throughout this file, instants are milliseconds since the epoch.
+
+/** Which messages are meant. All that is given must hold. */
+export interface Selection {
+  /** Never empty. */
+  readonly states: readonly MessageState[];
+  readonly ids?: readonly string[];
+  /** Bounds on the id: the first two exclude it, and the last includes it. */
+  readonly idAbove?: string;
+  readonly idBelow?: string;
+  readonly idAtMost?: string;
+  readonly stream?: string;
+  readonly type?: string;
+  readonly entityId?: string;
+  readonly userId?: string;
+  readonly tenantId?: string;
+  readonly correlationId?: string;
+  readonly orderingKey?: string;
+  readonly owner?: string;
+  readonly errorName?: string;
+  readonly errorMessage?: string;
+  readonly delayed?: boolean;
+  readonly blocking?: boolean;
+  readonly createdAfter?: number;
+  readonly createdBefore?: number;
+  readonly finishedAfter?: number;
+  readonly finishedBefore?: number;
+}
+
+/** The first `limit` messages in the order of their ids, which is the order of their creation. */
+export interface Slice {
+  readonly order: 'newest' | 'oldest';
+  readonly limit: number;
+}
+
+/** One message as operators see it. */
 export interface MessageRow extends Labels {
   readonly id: string;
   readonly type: string;
@@ -12,11 +47,17 @@ export interface MessageRow extends Labels {
   readonly key: string | null;
   readonly orderingKey: string | null;
   readonly owner: string | null;
+  readonly parked: 0 | 1;
+  readonly blocking: 0 | 1;
   readonly createdAt: number;
   readonly availableAt: number;
   readonly finishedAt: number | null;
-  readonly payload: string | null;
-  readonly metadata: string | null;
+  /** The outcome's error, or else that of the last failed attempt. */
+  readonly errorName: string | null;
+  readonly errorMessage: string | null;
+  /** Absent unless content was asked for. */
+  readonly payload?: string | null;
+  readonly metadata?: string | null;
 }
 
 export interface AttemptErrorRow {
@@ -28,8 +69,111 @@ export interface AttemptErrorRow {
   readonly stack: string | null;
 }
 
-/** What operators read and do. */
+export interface StreamAndType {
+  readonly stream: string;
+  readonly type: string;
+}
+
+export interface DepthRow extends StreamAndType {
+  readonly due: number;
+  readonly delayed: number;
+  readonly parked: number;
+  readonly inProgress: number;
+  readonly lag: number;
+}
+
+export interface OutcomeCountRow extends StreamAndType {
+  readonly state: MessageState;
+  readonly count: number;
+  /** How many of them finished at or after the given instant. */
+  readonly recent: number;
+}
+
+export interface HistoryQuery extends Partial<StreamAndType> {
+  readonly from: number;
+  readonly bucket: number;
+  readonly buckets: number;
+  /** Lag is measured on at most this many messages of each stream and bucket: the last to finish. */
+  readonly sample: number;
+}
+
+/** One stream in one bucket. Buckets count from 0. */
+export interface HistoryRow {
+  readonly bucket: number;
+  readonly succeeded: number;
+  readonly failed: number;
+  readonly cancelled: number;
+  readonly averageLag: number | null;
+  readonly maxLag: number | null;
+}
+
+export interface FailureRow {
+  readonly type: string;
+  readonly errorName: string;
+  readonly errorMessage: string;
+  readonly count: number;
+  readonly firstFailedAt: number;
+  readonly lastFailedAt: number;
+}
+
+export interface InstanceRow {
+  readonly instanceId: string;
+  readonly startedAt: number;
+  readonly seenAt: number;
+  readonly details: string;
+}
+
+export interface HoldingRow extends StreamAndType {
+  readonly owner: string;
+  readonly count: number;
+}
+
+/** What operators read. */
+export interface AdminReads {
+  /** The database's clock. */
+  now(): Promise<number>;
+  ids(selection: Selection, slice: Slice): Promise<string[]>;
+  messages(selection: Selection, slice: Slice, withContent: boolean): Promise<MessageRow[]>;
+  count(selection: Selection): Promise<number>;
+  /** Oldest first. */
+  errors(id: string): Promise<AttemptErrorRow[]>;
+  /** Reads only unfinished rows. */
+  depth(): Promise<DepthRow[]>;
+  outcomeCounts(recentSince: number): Promise<OutcomeCountRow[]>;
+  history(query: HistoryQuery): Promise<HistoryRow[]>;
+  /** The largest groups first. */
+  failures(selection: Selection, limit: number): Promise<FailureRow[]>;
+  /** Those whose last heartbeat still holds. */
+  instances(): Promise<InstanceRow[]>;
+  holdings(): Promise<HoldingRow[]>;
+  pausedStreams(): Promise<string[]>;
+}
+
+/** A message that an action changed, or for which it left a cancel request. */
+export interface Touched {
+  readonly stream: string;
+  readonly requested: 0 | 1;
+}
+
+/**
+ * What operators change. Each action is atomic and waits for no message's lock. It passes over a message that is
+ * locked, or that is no longer in one of `states`.
+ */
+export interface AdminWrites {
+  /** Gives Failed and Cancelled messages a new budget. One that blocks its key returns as the key's head. */
+  retry(ids: readonly string[], states: readonly MessageState[]): Promise<Touched[]>;
+  /** Ends waiting messages and Failed ones that block a key. For a running or locked one it leaves a request. */
+  cancel(ids: readonly string[], states: readonly MessageState[]): Promise<Touched[]>;
+  /** Makes delayed messages due. */
+  runNow(ids: readonly string[]): Promise<Touched[]>;
+  /** Removes every trace of messages that are not running. */
+  delete(ids: readonly string[], states: readonly MessageState[]): Promise<Touched[]>;
+  /** These two resolve with whether they changed anything. */
+  pause(stream: string): Promise<boolean>;
+  resume(stream: string): Promise<boolean>;
+}
+
 export interface AdminStore {
-  /** One message with the errors of its attempts, oldest first. */
-  get(id: string): Promise<{ message: MessageRow; errors: AttemptErrorRow[] } | undefined>;
+  readonly reads: AdminReads;
+  readonly writes: AdminWrites;
 }

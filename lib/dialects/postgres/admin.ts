@@ -1,26 +1,68 @@
-import type { AdminStore, AttemptErrorRow, MessageRow } from '../../storage/admin-store';
+import type { AdminStore, HistoryQuery } from '../../storage/admin-store';
+import { SqlAdminReads } from '../admin-reads';
+import type { AdminSql, Parameters } from '../admin-sql';
+import { PostgresAdminWrites } from './admin-writes';
 import type { Database } from './database';
-import { millis } from './instants';
+import { instant, millis } from './instants';
 
 export class PostgresAdmin implements AdminStore {
-  constructor(private readonly db: Database) {}
+  readonly reads: SqlAdminReads;
+  readonly writes: PostgresAdminWrites;
 
-  async get(id: string): Promise<{ message: MessageRow; errors: AttemptErrorRow[] } | undefined> {
-    const { schema } = this.db;
-    const [row] = await this.db.in('autocommit')<MessageRow & { errors: string }>(
-      `SELECT m.id, m.type, m.stream, m.state, m.attempts, m.priority, m.key, m.ordering_key AS "orderingKey", m.owner,
-         m.entity_id AS "entityId", m.user_id AS "userId", m.tenant_id AS "tenantId",
-         m.correlation_id AS "correlationId", ${millis('m.created_at')} AS "createdAt",
-         ${millis('m.available_at')} AS "availableAt", ${millis('m.finished_at')} AS "finishedAt",
-         m.payload::text, m.metadata::text,
-         (SELECT coalesce(json_agg(json_build_object('attempt', e.attempt, 'instanceId', e.instance_id,
-             'failedAt', ${millis('e.failed_at')}, 'name', e.name, 'message', e.message, 'stack', e.stack)
-           ORDER BY e.number), '[]')::text FROM ${schema}.attempt_error e WHERE e.message_id = m.id) AS errors
-       FROM ${schema}.message m WHERE m.id = $1`,
-      [id],
-    );
-    if (!row) return undefined;
-    const { errors, ...message } = row;
-    return { message, errors: JSON.parse(errors) as AttemptErrorRow[] };
+  constructor(db: Database) {
+    this.reads = new SqlAdminReads(adminSql(db));
+    this.writes = new PostgresAdminWrites(db);
   }
+}
+
+function adminSql(db: Database): AdminSql {
+  return {
+    now: `(SELECT ${db.schema}.now())`,
+    table: (name, alias) => `${db.schema}.${name} ${alias}`,
+    millis,
+    json: (column) => `${column}::text`,
+    idText: (column) => column,
+    history: (query, parameters) => history(db, query, parameters),
+    read(build) {
+      const parameters = createParameters();
+      return db.in('autocommit')(build(parameters), parameters.values);
+    },
+  };
+}
+
+function createParameters(): Parameters {
+  const values: unknown[] = [];
+  const add = (value: unknown): string => `$${values.push(value)}`;
+  return {
+    values,
+    id: (value) => `${add(value)}::uuid`,
+    instant: (value) => `${add(instant(value))}::timestamptz`,
+    equals: (column, value) => `${column} = ${add(value)}`,
+    among: (column, ids) => `${column} = ANY (${add(ids)}::uuid[])`,
+  };
+}
+
+/** The index on the finish time starts with the stream, so this hops from stream to stream and reads a range of each. */
+function history({ schema }: Database, query: HistoryQuery, parameters: Parameters): string {
+  const edge = (n: string): string =>
+    `${parameters.instant(query.from)} + (${n}) * ${query.bucket}::float8 * interval '1 millisecond'`;
+  const inBucket = `o.stream = s.stream AND o.finished_at >= ${edge('n')} AND o.finished_at < ${edge('n + 1')}
+    ${query.type ? `AND ${parameters.equals('o.type', query.type)}` : ''}`;
+  return `WITH RECURSIVE s AS (
+      SELECT min(stream) AS stream FROM ${schema}.outcome
+      UNION ALL
+      SELECT (SELECT min(o.stream) FROM ${schema}.outcome o WHERE o.stream > s.stream) FROM s WHERE s.stream IS NOT NULL
+    )
+    SELECT n AS bucket, counts.*, lags.* FROM s, generate_series(0, ${query.buckets - 1}) n, LATERAL (
+      SELECT count(*) FILTER (WHERE o.state = 'Succeeded')::float8 AS succeeded,
+        count(*) FILTER (WHERE o.state = 'Failed')::float8 AS failed,
+        count(*) FILTER (WHERE o.state = 'Cancelled')::float8 AS cancelled
+      FROM ${schema}.outcome o WHERE ${inBucket}
+    ) counts, LATERAL (
+      SELECT avg(lag) AS "averageLag", max(lag) AS "maxLag" FROM (
+        SELECT (SELECT greatest(0, ${millis('o.finished_at - b.scheduled_at')}) FROM ${schema}.body b WHERE b.id = o.id)
+        FROM ${schema}.outcome o WHERE ${inBucket} AND o.state <> 'Cancelled'
+        ORDER BY o.finished_at DESC LIMIT ${query.sample}) sample(lag)
+    ) lags
+    WHERE ${query.stream ? parameters.equals('s.stream', query.stream) : 's.stream IS NOT NULL'}`;
 }
