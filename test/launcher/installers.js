@@ -31,9 +31,13 @@ const debianUnpacked = {
   },
 };
 
-/** System-wide, as root or with a sudo that asks for no password. */
+/**
+ * System-wide, as root or with a sudo that asks for no password. Never a fallback for a program that can be unpacked:
+ * those are servers, and apt would start them as system services.
+ */
 const debian = {
-  applies: (program) => program.debian && hasApt() && (isRoot() || succeeds('sudo', ['-n', 'true'])),
+  applies: (program) =>
+    program.debian && !program.relocatable && hasApt() && (isRoot() || succeeds('sudo', ['-n', 'true'])),
   describe: (program) => `Debian's ${program.debian} system-wide, with apt-get`,
   async install(program) {
     const command = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-o', 'DPkg::Lock::Timeout=300'];
