@@ -45,10 +45,12 @@ export class Quota {
     // A prefetched claim is not charged, so it may wait for its connection. Any other needs one reserved.
     const allowsTransactions = this.prefetches || connections > 0;
     const limit = this.prefetches || connections === 0 ? room : Math.min(room, connections);
-    const types = this.routes
-      .filter((route) => allowsTransactions || !route.transactional)
-      .map((route) => ({ name: route.definition.name, limit: this.types.get(route)?.reserve(limit) ?? limit }))
-      .filter((type) => type.limit > 0);
+    // Even a type that is left out reserves. Else `finish` would queue for a permit that is free, and wake at once.
+    const types = this.routes.flatMap((route) => {
+      const places = this.types.get(route)?.reserve(limit) ?? limit;
+      const canRun = places > 0 && (allowsTransactions || !route.transactional);
+      return canRun ? { name: route.definition.name, limit: places } : [];
+    });
     return { types, limit, charged: allowsTransactions ? Math.min(connections, freeSlots) : freeSlots };
   }
 
