@@ -1,5 +1,14 @@
 const onSqlServer = /^mssql:/i.test(process.env.DATABASE_URL ?? '');
-const folders = ['unit', 'database', ...(onSqlServer ? ['mssql'] : ['postgres', 'tooling'])];
+const onDatabase = ['database', onSqlServer ? 'mssql' : 'postgres'];
+
+// `npm run test:typeorm-0.3` names the package that stands in for typeorm, here and in every child process.
+const alias = process.env.TYPEORM_ALIAS;
+if (alias) {
+  const preload = JSON.stringify(require.resolve('./test/support/typeorm-alias.js'));
+  process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ''} --require ${preload}`;
+}
+
+const folders = alias ? onDatabase : ['unit', ...onDatabase, ...(onSqlServer ? [] : ['tooling'])];
 
 /** @type {import('jest').Config} */
 module.exports = {
@@ -7,6 +16,7 @@ module.exports = {
   testMatch: folders.map((folder) => `<rootDir>/test/${folder}/**/*.{test,spec}.{ts,js}`),
   modulePathIgnorePatterns: ['<rootDir>/test/bench/(.*/)?node_modules/'],
   moduleNameMapper: {
+    ...(alias && { '^typeorm(/.*)?$': `${alias}$1` }),
     '^typeorm-outbox$': '<rootDir>/lib/index.ts',
     '^typeorm-outbox/([\\w-]+)$': '<rootDir>/lib/$1/index.ts',
   },
