@@ -23,7 +23,9 @@ const layers = {
 const oneWayImports = Object.entries(layers).map(([layer, allowed]) => {
   const others = Object.keys(layers).filter((name) => name !== layer && !allowed.includes(name));
   const isAddOn = layer !== 'messaging' && !layers.messaging.includes(layer);
-  const regex = `^(\\.\\./)+(${[...others, ...(isAddOn ? [] : ['index'])].join('|')})(/|$)`;
+  // The testing kit has one door to the inside, so that it can run the real validation and context.
+  const exception = layer === 'testing' ? '(?!\\.\\./messaging/test-seam$)' : '';
+  const regex = `^${exception}(\\.\\./)+(${[...others, ...(isAddOn ? [] : ['index'])].join('|')})(/|$)`;
   const message = `lib/${layer} may import: ${[...allowed, ...(isAddOn ? ['the public API'] : [])].join(', ') || 'nothing'}.`;
   return {
     files: [`lib/${layer}/**`],
