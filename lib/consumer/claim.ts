@@ -14,12 +14,16 @@ export class Claim extends Attempt implements ClaimRef {
   /** Stays true if a timeout or a shutdown follows the cancel. */
   wasCancelled = false;
   /** Set by whoever is waiting on behalf of the claim just now. */
-  onInterrupt: (() => void) | undefined;
+  onInterrupt: ((claim: Claim) => void) | undefined;
   /** The reserved right to open a handler's transaction. */
   transactionPermit: Permits | undefined;
   /** A place under the type's `maxConcurrency`. */
   typePermit: Permits | undefined;
+  timer: NodeJS.Timeout | undefined;
   duration = 0;
+  /** Its place among the held claims, or -1 once it is settled. */
+  heldAt = -1;
+  hasLeftSlot = false;
 
   constructor(
     readonly row: ClaimedMessage,
@@ -48,7 +52,7 @@ export class Claim extends Attempt implements ClaimRef {
     this.interruption = cause;
     this.wasCancelled ||= cause === 'cancel';
     this.abort(interruptionError(cause, timeout));
-    this.onInterrupt?.();
+    this.onInterrupt?.(this);
   }
 
   /** Waits for something that a claim needs before it starts. If interrupted first, `undo` gets it when it comes. */

@@ -5,7 +5,7 @@ import type { Settlement } from '../storage/records';
 import { Alarm } from './alarm';
 import type { Claim } from './claim';
 import { Claimer } from './claimer';
-import type { Executor } from './executor';
+import type { Executor, OnSettled } from './executor';
 import type { Leases } from './leases';
 import { Quota, type HostCaps } from './quota';
 import type { Runtime } from './runtime';
@@ -41,7 +41,9 @@ export class Consumer {
   private readonly alarm = new Alarm(() => this.wake());
   private readonly stopping = new AbortController();
   /** Claims whose result is not yet written. They count against the capacity, so a slow database slows the claims. */
-  private readonly unsettled = new Set<Claim>();
+  private unsettled = 0;
+  /** Settled, but with a handler that has not returned. */
+  private readonly overdue = new Set<Claim>();
   private occupied = 0;
   private mayHaveWork = true;
   private isClaiming = false;
@@ -63,9 +65,10 @@ export class Consumer {
     this.pollDelay = runtime.settings.pollInterval;
     this.claimer = new Claimer(runtime, stream, this.capacity, () => this.wake());
     this.quota = new Quota([...runtime.registry.routes.values()], caps, settings.prefetch > 0, () => this.onPermit());
+    const onSettled: OnSettled = (claim, settlement) => this.onSettled(claim, settlement);
     this.slots = new Slots(
       settings.maxConcurrentHandlers,
-      (claim) => executor.execute(claim, (settlement) => this.onSettled(claim, settlement)),
+      (claim) => executor.execute(claim, onSettled),
       (claim) => this.onSlotFreed(claim),
     );
   }
@@ -87,7 +90,7 @@ export class Consumer {
     this.changed();
     this.releaseUnstarted();
     await this.loop;
-    await this.until(() => this.unsettled.size === 0);
+    await this.until(() => this.unsettled === 0);
     await this.claimer.abandonUnanswered().catch(() => undefined);
   }
 
@@ -96,20 +99,19 @@ export class Consumer {
     this.last = { ...this.last, claimError: undefined };
     this.wake();
     const isIdle = (): boolean =>
-      this.unsettled.size === 0 && !this.mayHaveWork && !this.isClaiming && !this.quota.isWaiting;
+      this.unsettled === 0 && !this.mayHaveWork && !this.isClaiming && !this.quota.isWaiting;
     await this.until(() => isIdle() || this.last.claimError !== undefined || this.stopping.signal.aborted);
     const { claimError } = this.last;
     if (claimError) throw Object.assign(new Error(), claimError);
   }
 
   status(): ConsumerStatus {
-    const running = [...this.slots.running];
     return {
       stream: this.stream,
       maxConcurrentHandlers: this.settings.maxConcurrentHandlers,
-      running: running.length,
+      running: this.slots.running,
       prefetched: this.slots.buffered,
-      overdue: running.filter((claim) => !this.unsettled.has(claim)).map(({ id, row }) => ({ id, type: row.type })),
+      overdue: [...this.overdue].map(({ id, row }) => ({ id, type: row.type })),
       ...this.last,
     };
   }
@@ -167,7 +169,7 @@ export class Consumer {
   private accept(claims: Claim[], charged: number): void {
     claims.forEach((claim, index) => {
       this.quota.assign(claim, index < charged);
-      this.unsettled.add(claim);
+      this.unsettled++;
       this.leases.held.add(claim);
       if (this.stopping.signal.aborted) claim.interrupt('shutdown');
     });
@@ -188,7 +190,9 @@ export class Consumer {
   }
 
   private releaseUnstarted(): void {
-    for (const claim of [...this.unsettled]) if (claim.phase === 'waiting') claim.interrupt('shutdown');
+    for (const claim of [...this.leases.held]) {
+      if (claim.stream === this.stream && claim.phase === 'waiting') claim.interrupt('shutdown');
+    }
   }
 
   /** A permit that cannot be used now must not be kept from other consumers. */
@@ -198,16 +202,19 @@ export class Consumer {
   }
 
   private onSettled(claim: Claim, { delay }: Settlement): void {
-    this.unsettled.delete(claim);
+    this.unsettled--;
     this.finished++;
     if (delay !== null && delay < ALARM_HORIZON_MS && !this.stopping.signal.aborted) this.alarm.ringIn(delay);
     if (claim.row.ordered || delay === 0) this.mayHaveWork = true;
-    if (!this.slots.running.has(claim)) this.vacate(claim);
+    if (claim.hasLeftSlot) this.vacate(claim);
+    else if (claim.isAbandoned) this.overdue.add(claim);
     this.changed();
   }
 
   private onSlotFreed(claim: Claim): void {
-    if (!this.unsettled.has(claim)) this.vacate(claim);
+    claim.hasLeftSlot = true;
+    if (claim.isAbandoned) this.overdue.delete(claim);
+    if (claim.heldAt < 0) this.vacate(claim);
     this.changed();
   }
 

@@ -1,4 +1,5 @@
 import { InvalidMessageError } from '../core/handler-errors';
+import type { Message } from '../core/message';
 import { inScope } from '../core/scope';
 import { within } from '../core/waiting';
 import type { Settlement, SettleResult } from '../storage/records';
@@ -8,37 +9,42 @@ import { eventBase, reportEnding } from './endings';
 import type { HandlerTransaction } from './handler-transaction';
 import type { Leases } from './leases';
 import { rawMessage, readPayload } from './read-message';
-import { ownDefinition } from './registry';
 import { runHandlers, type Run } from './run-handlers';
 import type { Runtime } from './runtime';
 import type { Settler } from './settler';
+import { Timeouts } from './timeouts';
 import { cancelled, errored, extrasOf, released, succeeded } from './verdict';
 
 /** How the handlers ended: undefined if they returned. */
 type Failure = { readonly thrown: unknown } | undefined;
 
+export type OnSettled = (claim: Claim, settlement: Settlement) => void;
+
 /** Takes one claim from its slot to its settlement. */
 export class Executor {
+  private readonly timeouts: Timeouts;
+
   constructor(
     private readonly runtime: Runtime,
     private readonly admission: Admission,
     private readonly leases: Leases,
     private readonly settler: Settler,
-  ) {}
+  ) {
+    this.timeouts = new Timeouts(runtime.settings.stuckAfter);
+  }
 
   /** Resolves when the handlers have returned, which for one that ignores its signal is long after `onSettled`. */
-  async execute(claim: Claim, onSettled: (settlement: Settlement) => void): Promise<void> {
+  async execute(claim: Claim, onSettled: OnSettled): Promise<Claim> {
     const holdings: Holdings = {};
     const isReady = this.admission.isReady(claim, performance.now());
     let settlement = isReady ? undefined : await this.admission.admit(claim, holdings);
-    let handlers: Promise<Failure> | undefined;
+    let handlers: Promise<void> | undefined;
     let result: SettleResult | undefined;
-    if (!settlement) {
-      const ending = this.watch(claim);
-      handlers = this.invoke(claim, holdings.transaction);
-      settlement = await ending(handlers);
-    }
+    settlement ??= await new Promise<Settlement>((resolve) => {
+      handlers = this.invoke(claim, holdings.transaction, this.begin(claim, resolve));
+    });
     claim.phase = 'settling';
+    claim.onInterrupt = undefined;
 
     const { transaction } = holdings;
     if (transaction && settlement.state === 'Succeeded') {
@@ -51,43 +57,47 @@ export class Executor {
     }
     if (transaction) await transaction.rollBack();
     claim.transactionPermit?.give();
+    this.settle(claim, settlement, result, holdings.leaveQuarantine, onSettled);
+    if (claim.isAbandoned) await handlers;
+    return claim;
+  }
 
-    const final = settlement;
+  /** Starts the clock. The returned function ends the attempt, unless an interruption has done so first. */
+  private begin(claim: Claim, resolve: (settlement: Settlement) => void): (failure?: Failure) => void {
+    const { events } = this.runtime.reporter;
+    const end = (failure?: Failure): void => {
+      if (claim.phase !== 'running') return;
+      claim.phase = 'settling';
+      claim.duration = performance.now() - claim.since;
+      if (claim.timer) clearTimeout(claim.timer);
+      resolve(this.judge(claim, failure));
+    };
+    claim.phase = 'running';
+    claim.since = performance.now();
+    claim.onInterrupt = () => claim.isAbandoned && end();
+    this.timeouts.watch(claim);
+    if (claim.isAbandoned) end();
+    else if (events.observed) events.next({ type: 'started', ...eventBase(claim), recovered: claim.row.recovered });
+    return end;
+  }
+
+  /** `result` is given if the handler's transaction has written the settlement already. */
+  private settle(
+    claim: Claim,
+    settlement: Settlement,
+    result: SettleResult | undefined,
+    leaveQuarantine: Holdings['leaveQuarantine'],
+    onSettled: OnSettled,
+  ): void {
     const done = (reached: SettleResult | undefined): void => {
       this.leases.held.delete(claim);
       // Only now, since a crash before the result is written would still be charged to this message.
-      holdings.leaveQuarantine?.();
-      reportEnding(this.runtime, claim, final, reached ?? 'lost');
-      onSettled(final);
+      leaveQuarantine?.();
+      onSettled(claim, settlement);
+      reportEnding(this.runtime, claim, settlement, reached ?? 'lost');
     };
     if (result || claim.interruption === 'lost') done(result);
     else this.settler.submit({ settlement, done });
-    if (claim.isAbandoned) await handlers;
-  }
-
-  /** Starts the clock. The returned function waits for the handlers, or for the moment to give up on them. */
-  private watch(claim: Claim): (handlers: Promise<Failure>) => Promise<Settlement> {
-    const { settings, reporter } = this.runtime;
-    const timeout = ownDefinition(claim.route)?.timeout ?? settings.stuckAfter;
-    const timer = setTimeout(timeOut, timeout, claim, timeout);
-    claim.phase = 'running';
-    claim.since = performance.now();
-    if (reporter.events.observed) {
-      reporter.events.next({ type: 'started', ...eventBase(claim), recovered: claim.row.recovered });
-    }
-    return (handlers) =>
-      new Promise((resolve) => {
-        const end = (failure?: Failure): void => {
-          if (claim.phase !== 'running') return;
-          claim.phase = 'settling';
-          claim.duration = performance.now() - claim.since;
-          clearTimeout(timer);
-          resolve(this.judge(claim, failure));
-        };
-        claim.onInterrupt = () => claim.isAbandoned && end();
-        claim.onInterrupt();
-        void handlers.then(end);
-      });
   }
 
   private judge(claim: Claim, failure: Failure): Settlement {
@@ -100,13 +110,18 @@ export class Executor {
     return failure ? errored(claim, failure.thrown, registry) : succeeded(claim);
   }
 
-  private async invoke(claim: Claim, transaction: HandlerTransaction | undefined): Promise<Failure> {
+  private async invoke(
+    claim: Claim,
+    transaction: HandlerTransaction | undefined,
+    end: (failure?: Failure) => void,
+  ): Promise<void> {
     const { services, settings } = this.runtime;
     const { row, route } = claim;
     try {
       if (row.createdAt === null) throw new InvalidMessageError('The body row of the message is missing.');
-      const raw = rawMessage(row, claim.stream, claim.content);
-      const message = { ...raw, payload: await readPayload(route, raw.payload) };
+      const message: Message & { payload: unknown } = rawMessage(row, claim.stream, claim.content);
+      const payload = readPayload(route, message.payload);
+      message.payload = payload instanceof Promise ? await payload : payload;
       const run: Run = {
         route,
         message,
@@ -121,10 +136,10 @@ export class Executor {
         { message, attempt: run.number, signal: claim.signal, trace: extrasOf(claim).trace },
         next,
       ) ?? next());
-      return undefined;
     } catch (thrown) {
-      return { thrown };
+      return end({ thrown });
     }
+    end();
   }
 
   /** The acknowledgement is the transaction's only touch of the pending row. If it is fenced off, nothing commits. */
@@ -134,8 +149,4 @@ export class Executor {
     if (result !== 'lost') await transaction.commit();
     return result!;
   }
-}
-
-function timeOut(claim: Claim, timeout: number): void {
-  claim.interrupt('timeout', timeout);
 }

@@ -1,12 +1,12 @@
 import { troubleDelay } from '../core/waiting';
 import type { HeartbeatResult } from '../storage/records';
 import { JobWorker } from '../workers/job-worker';
-import type { Claim } from './claim';
+import { HeldClaims } from './held-claims';
 import type { Runtime } from './runtime';
 
 /** Renews the leases of all claims that this worker holds, and passes on what it learns: losses and cancels. */
 export class Leases {
-  readonly held = new Set<Claim>();
+  readonly held = new HeldClaims();
   renewedAt: Date | undefined;
   /** Whether the last renewal failed. */
   isFailing = false;

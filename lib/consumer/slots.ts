@@ -5,50 +5,48 @@ const TIME_SLICE_MS = 5;
 
 /** Starts claims in order, at most `size` at a time. The rest wait in a buffer. */
 export class Slots {
-  readonly running = new Set<Claim>();
-  private readonly buffer = new Set<Claim>();
+  running = 0;
+  buffered = 0;
+  /** A queue from `next` on, with gaps where claims were interrupted. */
+  private buffer: (Claim | undefined)[] = [];
+  private next = 0;
   private sliceEndsAt = 0;
   private isYielding = false;
 
   constructor(
     private readonly size: number,
     /** Resolves when the slot is free again, and never rejects. */
-    private readonly execute: (claim: Claim) => Promise<void>,
+    private readonly execute: (claim: Claim) => Promise<Claim>,
     private readonly onFreed: (claim: Claim) => void,
   ) {}
 
   get free(): number {
-    return Math.max(this.size - this.running.size - this.buffer.size, 0);
-  }
-
-  get buffered(): number {
-    return this.buffer.size;
+    return Math.max(this.size - this.running - this.buffered, 0);
   }
 
   add(claims: readonly Claim[]): void {
+    this.buffer = [...this.buffer.filter(Boolean), ...claims];
+    this.next = 0;
+    this.buffered += claims.length;
     for (const claim of claims) {
-      this.buffer.add(claim);
-      // An interrupted claim runs no handler, so it need not wait for a slot to be settled.
-      claim.onInterrupt = () => this.start(claim);
-      if (claim.interruption) this.start(claim);
+      claim.onInterrupt = this.dismiss;
+      if (claim.interruption) this.dismiss(claim);
     }
     this.sliceEndsAt = performance.now() + TIME_SLICE_MS;
     // The event loop gets a turn before a large batch, so that the next claim is on its way while this one runs.
-    if (this.buffer.size > this.size) this.yieldThenFill();
+    if (this.buffered > this.size) this.yieldThenFill();
     else this.fill();
   }
 
   /** Gives back, uncharged, all that has not reached a slot. */
   releaseBuffer(): void {
-    for (const claim of [...this.buffer]) claim.interrupt('shutdown');
+    for (const claim of this.buffer) claim?.interrupt('shutdown');
   }
 
   private fill(): void {
-    if (this.isYielding || this.buffer.size === 0) return;
-    for (const claim of this.buffer) {
-      if (this.running.size >= this.size) return;
-      if (performance.now() > this.sliceEndsAt) return this.yieldThenFill();
-      this.start(claim);
+    while (!this.isYielding && this.buffered > 0 && this.running < this.size) {
+      if (performance.now() > this.sliceEndsAt) this.yieldThenFill();
+      else this.start(this.next++);
     }
   }
 
@@ -62,14 +60,22 @@ export class Slots {
     });
   }
 
-  private start(claim: Claim): void {
-    this.buffer.delete(claim);
+  private start(position: number): void {
+    const claim = this.buffer[position];
+    if (!claim) return;
+    this.buffer[position] = undefined;
+    this.buffered--;
+    this.running++;
     claim.onInterrupt = undefined;
-    this.running.add(claim);
-    void this.execute(claim).then(() => {
-      this.running.delete(claim);
-      this.onFreed(claim);
-      this.fill();
-    });
+    void this.execute(claim).then(this.vacate);
   }
+
+  /** An interrupted claim runs no handler, so it need not wait for a slot to be settled. */
+  private readonly dismiss = (claim: Claim): void => this.start(this.buffer.indexOf(claim, this.next));
+
+  private readonly vacate = (claim: Claim): void => {
+    this.running--;
+    this.onFreed(claim);
+    this.fill();
+  };
 }

@@ -4,7 +4,8 @@
 -- PgBouncer may not support. The planner settings pin those plans to the indexes: one made while the tables were
 -- empty would otherwise scan them once they are full.
 
--- An array may be null where all of its elements would be. Returns a row for each message whose key was waiting.
+-- An array may be null where all of its elements would be, and one type, stream or priority stands for all.
+-- Returns a row for each message whose key was waiting.
 CREATE FUNCTION "outbox".enqueue(
   p_ids uuid[], p_types text[], p_streams text[], p_priorities integer[], p_delays float8[], p_instants timestamptz[],
   p_lengths integer[], p_payloads json[], p_metadata json[], p_extras json[], p_retries json[],
@@ -16,6 +17,12 @@ DECLARE
   v_now timestamptz := "outbox".now();
   m record;
 BEGIN
+  IF cardinality(p_ids) > 1 THEN
+    IF cardinality(p_types) = 1 THEN p_types := array_fill(p_types[1], ARRAY[cardinality(p_ids)]); END IF;
+    IF cardinality(p_streams) = 1 THEN p_streams := array_fill(p_streams[1], ARRAY[cardinality(p_ids)]); END IF;
+    IF cardinality(p_priorities) = 1 THEN p_priorities := array_fill(p_priorities[1], ARRAY[cardinality(p_ids)]); END IF;
+  END IF;
+
   -- Keyed messages arrive sorted, so two bulk enqueues lock keys in the same order and cannot deadlock.
   IF p_keys IS NOT NULL THEN
     FOR m IN

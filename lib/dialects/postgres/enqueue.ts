@@ -1,5 +1,6 @@
 import type { NewMessage } from '../../storage/records';
 import { contentLength, toBatches } from '../batches';
+import { jsonArray, uuidArray } from './arrays';
 import type { Database, Query } from './database';
 
 const ROWS_PER_STATEMENT = 5000;
@@ -28,18 +29,24 @@ export async function writeMessages(
 function toColumns(batch: readonly NewMessage[]): unknown[] {
   const column = (read: (message: NewMessage) => unknown): unknown[] | null =>
     batch.some((message) => read(message) !== null) ? batch.map(read) : null;
+  const required = (read: (message: NewMessage) => unknown): unknown[] => {
+    const first = read(batch[0]!);
+    return batch.every((message) => read(message) === first) ? [first] : batch.map(read);
+  };
+  const json = (read: (message: NewMessage) => string | null): Buffer | null =>
+    batch.some((message) => read(message) !== null) ? jsonArray(batch.map(read)) : null;
   return [
-    column((m) => m.id),
-    column((m) => m.type),
-    column((m) => m.stream),
-    column((m) => m.priority),
+    uuidArray(batch.map((m) => m.id)),
+    required((m) => m.type),
+    required((m) => m.stream),
+    required((m) => m.priority),
     column((m) => m.delay || null),
     column((m) => m.availableAt),
-    column(contentLength),
-    column((m) => m.payload),
-    column((m) => m.metadata),
-    column((m) => m.extras),
-    column((m) => m.retry),
+    `{${batch.map(contentLength).join(',')}}`,
+    json((m) => m.payload),
+    json((m) => m.metadata),
+    json((m) => m.extras),
+    json((m) => m.retry),
     column((m) => m.entityId),
     column((m) => m.userId),
     column((m) => m.tenantId),

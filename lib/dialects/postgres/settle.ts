@@ -1,4 +1,5 @@
 import { isPlainSuccess, type Settlement, type SettleResult } from '../../storage/records';
+import { uuidArray } from './arrays';
 import type { Database, Query } from './database';
 import { toStatements, writeMessages } from './enqueue';
 
@@ -34,9 +35,4 @@ async function acknowledge(
   const results = new Array<SettleResult>(settlements.length).fill('Succeeded');
   for (const position of row!.lost) results[position] = 'lost';
   return results;
-}
-
-/** UUIDs need no quoting, which spares `pg` from escaping thousands of them. */
-export function uuidArray(ids: readonly string[]): string {
-  return `{${ids.join(',')}}`;
 }

@@ -42,7 +42,10 @@ export class PostgresStore implements Store {
   }
 
   async announce(signals: readonly Signal[]): Promise<void> {
-    await this.db.in('autocommit')('SELECT pg_notify($1, s) FROM unnest($2::text[]) s', [channelOf(this.db), signals]);
+    const { db } = this;
+    // NOTIFY takes no parameters, but unlike pg_notify it needs no plan, and this is on the way to every idle handler.
+    const literal = db.pg.Client.prototype.escapeLiteral;
+    await db.on(db.pool)(signals.map((signal) => `NOTIFY "${channelOf(db)}", ${literal(signal)}`).join(';'));
   }
 
   poolSize(): number {

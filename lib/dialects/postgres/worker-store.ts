@@ -11,10 +11,11 @@ import type {
 import type { DueSchedules, DueSchedulesQuery, ScheduleAdvance } from '../../storage/schedule-store';
 import type { CallerTransaction } from '../../storage/store';
 import type { Listener, WorkerIdentity, WorkerStore } from '../../storage/worker-store';
+import { uuidArray } from './arrays';
 import type { Database } from './database';
 import { PostgresListener } from './listener';
 import { advanceSchedules, dueSchedules } from './schedules';
-import { applySettlements, uuidArray } from './settle';
+import { applySettlements } from './settle';
 import { WorkerPool } from './worker-pool';
 
 const WORK_CONNECTIONS = 4;
