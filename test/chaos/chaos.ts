@@ -1,0 +1,169 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { check, type Verdict } from './checks';
+import { Slow, Tick } from './contracts';
+import { gatherEvidence, nextOccurrence } from './evidence';
+import { planFaults, type Fault } from './faults';
+import { measure, type Figures } from './figures';
+import { setStage, type Stage } from './stage';
+
+const FAULT_GAP_MS = 250;
+const MAX_OPEN_FAULTS = 4;
+/** Faults wait for the work to catch up, so that they are spread over all of it on a machine of any speed. */
+const MAX_LAG = 4000;
+/** The run gives up when no message has finished for this long. */
+const STALL_MS = 60_000;
+const SLOW_MESSAGES = 3;
+
+export interface ChaosOptions {
+  seed: number;
+  messages: number;
+  faults: number;
+  onProgress?(line: string): void;
+}
+
+export interface ChaosResult extends Figures {
+  seed: number;
+  seconds: number;
+  /** How many of each kind struck. */
+  faults: Map<string, number>;
+  verdicts: Verdict[];
+  /** Where the logs of a failed run were kept. */
+  folder?: string;
+}
+
+interface Progress {
+  committed: number;
+  pending: number;
+  slow: number;
+}
+
+class Run {
+  readonly struck = new Map<string, number>();
+
+  constructor(
+    private readonly stage: Stage,
+    private readonly options: ChaosOptions,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async perform(): Promise<void> {
+    const { messages } = this.options;
+    await this.sendSlowMessages();
+    await this.until('the slow messages', ({ slow }) => slow === 0);
+    await this.strikeAll();
+    this.produceUpTo(messages);
+    await this.until('the producers', ({ committed }) => committed === messages - SLOW_MESSAGES);
+    await this.stage.messaging.jobs('autocommit').disableRecurring(Tick.name);
+    await this.until('the last messages', ({ pending }) => pending === 0);
+    await Promise.all(this.stage.workers.map((worker) => worker.end('SIGTERM')));
+  }
+
+  private sendSlowMessages(): Promise<void> {
+    const { dataSource, messaging } = this.stage;
+    return dataSource.transaction(async (tx) => {
+      for (let number = 0; number < SLOW_MESSAGES; number++) {
+        const uid = `slow#${number}`;
+        const id = await messaging.queue(tx).enqueue(Slow, { uid }, { entityId: uid });
+        await tx.query('INSERT INTO intent VALUES ($1, $2, $3, NULL, 0, false)', [uid, Slow.name, id]);
+      }
+    });
+  }
+
+  private async strikeAll(): Promise<void> {
+    const { seed, messages, faults, onProgress } = this.options;
+    const turns = new Map<Fault['victim'], Promise<void>>();
+    const open = new Set<Promise<void>>();
+    const failures: unknown[] = [];
+    for (const [number, fault] of planFaults(this.stage, seed, faults).entries()) {
+      while (open.size >= MAX_OPEN_FAULTS) await Promise.race(open);
+      if (failures.length > 0) break;
+      // The last share is for the faults that are still open when the plan runs out.
+      const allowed = Math.floor((messages * (number + 1)) / (faults + MAX_OPEN_FAULTS));
+      const previous = allowed - Math.ceil(messages / faults);
+      await this.until('the backlog', ({ committed, pending }) => previous - committed + pending < MAX_LAG);
+      const turn: Promise<void> = Promise.resolve(turns.get(fault.victim))
+        .then(() => this.strike(fault))
+        .catch((error) => void failures.push(error))
+        .finally(() => open.delete(turn));
+      turns.set(fault.victim, turn);
+      open.add(turn);
+      this.produceUpTo(allowed);
+      if ((number + 1) % 20 === 0) onProgress?.(`${number + 1} faults, ${allowed} messages`);
+      await sleep(FAULT_GAP_MS);
+    }
+    this.produceUpTo(messages);
+    await Promise.all(open);
+    if (failures.length > 0) throw failures[0];
+  }
+
+  /** A fault that finds nothing to strike, as while the database is down, tries again. One that never does is not counted. */
+  private async strike({ name, strike }: Fault): Promise<void> {
+    for (let tries = 0; tries < 3 && !this.signal.aborted; tries++) {
+      if ((await strike()) !== false) return void this.struck.set(name, (this.struck.get(name) ?? 0) + 1);
+      await sleep(500);
+    }
+  }
+
+  private produceUpTo(total: number): void {
+    const { producers } = this.stage;
+    producers.forEach((producer, i) =>
+      producer.send({ type: 'produceUpTo', count: Math.floor((total - SLOW_MESSAGES + i) / producers.length) }),
+    );
+  }
+
+  private async until(what: string, isReached: (progress: Progress) => boolean): Promise<void> {
+    const sql = `SELECT (SELECT sum(committed) FROM producer)::integer AS committed, count(*)::integer AS pending,
+      (count(*) FILTER (WHERE type = $1))::integer AS slow FROM outbox.pending`;
+    let best = -Infinity;
+    for (let movedAt = performance.now(); performance.now() - movedAt < STALL_MS; await sleep(100)) {
+      this.signal.throwIfAborted();
+      const result = await this.stage.direct.query<Progress>(sql, [Slow.name]).catch(() => undefined);
+      const progress = result?.rows[0];
+      if (!progress) continue;
+      if (isReached(progress)) return;
+      // It cannot grow for ever, so the run ends even if messages go round in circles.
+      const score = 2 * progress.committed - progress.pending;
+      if (score > best) [best, movedAt] = [score, performance.now()];
+    }
+    throw new Error(`Nothing moved for ${STALL_MS / 1000} s while waiting for ${what}.`);
+  }
+}
+
+/** Runs producers and workers against a server of its own while things break, and checks what they leave behind. */
+export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
+  const { seed } = options;
+  const startedAt = performance.now();
+  const folder = mkdtempSync(path.join(tmpdir(), 'typeorm-outbox-chaos-'));
+  const cleanups: (() => Promise<unknown>)[] = [];
+  const ended = new AbortController();
+  const violations: string[] = [];
+  const onViolation = (text: string): void => {
+    violations.push(text);
+    ended.abort(new Error('The run was cut short.'));
+  };
+  try {
+    const stage = await setStage({ seed, folder, onViolation, onCleanup: (cleanup) => cleanups.unshift(cleanup) });
+    const firstOccurrence = await nextOccurrence(stage.direct);
+    const run = new Run(stage, options, ended.signal);
+    await run.perform().catch((error: Error) => onViolation(error.message));
+    const children = [...stage.workers, ...stage.producers];
+    await Promise.all(children.map((child) => child.dismiss()));
+
+    const evidence = await gatherEvidence(stage.direct, folder, firstOccurrence);
+    const cases = children.reduce((sum, { lives }) => sum + lives, 0);
+    const verdicts = [
+      ...check(evidence),
+      { guarantee: 'No process hangs, or ends but by our signal', cases, violations },
+    ];
+    const hasPassed = verdicts.every((verdict) => verdict.violations.length === 0);
+    if (hasPassed) rmSync(folder, { recursive: true });
+    const kills = stage.workers.flatMap((worker) => worker.kills);
+    const seconds = (performance.now() - startedAt) / 1000;
+    return { seed, seconds, faults: run.struck, verdicts, ...measure(evidence, kills), ...(!hasPassed && { folder }) };
+  } finally {
+    for (const cleanup of cleanups) await cleanup();
+  }
+}

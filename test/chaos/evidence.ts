@@ -1,0 +1,81 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import path from 'node:path';
+import type { Pool } from 'pg';
+import type { LogEntry } from './contracts';
+
+export interface Intent {
+  uid: string;
+  type: string;
+  messageId: string;
+  orderingKey: string | null;
+  position: number;
+  echoes: boolean;
+}
+
+export interface Effect {
+  type: string;
+  uid: string;
+  messageId: string;
+  attempt: number;
+}
+
+export interface StoredMessage {
+  id: string;
+  type: string;
+  state: string;
+  attempts: number;
+  /** The uid of the enqueue that made it, or that made the message that caused it. */
+  uid: string | null;
+}
+
+export type Logged<Event extends LogEntry['event']> = LogEntry & { event: Event; life: string };
+
+/** All that a run leaves behind. Only `messages` and `schedule` come from the library's tables. */
+export interface Evidence {
+  intents: Intent[];
+  /** In the order of their writing. */
+  effects: Effect[];
+  messages: StoredMessage[];
+  /** The first occurrence that was due, and the first that was not fired, in milliseconds. */
+  schedule: { from: number; to: number };
+  /** The lines of all processes, by time. */
+  log: Logged<LogEntry['event']>[];
+}
+
+export async function nextOccurrence(direct: Pool): Promise<number> {
+  const { rows } = await direct.query('SELECT next_run_at FROM outbox.schedule');
+  return rows[0].next_run_at.getTime();
+}
+
+export async function gatherEvidence(direct: Pool, folder: string, from: number): Promise<Evidence> {
+  const read = async (sql: string) => (await direct.query(sql)).rows;
+  const log = readdirSync(folder)
+    .filter((file) => file.endsWith('.log'))
+    .flatMap((file) => {
+      const life = path.basename(file, '.log');
+      const lines = readFileSync(path.join(folder, file), 'utf8').split('\n').slice(0, -1);
+      return lines.map((line) => Object.assign(JSON.parse(line), { life }));
+    });
+  return {
+    intents: await read(`SELECT uid, type, message_id AS "messageId", ordering_key AS "orderingKey", position, echoes
+      FROM intent ORDER BY position`),
+    effects: await read('SELECT type, uid, message_id AS "messageId", attempt FROM effect ORDER BY position'),
+    messages: await read('SELECT id, type, state, attempts, entity_id AS uid FROM outbox.message'),
+    schedule: { from, to: await nextOccurrence(direct) },
+    log: log.sort((a, b) => a.at - b.at),
+  };
+}
+
+export function linesOf<Event extends LogEntry['event']>({ log }: Evidence, event: Event): Logged<Event>[] {
+  return log.filter((line): line is Logged<Event> => line.event === event);
+}
+
+/** Groups values, and gives an empty list for a key that has none. */
+export function index<T, Key>(values: readonly T[], keyOf: (value: T) => Key) {
+  const groups = new Map<Key, T[]>();
+  for (const value of values) {
+    const key = keyOf(value);
+    if (!groups.get(key)?.push(value)) groups.set(key, [value]);
+  }
+  return Object.assign((key: Key): T[] => groups.get(key) ?? [], { groups });
+}

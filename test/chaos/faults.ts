@@ -1,0 +1,136 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Pool } from 'pg';
+import { guard, type LocalPostgres } from '../launcher';
+import { COMMIT } from '../support/proxy';
+import type { Child } from './child';
+import { LEASE_MS, QUERY_TIMEOUT_MS } from './contracts';
+import { Random } from './random';
+
+export interface Scene {
+  server: LocalPostgres;
+  /** Connections that pass through no proxy. */
+  direct: Pool;
+  workers: Child[];
+  producers: Child[];
+}
+
+export interface Fault {
+  name: string;
+  /** Faults of one victim take turns. Those of different victims overlap. */
+  victim: Child | LocalPostgres;
+  /** Resolves, once the fault is over, with false if it found nothing to strike. */
+  strike(): Promise<boolean | void>;
+}
+
+type Strike = (child: Child, random: Random, scene: Scene) => Promise<boolean | void>;
+
+async function freeze(child: Child, random: Random, { workers }: Scene): Promise<void> {
+  // A stopped process cannot see this one end, so a guard wakes it in any case.
+  const thaw = guard('kill -CONT "$1"', [String(child.process.pid)]);
+  child.send({ type: 'aim', signal: 'SIGSTOP' });
+  const isAimed = await child.hears('freezing', random.chance(0.75) ? 1500 : 1);
+  if (!isAimed) {
+    child.send({ type: 'aim', signal: undefined });
+    child.process.kill('SIGSTOP');
+  }
+  await sleep(LEASE_MS * 0.6);
+  // The worst moment to come back is while another worker is running the same message.
+  const rerun = Promise.race(workers.map((worker) => worker.hears('lingering', LEASE_MS * (isAimed ? 1.5 : 0.6))));
+  await Promise.all([rerun, sleep(LEASE_MS * 0.4 + 50)]);
+  // It may yet act on the aim, if it was stopped between reading the two orders.
+  const refreeze = child.hears('freezing', isAimed ? 0 : 500);
+  child.process.kill('SIGCONT');
+  if (await refreeze) await sleep(LEASE_MS);
+  await thaw();
+}
+
+/** Breaks a child's network, and mends it afterwards. */
+function network(harm: (proxy: Child['options']['proxy'], random: Random) => Promise<boolean | void>): Strike {
+  return ({ options: { proxy } }, random) => harm(proxy, random).finally(() => proxy.heal());
+}
+
+function springs(trap: Promise<void>): Promise<boolean> {
+  return Promise.race([trap.then(() => true), sleep(2500, false, { ref: false })]);
+}
+
+const terminateBackends: Strike = async ({ options: { name } }, _random, { direct }) => {
+  const sql = 'SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1';
+  const result = await direct.query(sql, [name]).catch(() => undefined);
+  return Boolean(result?.rowCount);
+};
+
+const cut = network(async (proxy, random) => {
+  proxy.refuse();
+  proxy.cut();
+  await sleep(random.between(0, 700));
+});
+
+const cutAfterCommit = network((proxy) => springs(proxy.cutAfter(COMMIT)));
+
+const dropSilently = network(async (proxy, random) => {
+  proxy.blackhole();
+  await sleep(random.between(300, QUERY_TIMEOUT_MS + 500));
+});
+
+const WORKER_FAULTS: [name: string, share: number, strike: Strike][] = [
+  ['SIGKILL of a worker', 3, (child, random) => child.killAndRestart(random.chance(0.7), random.chance(0.5))],
+  ['SIGTERM of a worker', 1, (child) => child.end('SIGTERM').then(() => child.start(true))],
+  ['SIGSTOP past the lease', 2, freeze],
+  ['terminated backends', 1, terminateBackends],
+  ['connections cut', 1, cut],
+  ['cut between COMMIT and its reply', 2, cutAfterCommit],
+  ['traffic dropped silently', 1, dropSilently],
+  [
+    'reply to a COMMIT, claim or ack dropped',
+    1,
+    network(async (proxy, random) => {
+      if (!(await springs(proxy.dropAfter(random.pick([COMMIT, '.claim(', '.acknowledge(']))))) return false;
+      await sleep(random.between(300, QUERY_TIMEOUT_MS + 500));
+    }),
+  ],
+  [
+    'traffic delayed',
+    1,
+    network(async (proxy, random) => {
+      proxy.delay(random.between(20, 400));
+      await sleep(random.between(300, 1500));
+    }),
+  ],
+  [
+    'pool exhausted',
+    1,
+    (child) => {
+      child.send({ type: 'exhaustPool', millis: LEASE_MS * 1.25 });
+      return child.expect('poolFreed');
+    },
+  ],
+];
+
+const PRODUCER_FAULTS: typeof WORKER_FAULTS = [
+  ['SIGKILL of a producer', 2, (child) => child.killAndRestart(true, false)],
+  ['terminated backends', 1, terminateBackends],
+  ['cut between COMMIT and its reply', 1, cutAfterCommit],
+  ['connections cut', 1, cut],
+];
+
+/** Faults are dealt from shuffled decks of 20, so that even a short run has every kind. */
+export function planFaults(scene: Scene, seed: number, count: number): Fault[] {
+  const random = new Random(`${seed}/faults`);
+  const deal = (faults: typeof WORKER_FAULTS, children: Child[]): Fault[] =>
+    faults.flatMap(([name, share, strike]) =>
+      Array.from({ length: share }, () => {
+        const victim = random.pick(children);
+        const own = new Random(String(random.next()));
+        return { name, victim, strike: () => strike(victim, own, scene) };
+      }),
+    );
+  const { server } = scene;
+  const crash = { name: 'database crash', victim: server, strike: () => server.crash().then(server.restart) };
+  const plan: Fault[] = [];
+  while (plan.length < count) {
+    plan.push(
+      ...random.shuffle([...deal(WORKER_FAULTS, scene.workers), ...deal(PRODUCER_FAULTS, scene.producers), crash]),
+    );
+  }
+  return plan.slice(0, count);
+}

@@ -1,0 +1,119 @@
+// A web host. Each message is recorded in the application's own table `intent`, in the transaction that enqueues it.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { EntityManager } from 'typeorm';
+import { createMessaging, type EnqueueOptions } from 'typeorm-outbox';
+import * as contracts from './contracts';
+import { dataSource, expose, log, onOrder, persist, settings, tell } from './inside-child';
+import { Random } from './random';
+
+const { Plain, Transactional, Ordered, OrderedTransactional, Keyed, Doomed, Step, TransactionalStep } = contracts;
+const SHARES = [
+  [Plain, 66],
+  [Transactional, 12],
+  [Ordered, 6],
+  [OrderedTransactional, 4],
+  [Keyed, 6],
+  [Doomed, 2],
+  [Step, 3],
+  [TransactionalStep, 1],
+] as const;
+const MIX = SHARES.flatMap(([type, share]) => Array<typeof type>(share).fill(type));
+const LARGEST_TRANSACTION = 80;
+
+interface Item extends EnqueueOptions {
+  payload: contracts.Work;
+}
+
+class ChangeOfMind extends Error {}
+
+const random = new Random(`${settings.seed}/${settings.life}`);
+const messaging = createMessaging({ dataSource });
+let target = 0;
+let committed = 0;
+
+function createItem(type: (typeof MIX)[number], uid: string): Item {
+  const item: Item = { payload: { uid, failsOnce: random.chance(0.02) }, entityId: uid };
+  if (type === Plain && random.chance(0.05)) item.delay = random.between(1, 500);
+  if (type === Plain && random.chance(0.05)) item.priority = random.between(-2, 2);
+  if (type === Transactional) item.payload.echoes = random.chance(0.1);
+  if (type === Transactional) item.payload.lingers = !item.payload.failsOnce && random.chance(0.2);
+  // An ordering key has one producer, which gives it a known order. Both producers compete for the other keys.
+  if (type === Ordered || type === OrderedTransactional) {
+    item.orderingKey = `${settings.name}/${type.name}/${random.between(1, 20)}`;
+  }
+  if (type === Keyed) {
+    item.key = `key/${random.between(1, 30)}`;
+    item.onConflict = random.pick(['ignore', 'replace'] as const);
+  }
+  return item;
+}
+
+async function send(tx: EntityManager, type: (typeof MIX)[number], items: Item[]): Promise<string[]> {
+  if (type.kind === 'message') return messaging.queue(tx).enqueueMany(type, items);
+  return Promise.all(
+    items.map(({ payload, entityId }) => {
+      const continueWith = { job: contracts.Continuation, params: { uid: payload.uid } };
+      return messaging.jobs(tx).schedule(type, payload, { entityId, continueWith });
+    }),
+  );
+}
+
+/** Writes `count` messages and their intents. A part is what commits or rolls back as one. */
+async function writePart(tx: EntityManager, part: string, count: number, position: number): Promise<void> {
+  const types = Array.from({ length: count }, () => random.pick(MIX));
+  const intents: object[] = [];
+  for (const type of new Set(types)) {
+    const items = types.filter((t) => t === type).map((_, i) => createItem(type, `${part}#${intents.length + i}`));
+    const ids = await send(tx, type, items);
+    items.forEach(({ payload: { uid, echoes = false }, orderingKey: ordering_key }, i) => {
+      intents.push({ uid, type: type.name, message_id: ids[i], ordering_key, position: position++, echoes });
+    });
+  }
+  await tx.query('INSERT INTO intent SELECT * FROM json_populate_recordset(null::intent, $1)', [
+    JSON.stringify(intents),
+  ]);
+}
+
+async function abandonPart(tx: EntityManager, part: string): Promise<never> {
+  const count = random.between(1, 20);
+  await writePart(tx, part, count, 0);
+  log({ event: 'rolledBack', part, count });
+  throw new ChangeOfMind();
+}
+
+function ignoreChangeOfMind(error: unknown): void {
+  if (!(error instanceof ChangeOfMind)) throw error;
+}
+
+async function transact(part: string): Promise<void> {
+  let count = 0;
+  const total = await dataSource.transaction(async (tx) => {
+    // The lock also waits out a COMMIT of ours whose answer was lost, so the count is exact.
+    const [row] = await tx.query('SELECT committed FROM producer WHERE name = $1 FOR UPDATE', [settings.name]);
+    count = Math.min(random.between(1, LARGEST_TRANSACTION), target - row.committed);
+    if (count <= 0) return row.committed;
+    if (random.chance(0.1)) await abandonPart(tx, part);
+    if (random.chance(0.15)) await tx.transaction((inner) => abandonPart(inner, `${part}s`)).catch(ignoreChangeOfMind);
+    const write = (manager: EntityManager) => writePart(manager, part, count, row.committed);
+    await (random.chance(0.15) ? tx.transaction(write) : write(tx));
+    await tx.query('UPDATE producer SET committed = committed + $2 WHERE name = $1', [settings.name, count]);
+    expose('SIGKILL');
+    return row.committed + count;
+  });
+  committed = total;
+  if (count > 0) log({ event: 'committed', part, count });
+}
+
+async function main(): Promise<void> {
+  onOrder((order) => {
+    if (order.type === 'produceUpTo') target = order.count;
+  });
+  await persist(() => dataSource.initialize());
+  tell('ready');
+  for (let number = 0; ;) {
+    if (committed < target) await persist(() => transact(`${settings.life}/${number++}`).catch(ignoreChangeOfMind));
+    await sleep(random.between(0, 20));
+  }
+}
+
+void main();

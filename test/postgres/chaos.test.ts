@@ -1,0 +1,21 @@
+import { execFile } from 'node:child_process';
+import path from 'node:path';
+
+const root = path.join(__dirname, '..', '..');
+
+function chaos(...args: string[]) {
+  return new Promise<{ code: unknown; output: string }>((resolve) => {
+    execFile(process.execPath, ['--import', 'tsx', 'test/chaos/run.ts', ...args], { cwd: root }, (error, out, err) =>
+      resolve({ code: error?.code ?? error?.signal ?? 0, output: out + err }),
+    );
+  });
+}
+
+test('every guarantee holds through a short run with every kind of fault', async () => {
+  const { code, output } = await chaos('--seed', '1', '--messages', '2000', '--faults', '20');
+
+  expect(output).toContain('Seed 1 passed');
+  expect(output).toMatch(/2,000 {2}messages committed/);
+  expect(output).toMatch(/1 +database crash/);
+  expect(code).toBe(0);
+}, 400_000);
