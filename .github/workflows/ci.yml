@@ -36,3 +36,7 @@ jobs:
           node-version: 24
           cache: npm
       - run: npm run test:mssql
+      - name: The same on TypeORM 0.3
+        run: npm run test:mssql
+        env:
+          TYPEORM_ALIAS: typeorm-0.3
