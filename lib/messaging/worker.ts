@@ -120,7 +120,11 @@ export class Worker {
     if (!settings.notifications || !workerStore.canListen) return;
     workerStore.listen({
       onSignal: (signal) => this.onSignal(signal),
-      onConnected: () => this.consumers.forEach((consumer) => consumer.wake()),
+      // Makes up for all that was announced while nothing listened.
+      onConnected: () => {
+        for (const consumer of this.consumers) consumer.wake();
+        if (this.leases.held.size > 0) this.onSignal(CANCEL_SIGNAL);
+      },
       onError: (error) => reporter.problem('listen for notifications (polling goes on)', error),
     });
   }
