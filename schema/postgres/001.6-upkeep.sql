@@ -80,9 +80,10 @@ BEGIN
   RETURN cardinality(v_ids);
 END $$;
 
+-- STABLE gives it the snapshot of the calling query, which must see the last job of each schedule that it is handed.
 CREATE FUNCTION "outbox".due_schedules(p_job_types text[], p_declared_ids text[], p_excluded_ids text[], p_limit integer)
 RETURNS TABLE (schedule "outbox".schedule, now timestamptz)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
 SET jit = off AS $$
 DECLARE
   v_now timestamptz := "outbox".now();
