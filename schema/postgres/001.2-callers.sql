@@ -37,7 +37,11 @@ BEGIN
       INSERT INTO "outbox".pending AS p (id, available_at, priority, stream, type, key)
       VALUES (m.id, m.due, m.priority, m.stream, m.type, m.key)
       ON CONFLICT (type, key) WHERE key IS NOT NULL
-      DO UPDATE SET available_at = CASE WHEN m.replace THEN m.due ELSE p.available_at END
+      DO UPDATE SET available_at = CASE
+        WHEN m.replace IS NOT TRUE THEN p.available_at
+        -- Keeps its place in line. A key that is replaced all the time would otherwise never reach the front.
+        WHEN m.instant IS NULL AND m.delay IS NULL THEN least(p.available_at, m.due)
+        ELSE m.due END
       RETURNING p.id INTO waiting;
 
       IF waiting = m.id THEN
