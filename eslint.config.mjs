@@ -45,13 +45,17 @@ export default defineConfig(
   },
   { files: ['**/*.{js,cjs}'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
   {
-    files: ['lib/**/*.ts'],
+    files: ['lib/**/*.{ts,tsx}'],
     languageOptions: { parserOptions: { project: './tsconfig.source.json' } },
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-floating-promises': 'error',
       '@typescript-eslint/no-misused-promises': 'error',
     },
+  },
+  {
+    files: ['lib/dashboard/ui/**/*.{ts,tsx}'],
+    languageOptions: { parserOptions: { project: './lib/dashboard/ui/tsconfig.json' } },
   },
   oneWayImports,
 );

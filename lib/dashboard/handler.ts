@@ -1,0 +1,103 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { z } from 'zod';
+import { ConfigurationError, ValidationError, type Messaging } from '../index';
+import { createActions, createQueries } from './api';
+import { HttpError, isOwnRequest, json, send, type Reply } from './http';
+import { checkOptions, describeIssues, type DashboardOptions } from './options';
+import { asset, page } from './page';
+import type { Session } from './protocol';
+import { Redactor } from './redactor';
+
+/** A Node request handler. It answers every request that it is given, and never throws. */
+export type DashboardHandler<Request extends IncomingMessage = IncomingMessage> = (
+  request: Request,
+  response: ServerResponse,
+) => void;
+
+type Endpoint = (input: Record<string, string>) => Promise<unknown>;
+
+/**
+ * Makes the dashboard's request handler. It reads only the query string, never the path or the body, so it can be
+ * mounted anywhere, before or after a body parser.
+ */
+export function createDashboard<Request extends IncomingMessage = IncomingMessage>(
+  messaging: Messaging,
+  options: DashboardOptions<Request>,
+): DashboardHandler<Request> {
+  if (typeof messaging?.admin !== 'object') {
+    throw new ConfigurationError('createDashboard: the first argument must be the result of createMessaging.');
+  }
+  checkOptions(options);
+  const { authorize, readOnly = false, title = 'Outbox', logger = console } = options;
+  const report = (what: string, text: string): void => {
+    try {
+      logger.error(`[typeorm-outbox] The dashboard's ${what} failed: ${text.replace(/\p{Cc}+/gu, ' ')}`);
+    } catch {
+      // There is nowhere left to report this.
+    }
+  };
+  const queries = new Map<string, Endpoint>(Object.entries(createQueries(messaging, new Redactor(options, report))));
+  const actions = new Map<string, Endpoint>(Object.entries(createActions(messaging)));
+
+  async function ask(name: string, hook: DashboardOptions<Request>['authorize'], request: Request): Promise<unknown> {
+    try {
+      return await hook(request);
+    } catch (error) {
+      report(`${name} hook`, textOf(error));
+      return undefined;
+    }
+  }
+
+  async function isReadOnly(request: Request): Promise<boolean> {
+    return typeof readOnly === 'boolean' ? readOnly : (await ask('readOnly', readOnly, request)) !== false;
+  }
+
+  async function answer(request: Request, query: URLSearchParams): Promise<Reply> {
+    if ((await ask('authorize', authorize, request)) !== true) {
+      throw new HttpError(403, 'You are not allowed to use this dashboard.');
+    }
+    const { api, ...input } = Object.fromEntries(query);
+    const action = api === undefined ? undefined : actions.get(api);
+    const methods = action ? ['POST'] : ['GET', 'HEAD'];
+    if (!methods.includes(request.method ?? '')) {
+      throw new HttpError(405, `This address takes ${methods.join(' or ')}.`, { Allow: methods.join(', ') });
+    }
+    if (api === undefined) return input.asset === undefined ? page() : asset(input.asset, query.get('v'));
+    if (!isOwnRequest(request)) throw new HttpError(403, "The request did not come from the dashboard's own page.");
+    if (api === 'session') return json({ title, readOnly: await isReadOnly(request) } satisfies Session);
+    if (action && (await isReadOnly(request))) throw new HttpError(403, 'This dashboard is read-only.');
+    const endpoint = action ?? queries.get(api);
+    if (!endpoint) throw new HttpError(404, 'There is no such operation.');
+    return json(await endpoint(input));
+  }
+
+  function toRefusal(error: unknown): HttpError {
+    if (error instanceof HttpError) return error;
+    if (error instanceof z.ZodError) return new HttpError(400, describeIssues(error));
+    if (error instanceof ValidationError) return new HttpError(400, error.message);
+    report('request', textOf(error));
+    return new HttpError(500, textOf(error));
+  }
+
+  return (request, response) => {
+    const query = new URLSearchParams(/\?.*/s.exec(request.url ?? '')?.[0]);
+    void answer(request, query)
+      .catch((error: unknown): Reply => {
+        const { status, message, headers } = toRefusal(error);
+        return {
+          ...(query.has('api') ? json({ error: message }) : { type: 'text/plain', body: message }),
+          status,
+          headers,
+        };
+      })
+      .then((reply) => send(response, reply));
+  };
+}
+
+function textOf(error: unknown): string {
+  const { message, code } = Object(error) as Record<string, unknown>;
+  // A refused connection to a host with several addresses has a code and no message.
+  return (
+    [message, code, error].find((text): text is string => typeof text === 'string' && text !== '') ?? 'No reason given.'
+  );
+}

@@ -1,0 +1,70 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useContext, useEffect } from 'preact/hooks';
+import { refresh, SessionContext, type Loaded } from '../client';
+import { Icon, type IconName } from './icon';
+
+interface Titled {
+  title: string;
+  note?: ComponentChildren;
+  tools?: ComponentChildren;
+  children?: ComponentChildren;
+}
+
+export function Page({ title, note, tools, children }: Titled): VNode {
+  const session = useContext(SessionContext);
+  useEffect(() => void (document.title = `${title} · ${session.title}`), [title, session.title]);
+  return (
+    <>
+      <header class="page-head">
+        <div>
+          <h1>{title}</h1>
+          {note && <div class="note">{note}</div>}
+        </div>
+        <div class="tools">{tools}</div>
+      </header>
+      {children}
+    </>
+  );
+}
+
+export function Card({ title, note, tools, children }: Titled): VNode {
+  return (
+    <section class="card" aria-label={title}>
+      <header>
+        <h2>{title}</h2>
+        <span class="note">{note}</span>
+        <div class="tools">{tools}</div>
+      </header>
+      {children}
+    </section>
+  );
+}
+
+export function Empty({ icon, title, children }: Titled & { icon: IconName }): VNode {
+  return (
+    <div class="empty">
+      <Icon name={icon} />
+      <strong>{title}</strong>
+      <p>{children}</p>
+    </div>
+  );
+}
+
+/** Shows an answer. After an error the last good one stays, under a warning. */
+export function Await<T>({ query, children }: { query: Loaded<T>; children: (data: T) => ComponentChildren }): VNode {
+  const { data, error } = query;
+  return (
+    <>
+      {error !== undefined && (
+        <div class="banner" role="alert">
+          <Icon name="failures" />
+          <p>
+            <strong>{data === undefined ? 'Could not load this.' : 'What you see may be out of date.'}</strong> {error}
+          </p>
+          <button onClick={() => refresh.set(undefined)}>Try again</button>
+        </div>
+      )}
+      {data !== undefined ? children(data) : error === undefined && <p class="loading">Loading…</p>}
+    </>
+  );
+}

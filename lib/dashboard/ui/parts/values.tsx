@@ -1,0 +1,42 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { absolute, relative } from '../format';
+
+export type Tone = 'good' | 'bad' | 'warn' | 'info' | 'busy' | 'plain';
+
+const JSON_TOKEN = /("[^"\\]*(?:\\.[^"\\]*)*":?|-?\d[\d.e+-]*|true|false|null)/;
+/** Longer text is shown without colours, which cost an element for each token. */
+const COLOURED_LENGTH = 50_000;
+
+export function Badge({ tone, children }: { tone: Tone; children: ComponentChildren }): VNode {
+  return <span class={`badge ${tone}`}>{children}</span>;
+}
+
+export function Time({ at }: { at: string }): VNode {
+  return (
+    <time dateTime={at} title={absolute(at)}>
+      {relative(at)}
+    </time>
+  );
+}
+
+export function Json({ value }: { value: unknown }): VNode {
+  const text = JSON.stringify(value, null, 2);
+  const parts = text.length > COLOURED_LENGTH ? [text] : text.split(JSON_TOKEN);
+  const kindOf = (token: string): string => (token.endsWith(':') ? 'key' : token[0] === '"' ? 'string' : 'literal');
+  return <pre tabIndex={0}>{parts.map((part, at) => (at % 2 ? <span class={kindOf(part)}>{part}</span> : part))}</pre>;
+}
+
+/** Names and values. A name with no value is left out. */
+export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): VNode {
+  const known = Object.entries(facts).filter(([, value]) => value !== undefined && value !== false);
+  return (
+    <dl class="facts">
+      {known.map(([name, value]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}

@@ -1,0 +1,2 @@
+export { observeMessaging, type MessagingObserver, type ObserveOptions } from './observe';
+export { createTelemetry, type TelemetryOptions } from './telemetry';

@@ -1,0 +1,115 @@
+import { diag, type BatchObservableCallback, type MeterProvider } from '@opentelemetry/api';
+import { z } from 'zod';
+import { ConfigurationError, type Depth, type Messaging } from '../index';
+import { destination, meterOf, SYSTEM } from './conventions';
+import { meterProviderOption, parseOptions } from './options';
+
+/** The options of {@link observeMessaging}. */
+export interface ObserveOptions {
+  /** Default: the global one, which must be registered before this call. */
+  meterProvider?: MeterProvider;
+  /** Whether each collection reads depth and lag from the database. Every host reads the same. Default: true. */
+  depth?: boolean;
+}
+
+/** The result of {@link observeMessaging}. */
+export interface MessagingObserver {
+  /** Ends the observation. Call it before the DataSource is destroyed. */
+  stop(): void;
+}
+
+const optionsSchema = z.strictObject({ meterProvider: meterProviderOption, depth: z.boolean().default(true) });
+
+/** Well under the SDK's own limit, so that a database that hangs does not hold up the application's other metrics. */
+const DEPTH_TIMEOUT_MS = 5000;
+const STATES = { due: 'due', delayed: 'delayed', parked: 'parked', inProgress: 'in_progress' } as const;
+const EMPTY = { due: 0, delayed: 0, parked: 0, inProgress: 0, lag: 0 };
+
+/** Reports depth, lag, busy slots and the outcome of each attempt as metrics. */
+export function observeMessaging(messaging: Messaging, options: ObserveOptions = {}): MessagingObserver {
+  if (typeof messaging?.admin !== 'object') {
+    throw new ConfigurationError('observeMessaging: the first argument must be the result of createMessaging.');
+  }
+  const { meterProvider, depth } = parseOptions('observeMessaging', optionsSchema, options);
+  const meter = meterOf(meterProvider);
+  const attempts = meter.createCounter('outbox.attempts', { description: 'Claims that ended.', unit: '{attempt}' });
+  const fired = meter.createCounter('outbox.schedule.fired', {
+    description: 'Jobs that schedules wrote.',
+    unit: '{job}',
+  });
+  const errors = meter.createCounter('outbox.errors', { description: "The worker's own failures.", unit: '{error}' });
+  const gauge = (name: string, description: string, unit: string): ReturnType<typeof meter.createObservableGauge> =>
+    meter.createObservableGauge(name, { description, unit });
+  const backlog = gauge('outbox.depth', 'Unfinished messages.', '{message}');
+  const lag = gauge('outbox.lag', 'The age of the oldest due message.', 's');
+  const active = gauge('outbox.handlers.active', 'Slots in use in this process.', '{handler}');
+  const limit = gauge('outbox.handlers.limit', 'Slots in this process.', '{handler}');
+
+  const subscription = messaging.events$.subscribe((event) => {
+    if (event.type === 'error') {
+      errors.add(1, {
+        'messaging.system': SYSTEM,
+        'outbox.operation': event.operation,
+        'error.type': event.error.name,
+      });
+    } else if (event.type === 'scheduleFired') {
+      fired.add(1, destination(undefined, event.messageType));
+    } else if (event.type !== 'started') {
+      const error = 'error' in event && { 'error.type': event.error.name };
+      attempts.add(1, { ...destination(event.stream, event.messageType), 'outbox.outcome': event.type, ...error });
+    }
+  });
+
+  const readDepth = depthReader(messaging);
+  const streams = new Set<string>();
+  const collect: BatchObservableCallback = async (result) => {
+    const consumers = messaging.status()?.consumers ?? [];
+    for (const { stream } of consumers) streams.add(stream);
+    for (const stream of streams) {
+      const consumer = consumers.find((candidate) => candidate.stream === stream);
+      const labels = { 'messaging.system': SYSTEM, 'messaging.destination.name': stream };
+      result.observe(active, consumer?.running ?? 0, labels);
+      result.observe(limit, consumer?.maxConcurrentHandlers ?? 0, labels);
+    }
+    for (const row of depth ? await readDepth() : []) {
+      const labels = destination(row.stream, row.type);
+      result.observe(lag, row.lag / 1000, labels);
+      for (const [field, state] of Object.entries(STATES)) {
+        result.observe(backlog, row[field as keyof typeof STATES], { ...labels, 'outbox.message.state': state });
+      }
+    }
+  };
+  const gauges = [backlog, lag, active, limit];
+  meter.addBatchObservableCallback(collect, gauges);
+  return {
+    stop() {
+      subscription.unsubscribe();
+      meter.removeBatchObservableCallback(collect, gauges);
+    },
+  };
+}
+
+/** A type that has drained is reported as zero, or a backend would keep showing its last backlog. */
+function depthReader({ admin }: Messaging): () => Promise<Depth[]> {
+  const seen = new Map<string, Depth>();
+  let query: Promise<Depth[]> | undefined;
+  return async () => {
+    let timer: NodeJS.Timeout | undefined;
+    const tooLate = new Promise<never>((_, reject) => {
+      timer = setTimeout(reject, DEPTH_TIMEOUT_MS, new Error(`No answer in ${DEPTH_TIMEOUT_MS} ms.`));
+    });
+    try {
+      // Collections share a query that is under way, or they would pile up behind an exhausted pool.
+      query ??= admin.depth().finally(() => (query = undefined));
+      const rows = await Promise.race([query, tooLate]);
+      for (const [key, row] of seen) seen.set(key, { ...row, ...EMPTY });
+      for (const row of rows) seen.set(`${row.stream}\n${row.type}`, row);
+      return [...seen.values()];
+    } catch (error) {
+      diag.warn(`${SYSTEM} could not read depth and lag: ${String(error)}`);
+      return [];
+    } finally {
+      clearTimeout(timer);
+    }
+  };
+}
