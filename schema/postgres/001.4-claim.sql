@@ -14,6 +14,7 @@ DECLARE
   v_room integer := p_limit;
   v_priorities integer[];
   v_priority integer;
+  v_candidate integer;
   v_lanes integer[];
   v_shares integer[];
   v_all_due_fit boolean;
@@ -26,7 +27,6 @@ BEGIN
   o_rows := '{}';
   o_any_expired := false;
   o_contended := '{}';
-  p_cursor := coalesce(p_cursor, '{}');
   -- A backward scan meets the newest entry of the top lane, not the dead ones at its front.
   v_priorities := ARRAY(
     SELECT (SELECT p.priority FROM "outbox".pending p WHERE p.stream = p_stream AND p.type = t AND NOT p.parked
@@ -34,16 +34,19 @@ BEGIN
     FROM unnest(p_types) t);
 
   WHILE v_room > 0 LOOP
-    SELECT max(x) INTO v_priority FROM unnest(v_priorities) x;
+    v_priority := NULL;
+    FOREACH v_candidate IN ARRAY v_priorities LOOP
+      v_priority := greatest(v_priority, v_candidate);
+    END LOOP;
     EXIT WHEN v_priority IS NULL;
     v_lanes := array_positions(v_priorities, v_priority);
     FOREACH v_lane IN ARRAY v_lanes LOOP
+      v_after_time[v_lane] := '-infinity';
+      v_after_id[v_lane] := c_first_id;
+      CONTINUE WHEN p_cursor IS NULL;
       IF (p_cursor -> p_types[v_lane] ->> 0)::integer = v_priority THEN
         v_after_time[v_lane] := p_cursor -> p_types[v_lane] ->> 1;
         v_after_id[v_lane] := p_cursor -> p_types[v_lane] ->> 2;
-      ELSE
-        v_after_time[v_lane] := '-infinity';
-        v_after_id[v_lane] := c_first_id;
       END IF;
     END LOOP;
 
@@ -83,8 +86,10 @@ BEGIN
         o_any_expired := o_any_expired OR v_got.any_expired;
         v_room := v_room - v_got.count;
         p_limits[v_lane] := p_limits[v_lane] - v_got.count;
-        p_cursor := p_cursor
-          || jsonb_build_object(p_types[v_lane], jsonb_build_array(v_priority, v_got.last_time, v_got.last_id));
+        IF v_got.count = v_share THEN
+          p_cursor := coalesce(p_cursor, '{}')
+            || jsonb_build_object(p_types[v_lane], jsonb_build_array(v_priority, v_got.last_time, v_got.last_id));
+        END IF;
       END IF;
 
       -- Callers that take turns on one key can keep its row locked for ever. Report overdue rows that were skipped.
@@ -131,21 +136,26 @@ DECLARE
   v_locked record;
   v_charge_all boolean;
   v_charged uuid[] := '{}';
+  v_paused boolean;
+  v_any_nudge boolean;
   v_any_cancel boolean;
 BEGIN
-  IF EXISTS (SELECT FROM "outbox".paused_stream s WHERE s.stream = p_stream) THEN
+  SELECT EXISTS (SELECT FROM "outbox".paused_stream s WHERE s.stream = p_stream),
+    EXISTS (SELECT FROM "outbox".nudge n WHERE n.stream = p_stream), EXISTS (SELECT FROM "outbox".cancel_request)
+  INTO v_paused, v_any_nudge, v_any_cancel;
+  IF v_paused THEN
     payload := json_build_object('paused', true, 'more', false, 'contended', json_build_array());
     RETURN NEXT;
     RETURN;
   END IF;
-  IF EXISTS (SELECT FROM "outbox".nudge n WHERE n.stream = p_stream) THEN
+  IF v_any_nudge THEN
     v_more := "outbox".take_nudges(p_stream);
   END IF;
 
   v_now := "outbox".now();
   v_locked := "outbox".lock_due(p_stream, p_types, p_limits, p_limit, v_now, p_cursor);
   payload := json_build_object(
-    'paused', false, 'more', v_more, 'contended', v_locked.o_contended, 'cursor', v_locked.p_cursor::text);
+    'paused', false, 'more', v_more, 'contended', v_locked.o_contended, 'cursor', coalesce(v_locked.p_cursor::text, '{}'));
   RETURN NEXT;
   IF cardinality(v_locked.o_rows) = 0 THEN
     RETURN;
@@ -162,7 +172,6 @@ BEGIN
       SELECT p.id FROM "outbox".pending p WHERE p.ctid = ANY (v_locked.o_rows)
       ORDER BY p.priority DESC, p.available_at, p.id LIMIT p_charged);
   END IF;
-  v_any_cancel := EXISTS (SELECT FROM "outbox".cancel_request);
 
   -- A new statement, so its snapshot holds the payload of any 'replace' that committed before the rows were locked.
   RETURN QUERY
