@@ -1,0 +1,50 @@
+import type { Observable } from 'rxjs';
+import { z } from 'zod';
+import { ValidationError, type MessagingEvent } from '../index';
+import { optionsObject, parseOrThrow } from '../messaging/test-seam';
+import { HandlerFailures, type HandlerFailure } from './handler-failures';
+
+/** The options of `drain` and `advance`. */
+export interface DrainOptions {
+  /** Resolve with the failed attempts, rather than reject. */
+  allowFailures?: boolean;
+}
+
+/** What the host has done since the last result. */
+export interface DrainResult {
+  readonly succeeded: number;
+  readonly failures: readonly HandlerFailure[];
+}
+
+const drainOptions = optionsObject({ allowFailures: z.boolean().default(false) });
+
+/** Counts endings all the time, since a started host may run a message before the test comes to drain. */
+export class AttemptLog {
+  private succeeded = 0;
+  private failures: HandlerFailure[] = [];
+
+  constructor(events$: Observable<MessagingEvent>) {
+    events$.subscribe((event) => {
+      if (event.type === 'succeeded') this.succeeded++;
+      if (event.type !== 'retrying' && event.type !== 'failed') return;
+      const { id, messageType: type, attempt, error } = event;
+      this.failures.push({ id, type, attempt, willRetry: event.type === 'retrying', error });
+    });
+  }
+
+  /** Checks the options at once. The returned function hands over what has been counted, and starts afresh. */
+  reporter(options: DrainOptions = {}): () => DrainResult {
+    const { allowFailures } = parseOrThrow(drainOptions, options, 'Cannot drain', ValidationError);
+    return () => {
+      const { succeeded, failures } = this;
+      this.clear();
+      if (failures.length > 0 && !allowFailures) throw new HandlerFailures(failures);
+      return { succeeded, failures };
+    };
+  }
+
+  clear(): void {
+    this.succeeded = 0;
+    this.failures = [];
+  }
+}

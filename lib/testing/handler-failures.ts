@@ -1,0 +1,28 @@
+import type { ErrorInfo } from '../index';
+
+/** One attempt that ended in an error. */
+export interface HandlerFailure {
+  readonly id: string;
+  readonly type: string;
+  readonly attempt: number;
+  readonly willRetry: boolean;
+  readonly error: ErrorInfo;
+}
+
+const MAX_LISTED = 10;
+
+/** What `drain` and `advance` reject with if any attempt failed. Its `cause` has the stack of the first. */
+export class HandlerFailures extends Error {
+  override name = 'HandlerFailures';
+
+  constructor(readonly failures: readonly HandlerFailure[]) {
+    const lines = failures.slice(0, MAX_LISTED).map(({ id, type, attempt, willRetry, error }) => {
+      const outcome = willRetry ? 'will be retried' : 'Failed';
+      return `\n  '${type}' ${id}, attempt ${attempt} (${outcome}): ${error.name}: ${error.message}`;
+    });
+    const attempts = failures.length === 1 ? '1 attempt' : `${failures.length} attempts`;
+    super(`${attempts} failed. If the test expects that, pass { allowFailures: true }.${lines.join('')}`, {
+      cause: Object.assign(new Error(), failures[0]?.error),
+    });
+  }
+}

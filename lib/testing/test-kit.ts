@@ -1,0 +1,157 @@
+import { ConfigurationError, ValidationError } from '../index';
+import type { Definition, Duration, FailureDefinition, Messaging } from '../index';
+import type { ListOptions, MessageFilter, MessageSummary, Metadata } from '../index';
+import { duration, instant, optionsObject, outboxes, parseOrThrow, type Outbox } from '../messaging/test-seam';
+import { AttemptLog, type DrainOptions, type DrainResult } from './attempt-log';
+import { typeName } from './type-name';
+
+/** A message or a job in the database. Its payload is as it was stored, before its schema. */
+export interface EnqueuedMessage<T = unknown> extends MessageSummary {
+  readonly payload: T;
+  readonly metadata: Metadata;
+}
+
+const resetOptions = optionsObject({ now: instant.optional() });
+
+/** Drives one host in an integration test. The clock is the schema's, so tests that run at once need one each. */
+export class TestKit {
+  readonly #messaging: Messaging;
+  readonly #outbox: Outbox;
+  readonly #attempts: AttemptLog;
+
+  /** Use {@link createTestKit}. */
+  constructor(messaging: Messaging) {
+    const outbox = outboxes.get(messaging);
+    if (!outbox) throw new ConfigurationError('createTestKit takes what createMessaging() returned.');
+    if (process.env.NODE_ENV === 'production') {
+      throw new ConfigurationError("NODE_ENV is 'production', and the testing kit moves clocks and deletes messages.");
+    }
+    this.#messaging = messaging;
+    this.#outbox = outbox;
+    this.#attempts = new AttemptLog(messaging.events$);
+  }
+
+  /** The committed messages and jobs in any state, oldest first: all of them, or those of one definition. */
+  async enqueued<Input = unknown>(
+    type?: Definition<unknown, Input> | FailureDefinition,
+    filter: MessageFilter = {},
+  ): Promise<EnqueuedMessage<Input>[]> {
+    const options = { ...filter, ...(type !== undefined && { type: typeName(type) }), includePayload: true };
+    return (await this.#list(options)) as EnqueuedMessage<Input>[];
+  }
+
+  /** Runs all that is due, and all that this makes due. Rejects if an attempt has failed since the last result. */
+  drain(options?: DrainOptions): Promise<DrainResult> {
+    return this.#whileStarted(options, () => this.#messaging.drain());
+  }
+
+  /** Lets time pass: whatever falls due on the way runs at its own time, in order. It rejects as {@link drain} does. */
+  async advance(time: Duration, options?: DrainOptions): Promise<DrainResult> {
+    const span = parseOrThrow(duration(), time, 'Cannot advance', ValidationError);
+    return this.#whileStarted(options, async () => this.#passTo((await this.#now()) + span));
+  }
+
+  /** Lets time pass until an instant, as {@link advance} does. */
+  async advanceTo(time: Date | string, options?: DrainOptions): Promise<DrainResult> {
+    const target = parseOrThrow(instant, time, 'Cannot advance', ValidationError);
+    const now = await this.now();
+    if (new Date(target) < now) {
+      throw new ValidationError(
+        `Cannot advance: ${target} is in the past, as it is ${now.toISOString()}. See reset({ now }).`,
+      );
+    }
+    return this.#whileStarted(options, () => this.#passTo(Date.parse(target)));
+  }
+
+  /** Moves the clock on in one jump, as if all workers had been down. What is overdue runs at the next drain. */
+  async skip(time: Duration): Promise<void> {
+    const span = parseOrThrow(duration(), time, 'Cannot skip', ValidationError);
+    await this.#whileStopped(async () => this.#moveTo((await this.#now()) + span));
+  }
+
+  /** The time by the schema's clock. `Date.now()` is not moved. */
+  async now(): Promise<Date> {
+    return new Date(await this.#now());
+  }
+
+  /** Deletes all messages and schedules, and sets the clock to `now` or else back to the real time. */
+  async reset(options: { now?: Date | string } = {}): Promise<void> {
+    const { now } = parseOrThrow(resetOptions, options, 'Cannot reset', ValidationError);
+    const { schema } = this.#outbox.store;
+    await this.#whileStopped(async () => {
+      await schema.clear();
+      await schema.setClock(now === undefined ? undefined : Date.parse(now));
+      this.#attempts.clear();
+    });
+  }
+
+  /** Stops at each due time, so that no occurrence is late enough to count as a misfire. */
+  async #passTo(target: number): Promise<void> {
+    for (;;) {
+      const drainedUpTo = await this.#now();
+      await this.#messaging.drain();
+      if (drainedUpTo >= target) return;
+      await this.#moveTo(Math.min(target, await this.#nextDue(drainedUpTo)));
+    }
+  }
+
+  /**
+   * What was due by `after` and still waits is not for this host. What fell due since may be running just now, and then
+   * keeps the clock from jumping past its lease. Schedules are read first, in case one turns into a job meanwhile.
+   */
+  async #nextDue(after: number): Promise<number> {
+    const schedules = await this.#messaging.admin.schedules.list();
+    const messages = await this.#list({ state: ['New', 'InProgress'] });
+    return [
+      ...schedules.flatMap(({ enabled, nextRunAt }) => (enabled ? nextRunAt.getTime() : [])),
+      ...messages.map(({ availableAt }) => availableAt.getTime()),
+    ].reduce((first, due) => (due > after ? Math.min(first, due) : first), Infinity);
+  }
+
+  async #moveTo(time: number): Promise<void> {
+    // One more, since the database's instants are finer than milliseconds.
+    if (time > (await this.#now())) await this.#outbox.store.schema.setClock(time + 1);
+  }
+
+  #now(): Promise<number> {
+    return this.#outbox.store.schedules.now('autocommit');
+  }
+
+  async #list(options: ListOptions): Promise<MessageSummary[]> {
+    const messages: MessageSummary[] = [];
+    let cursor: string | undefined;
+    do {
+      const page = await this.#messaging.admin.list({ ...options, order: 'oldest', limit: 1000, cursor });
+      messages.push(...page.messages);
+      cursor = page.nextCursor;
+    } while (cursor !== undefined);
+    return messages;
+  }
+
+  async #whileStarted(options: DrainOptions | undefined, work: () => Promise<void>): Promise<DrainResult> {
+    const report = this.#attempts.reporter(options);
+    if (Object.keys(this.#outbox.settings.consumers).length === 0) {
+      throw new ConfigurationError('This host has no consumers, so nothing would run. Add consumers: { default: {} }.');
+    }
+    const wasStarted = this.#messaging.status() !== undefined;
+    await this.#messaging.start();
+    try {
+      await work();
+    } finally {
+      if (!wasStarted) await this.#messaging.stop();
+    }
+    return report();
+  }
+
+  async #whileStopped(work: () => Promise<void>): Promise<void> {
+    const wasStarted = this.#messaging.status() !== undefined;
+    await this.#messaging.stop();
+    await work();
+    if (wasStarted) await this.#messaging.start();
+  }
+}
+
+/** Makes a {@link TestKit} for a host, which need not be started. It hears of failed attempts from now on. */
+export function createTestKit(messaging: Messaging): TestKit {
+  return new TestKit(messaging);
+}
