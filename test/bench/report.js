@@ -3,10 +3,9 @@ const { figure } = require('./statistics');
 /** One row's results as lines of a Markdown table, which reads well in a terminal too. */
 exports.tableLines = (row, results) => [
   `| **${row.title}** | ${row.unit} | |`,
-  ...Object.entries(results).map(([name, { value, min, max, p99, peakMb }]) => {
+  ...Object.entries(results).map(([name, { value, min, max, ...others }]) => {
     const notes = [`${figure(min)} to ${figure(max)}`];
-    if (p99 !== undefined) notes.push(`p99 ${figure(p99)}`);
-    if (row.showsMemory) notes.push(`peak ${figure(peakMb)} MB`);
+    notes.push(...Object.entries(others).map(([label, other]) => `${label} ${figure(other)}`));
     return `| ${name} | ${figure(value)} | ${notes.join('; ')} |`;
   }),
   ...row

@@ -1,5 +1,6 @@
 // The work that is measured, and the target for each. A row's entries take turns, round by round.
 const neighbours = require('./neighbours');
+const { adminQueries } = require('./trials/admin');
 const { drain } = require('./trials/drain');
 const { enqueueInBulk, enqueueInTransactions } = require('./trials/enqueue');
 const { idleQueries, latency } = require('./trials/idle');
@@ -104,9 +105,11 @@ module.exports = {
   backlog: {
     title: 'Drain a small and a large backlog',
     unit: 'messages/s',
-    showsMemory: true,
-    entries: { '50,000': ourDrain({ total: 50_000 }), '500,000': ourDrain({ total: 500_000 }) },
-    checks: (r) => [over(r, '500,000', '50,000', 0.8), atMost('peak MB of the worker', r['500,000'].peakMb, 250)],
+    entries: {
+      '50,000': ourDrain({ total: 50_000, showsMemory: true }),
+      '500,000': ourDrain({ total: 500_000, showsMemory: true }),
+    },
+    checks: (r) => [over(r, '500,000', '50,000', 0.8), atMost('peak MB of the worker', r['500,000']['peak MB'], 250)],
   },
   processes: {
     title: 'Worker processes with 24 handlers of 10 ms each',
@@ -127,6 +130,12 @@ module.exports = {
       '3 streams': () => idleQueries({ system: 'outbox', settings: { ...UNTUNED, streams: ['b', 'c'] } }),
     },
     checks: (r) => [atMost('1 stream', r['1 stream'].value, 3), atMost('3 streams', r['3 streams'].value, 5)],
+  },
+  admin: {
+    title: 'Admin queries beside 1M finished messages',
+    unit: 'ms',
+    entries: { slowest: adminQueries },
+    checks: (r) => [atMost('slowest', r.slowest.value, 500)],
   },
   'key-cost': {
     title: 'Nudges, key index entries and advisory locks',

@@ -17,7 +17,7 @@ async function lastAcknowledgement(dataSource, sql) {
 }
 
 /** Messages a second, from the worker's start to the last durable acknowledgement. */
-exports.drain = ({ system, total, beside, during, startsEmpty, ...options }) =>
+exports.drain = ({ system, total, beside, during, startsEmpty, showsMemory, ...options }) =>
   inFreshDatabase(async (dataSource, url) => {
     const { producer: openProducer, ANY_UNFINISHED } = require(`../systems/${system}`);
     const producer = await openProducer(dataSource, url);
@@ -38,7 +38,7 @@ exports.drain = ({ system, total, beside, during, startsEmpty, ...options }) =>
       await fleet.handled(total);
       const seconds = ((await lastAcknowledgement(dataSource, ANY_UNFINISHED)) - began) / 1000;
       const [{ peakMb }] = await fleet.stopAndVerify();
-      return { value: total / seconds, peakMb };
+      return { value: total / seconds, ...(showsMemory && { 'peak MB': peakMb }) };
     });
     await end?.();
     if (options.settings.transactional && (await count(dataSource, 'effect')) !== total) {
