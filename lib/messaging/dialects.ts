@@ -1,6 +1,8 @@
 import type { DataSource } from 'typeorm';
 import { ConfigurationError } from '../core/errors';
 import { quote } from '../core/text';
+import { mssqlSchemaSql } from '../dialects/mssql/schema';
+import { MssqlStore } from '../dialects/mssql/store';
 import { postgresSchemaSql } from '../dialects/postgres/schema';
 import { PostgresStore } from '../dialects/postgres/store';
 import type { Store } from '../storage/store';
@@ -13,6 +15,7 @@ interface Dialect {
 // No dialect imports its driver. Each takes it from the DataSource, so an application needs only the one that it uses.
 const DIALECTS = new Map<string, Dialect>([
   ['postgres', { createStore: (...args) => new PostgresStore(...args), schemaSql: postgresSchemaSql }],
+  ['mssql', { createStore: (...args) => new MssqlStore(...args), schemaSql: mssqlSchemaSql }],
 ]);
 
 export function dialectOf(type: string): Dialect {

@@ -1,0 +1,122 @@
+import type { NewMessage } from '../../storage/records';
+import { contentLength, toBatches } from '../batches';
+import type { Database, Query } from './database';
+import { lockName, waitForLock } from './locks';
+import { nudge } from './ordering';
+import { MAX_TABLE_ROWS, tableOf } from './rows';
+import { asInstant, declareNow, ID, instant, LABEL, plus, STREAM, TYPE } from './sql';
+
+const COLUMNS = {
+  id: ID,
+  type: TYPE,
+  stream: STREAM,
+  priority: 'int',
+  delay: 'bigint',
+  availableAt: 'nvarchar(30)',
+  length: 'int',
+  payload: 'nvarchar(max)',
+  metadata: 'nvarchar(max)',
+  extras: 'nvarchar(max)',
+  retry: 'nvarchar(max)',
+  entityId: LABEL,
+  userId: LABEL,
+  tenantId: LABEL,
+  correlationId: LABEL,
+  orderingKey: LABEL,
+  key: LABEL,
+  replace: 'bit',
+  lock: 'nvarchar(64)',
+};
+
+const DUE = `COALESCE(${asInstant('m.availableAt')}, ${plus('@now', 'm.delay')})`;
+
+export function toStatements(messages: readonly NewMessage[]): NewMessage[][] {
+  return toBatches(messages, MAX_TABLE_ROWS);
+}
+
+/** Writes the batches in turn. Resolves with the id that waits in place of each message whose key was taken. */
+export async function writeMessages(
+  db: Database,
+  query: Query,
+  batches: readonly NewMessage[][],
+): Promise<Map<string, string>> {
+  const { schema } = db;
+  const twins = new Map<string, string>();
+  for (const batch of batches) {
+    const rows = batch.map((message) => ({
+      ...message,
+      availableAt: message.availableAt && instant(message.availableAt),
+      length: contentLength(message),
+      lock: message.key === null ? null : lockName(db.schemaName, message.type, message.key),
+    }));
+    const { sql, parameters } = tableOf('m', COLUMNS, rows);
+    const isKeyed = batch.some(({ key }) => key !== null);
+    const isOrdered = batch.some(({ orderingKey }) => orderingKey !== null);
+    const found = await query<{ asked: string; waiting: string }>(
+      `${declareNow(schema)}
+       ${sql}
+       ${isKeyed ? writeKeyed(schema) : ''}
+       ${insert(schema, 'm.[key] IS NULL')}
+       ${isOrdered ? nudge(schema, 'SELECT stream, orderingKey AS ordering_key FROM @m') : ''}
+       ${isKeyed ? 'SELECT asked, waiting FROM @twins;' : ''}`,
+      parameters,
+    );
+    for (const { asked, waiting } of found) twins.set(asked, waiting);
+  }
+  return twins;
+}
+
+/** An ordered message starts parked. ORDER BY is what makes `position` follow the order of the call. */
+function insert(schema: string, condition: string): string {
+  return `
+    INSERT INTO ${schema}.body (id, created_at, scheduled_at, priority, content_length, type, stream, entity_id, user_id,
+      tenant_id, correlation_id, [key], ordering_key, retry, payload, metadata, extras)
+    SELECT m.id, @now, ${DUE}, m.priority, m.length, m.type, m.stream, m.entityId, m.userId,
+      m.tenantId, m.correlationId, m.[key], m.orderingKey, m.retry, m.payload, m.metadata, m.extras
+    FROM @m m WHERE ${condition};
+    INSERT INTO ${schema}.pending (id, available_at, priority, stream, type, [key], key_length, ordering_key, parked)
+    SELECT m.id, ${DUE}, m.priority, m.stream, m.type, m.[key], DATALENGTH(m.[key]), m.orderingKey,
+      CASE WHEN m.orderingKey IS NULL THEN 0 ELSE 1 END
+    FROM @m m WHERE ${condition} ORDER BY m.n;`;
+}
+
+/** Keyed messages come first and sorted, so two bulk enqueues lock keys in the same order and cannot deadlock. */
+function writeKeyed(schema: string): string {
+  return `
+    DECLARE @twins TABLE (asked ${ID} NOT NULL, waiting ${ID} NOT NULL);
+    DECLARE @n int = 0, @keyed int, @status int, @waiting char(36), @lock nvarchar(255), @type nvarchar(200),
+      @key nvarchar(255), @replace bit, @due datetime2(6);
+    SELECT @keyed = COUNT(*) FROM @m WHERE [key] IS NOT NULL;
+    WHILE @n < @keyed
+    BEGIN
+      SELECT @lock = m.[lock], @type = m.type, @key = m.[key], @replace = m.[replace], @due = ${DUE}, @waiting = NULL
+      FROM @m m WHERE m.n = @n;
+      ${waitForLock('@lock')}
+
+      -- Found first and locked by id, since a claim locks the row before its entry in the index of keys.
+      SELECT @waiting = id FROM ${schema}.pending WITH (FORCESEEK)
+      WHERE type = @type AND [key] = @key AND key_length = DATALENGTH(@key) AND [key] IS NOT NULL;
+      IF @waiting IS NOT NULL
+      BEGIN
+        -- Even 'ignore' updates, because the row lock keeps the waiting message from running before the caller commits.
+        UPDATE p SET available_at = CASE WHEN @replace = 1 THEN @due ELSE p.available_at END
+        FROM ${schema}.pending p WITH (UPDLOCK, ROWLOCK, FORCESEEK) WHERE p.id = @waiting AND p.[key] IS NOT NULL;
+        IF @@ROWCOUNT = 0 SET @waiting = NULL;
+      END;
+
+      IF @waiting IS NULL
+      BEGIN
+        ${insert(schema, 'm.n = @n')}
+      END
+      ELSE
+      BEGIN
+        INSERT INTO @twins (asked, waiting) SELECT id, @waiting FROM @m WHERE n = @n;
+        IF @replace = 1
+          UPDATE b SET payload = (SELECT m.payload FROM @m m WHERE m.n = @n), scheduled_at = @due,
+            content_length = (SELECT m.length FROM @m m WHERE m.n = @n)
+              + COALESCE(LEN(b.metadata), 0) + COALESCE(LEN(b.extras), 0)
+          FROM ${schema}.body b WITH (ROWLOCK, FORCESEEK) WHERE b.id = @waiting;
+      END;
+      SET @n = @n + 1;
+    END;`;
+}

@@ -1,0 +1,80 @@
+import { ConfigurationError } from '../../core/errors';
+import type { Query } from './database';
+import { LABEL, same, STREAM, TAKE } from './sql';
+
+// An ordering key has at most one row that is not parked: its head. Only workers make a head, through `advanceKeys`.
+
+/** How many keys one batch tries, and how many nudges one claim takes. */
+export const KEYS_PER_BATCH = 200;
+
+/** The keys that {@link advanceKeys} works through. They may repeat. */
+export const DECLARE_KEYS = `DECLARE @keys TABLE (n int IDENTITY(1, 1) PRIMARY KEY, stream ${STREAM}, ordering_key ${LABEL});
+  DECLARE @advanced int = 0;`;
+
+/** Asks workers to look at the keys that a query gives as `stream` and `ordering_key`. Null keys are left out. */
+export function nudge(schema: string, keys: string): string {
+  return `INSERT INTO ${schema}.nudge (stream, ordering_key) SELECT stream, ordering_key FROM (${distinct(keys)}) d;`;
+}
+
+/** Adds to `@keys` from the same kind of query. */
+export function addKeys(keys: string): string {
+  return `INSERT INTO @keys (stream, ordering_key) SELECT stream, ordering_key FROM (${distinct(keys)}) d;`;
+}
+
+function distinct(keys: string): string {
+  return `SELECT DISTINCT k.stream, k.ordering_key, DATALENGTH(k.ordering_key) AS bytes
+    FROM (${keys}) k WHERE k.ordering_key IS NOT NULL`;
+}
+
+/** Gives each of `@keys` a head if it needs one, and counts those in `@advanced`. It never waits: it nudges instead. */
+export function advanceKeys(schema: string): string {
+  return `
+    DECLARE @k int, @k_stream nvarchar(100), @k_key nvarchar(255), @k_lock nvarchar(255), @k_status int,
+      @k_first char(36), @k_needed bit;
+    SELECT @k = MIN(n) FROM @keys;
+    WHILE @k <= ${KEYS_PER_BATCH}
+    BEGIN
+      SELECT @k_stream = stream, @k_key = ordering_key, @k_needed = 0 FROM @keys WHERE n = @k;
+      -- Long keys may share a name, which costs no more than a nudge.
+      SET @k_lock = LEFT(N'${schema}' + @k_stream + N'/' + @k_key, 255);
+      EXEC @k_status = sp_getapplock @Resource = @k_lock, @LockMode = 'Exclusive', @LockOwner = 'Transaction', @LockTimeout = 0;
+      IF @k_status >= 0
+      BEGIN
+        -- One snapshot for both tables, since an operator's retry turns a blocking outcome into a head.
+        SELECT @k_first = f.id, @k_needed = 1 FROM (
+          SELECT TOP (1) p.id, p.parked FROM ${schema}.pending p
+          WHERE p.stream = @k_stream AND ${same('p.ordering_key', '@k_key')} AND p.ordering_key IS NOT NULL
+          ORDER BY p.parked, p.position) f
+        WHERE f.parked = 1 AND NOT EXISTS (
+          SELECT 1 FROM ${schema}.outcome o
+          WHERE o.stream = @k_stream AND ${same('o.blocks_key', '@k_key')} AND o.blocks_key IS NOT NULL);
+        IF @k_needed = 1
+        BEGIN
+          UPDATE p SET parked = 0, available_at = CASE WHEN p.available_at < @now THEN @now ELSE p.available_at END
+          FROM ${schema}.pending p WITH (${TAKE}, FORCESEEK) WHERE p.id = @k_first;
+          IF @@ROWCOUNT = 0 SET @k_status = -1;
+        END;
+      END;
+      IF @k_status >= 0
+      BEGIN
+        DELETE FROM @keys WHERE n = @k;
+        SET @advanced = @advanced + 1;
+      END;
+      SELECT @k = MIN(n) FROM @keys WHERE n > @k;
+    END;
+    INSERT INTO ${schema}.nudge (stream, ordering_key) SELECT stream, ordering_key FROM @keys;`;
+}
+
+export async function readsSnapshots(query: Query): Promise<boolean> {
+  // By name, since on Azure SQL Database DB_ID() need not match this view.
+  const sql = 'SELECT is_read_committed_snapshot_on AS isOn FROM sys.databases WHERE name = DB_NAME();';
+  return Boolean((await query<{ isOn: boolean }>(sql))[0]?.isOn);
+}
+
+/** Without snapshots, looking for a key's head would either wait for callers or pass over a head that is locked. */
+export function snapshotsNeeded(): ConfigurationError {
+  return new ConfigurationError(
+    'On SQL Server, orderingKey needs read-committed snapshot, which is off in this database. ' +
+      'Run ALTER DATABASE CURRENT SET READ_COMMITTED_SNAPSHOT ON WITH ROLLBACK IMMEDIATE.',
+  );
+}

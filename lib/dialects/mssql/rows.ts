@@ -1,0 +1,69 @@
+import type { ClaimRef } from '../../storage/records';
+import type { Parameters } from './database';
+import { ID, LABEL } from './sql';
+
+// The ways to hand a batch many rows. Each declares and fills the table variable `@name`.
+
+/** A piece of a batch, with the parameters that it names. */
+export interface Fragment {
+  readonly sql: string;
+  readonly parameters: Parameters;
+}
+
+/** The most rows for {@link tableOf}. At 20 columns, that stays under the limit of 2,098 parameters. */
+export const MAX_TABLE_ROWS = 100;
+
+/** Rows of any content, at least one, numbered from 0 in the column `n`. */
+export function tableOf<Column extends string>(
+  name: string,
+  columns: Record<Column, string>,
+  rows: readonly Record<NoInfer<Column>, Parameters[string]>[],
+): Fragment {
+  const names = Object.keys(columns) as Column[];
+  const shared = new Set(names.filter((column) => rows.every((row) => row[column] === rows[0]![column])));
+  const parameters: Parameters = {};
+  const values = rows.map((row, n) => {
+    const cells = names.map((column) => {
+      if ((row[column] ?? null) === null) return 'NULL';
+      const parameter = `${name}_${column}_${shared.has(column) ? 0 : n}`;
+      parameters[parameter] = row[column];
+      return `@${parameter}`;
+    });
+    return `(${n}, ${cells.join(', ')})`;
+  });
+  const sql = `DECLARE @${name} TABLE (n int NOT NULL PRIMARY KEY, ${names.map((c) => `[${c}] ${columns[c]} NULL`).join(', ')});
+    INSERT INTO @${name} (n, ${names.map((column) => `[${column}]`).join(', ')}) VALUES ${values.join(',\n')};`;
+  return { sql, parameters };
+}
+
+/** Any number of lines in one parameter, so that the batch and its plan stay the same. `fields` reads `value`. */
+function linesOf(name: string, columns: string, fields: string, lines: readonly string[]): Fragment {
+  const sql = `DECLARE @${name} TABLE (${columns});
+    INSERT INTO @${name} SELECT ${fields} FROM STRING_SPLIT(@${name}_lines, NCHAR(10)) WHERE DATALENGTH(value) > 0;`;
+  return { sql, parameters: { [`${name}_lines`]: lines.join('\n') } };
+}
+
+/** Message ids, in the column `id`. */
+export function idsOf(name: string, ids: readonly string[]): Fragment {
+  return linesOf(name, `id ${ID} NOT NULL PRIMARY KEY`, 'CAST(value AS char(36))', [...new Set(ids)]);
+}
+
+/** Claims, in the columns `id` and `token`, numbered from 0 in `n`. */
+export function claimsOf(name: string, claims: readonly ClaimRef[]): Fragment {
+  return linesOf(
+    name,
+    `id ${ID} NOT NULL, token ${ID} NOT NULL, n int NOT NULL, PRIMARY KEY (id, n)`,
+    'SUBSTRING(value, 1, 36), SUBSTRING(value, 37, 36), CAST(SUBSTRING(value, 73, 10) AS int)',
+    claims.map(({ id, token }, n) => `${id}${token}${n}`),
+  );
+}
+
+/** Names, which hold no control characters, in the column `name`, each with a whole number in `amount`. */
+export function namesOf(name: string, names: readonly string[], amounts: readonly number[] = []): Fragment {
+  return linesOf(
+    name,
+    `name ${LABEL} NOT NULL, amount int NOT NULL`,
+    'SUBSTRING(value, 11, 255), CAST(SUBSTRING(value, 1, 10) AS int)',
+    names.map((text, n) => `${String(amounts[n] ?? 0).padStart(10, '0')}${text}`),
+  );
+}

@@ -1,0 +1,58 @@
+/** Compares by code unit, whatever the database's collation. Text columns of table variables need it too. */
+export const BINARY = 'COLLATE Latin1_General_100_BIN2';
+
+/** The types of the columns that hold ids and tokens, names, and the application's own keys and ids. */
+export const ID = `char(36) ${BINARY}`;
+export const STREAM = `nvarchar(100) ${BINARY}`;
+export const TYPE = `nvarchar(200) ${BINARY}`;
+export const LABEL = `nvarchar(255) ${BINARY}`;
+
+/** Reads committed rows and passes over locked ones, with read-committed snapshot on or off. */
+export const UNLOCKED = 'READCOMMITTEDLOCK, READPAST';
+
+/** Locks rows until the commit, and passes over those that someone else has locked. */
+export const TAKE = 'UPDLOCK, READPAST, ROWLOCK';
+
+const DAY_MS = 86_400_000;
+
+/** Declares `@now`. A batch reads the clock once. */
+export function declareNow(schema: string): string {
+  return `DECLARE @now datetime2(6) = ${schema}.[now]();`;
+}
+
+/** A text parameter as an id. Compared as it is bound, it would have the column converted instead. */
+export function asId(parameter: string): string {
+  return `CAST(${parameter} AS char(36))`;
+}
+
+/** Equality that counts trailing spaces, which `=` ignores. Both sides must be nvarchar. */
+export function same(left: string, right: string): string {
+  return `(${left} = ${right} AND DATALENGTH(${left}) = DATALENGTH(${right}))`;
+}
+
+/** Reads a datetime2 as milliseconds since the epoch, whatever the driver's `useUTC`. */
+export function millis(timestamp: string): string {
+  return `CAST(DATEDIFF_BIG(millisecond, CAST('1970-01-01' AS datetime2(6)), ${timestamp}) AS float)`;
+}
+
+/** Adds milliseconds in two steps, since DATEADD takes an int, which holds only 24 days of them. */
+export function plus(timestamp: string, milliseconds: string): string {
+  const amount = `CAST(${milliseconds} AS bigint)`;
+  return `DATEADD(millisecond, CAST(${amount} % ${DAY_MS} AS int), DATEADD(day, CAST(${amount} / ${DAY_MS} AS int), ${timestamp}))`;
+}
+
+/** An instant as text for {@link asInstant}. A bound Date would be rounded to 3 ms and moved by the time zone. */
+export function instant(value: number | string): string {
+  return new Date(value).toISOString().slice(0, -1);
+}
+
+export function asInstant(parameter: string): string {
+  return `CAST(${parameter} AS datetime2(6))`;
+}
+
+/** A value that no earlier token or revision has had. */
+export const NEW_TOKEN = 'LOWER(CAST(NEWID() AS char(36)))';
+
+export function slices<T>(items: readonly T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
+}
