@@ -32,7 +32,7 @@ const waitOptions = optionsObject({
 
 export async function getMessage(reads: AdminReads, given: string): Promise<MessageDetails | undefined> {
   const id = toMessageId(given);
-  const row = id === undefined ? undefined : await readOne(reads, id, true);
+  const row = id === undefined ? undefined : await reads.message(id, true);
   if (!row) return undefined;
   const errors = (await reads.errors(row.id)).map(toAttemptError);
   const { error, payload, metadata = {}, ...summary } = toSummary(row);
@@ -63,7 +63,7 @@ export async function waitForMessage(reads: AdminReads, given: string, options: 
     for (let wait = 10; ; wait = Math.min(wait * 2, 250)) {
       signal?.throwIfAborted();
       over.signal.throwIfAborted();
-      const state = (await readOne(reads, id, false))?.state;
+      const state = (await reads.message(id, false))?.state;
       if (state && state !== 'New' && state !== 'InProgress') return state;
       // An unknown id may belong to a transaction that has yet to commit.
       seen = state ? `It is still ${state}` : 'There is no message with this id';
@@ -78,10 +78,6 @@ export async function waitForMessage(reads: AdminReads, given: string, options: 
   } finally {
     over.abort();
   }
-}
-
-async function readOne(reads: AdminReads, id: string, withContent: boolean): Promise<MessageRow | undefined> {
-  return (await reads.messages({ states: STATES, ids: [id] }, { order: 'newest', limit: 1 }, withContent))[0];
 }
 
 function toSummary(row: MessageRow): MessageSummary {

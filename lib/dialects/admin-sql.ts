@@ -3,7 +3,6 @@ import type { HistoryQuery, Selection, Slice } from '../storage/admin-store';
 
 /** The parameters of one statement. Each method adds one, and returns the SQL that reads it. */
 export interface Parameters {
-  readonly values: unknown[];
   id(value: string): string;
   /** From milliseconds since the epoch. */
   instant(value: number): string;
@@ -17,14 +16,16 @@ export interface Parameters {
 export interface AdminSql {
   /** The database's clock, read once for the statement. */
   readonly now: string;
-  /** A table to read from. */
+  /** A table to search. Rows that other transactions have yet to commit are passed over, not waited for. */
+  scan(name: string, alias: string): string;
+  /** A table in which to look up a message that was found. */
   table(name: string, alias: string): string;
   /** A timestamp as milliseconds since the epoch. */
   millis(timestamp: string): string;
   /** A JSON column as text. */
   json(column: string): string;
-  /** An id column as lower-case text. */
-  idText(column: string): string;
+  /** What to group by, so that only texts that are exactly alike fall together. */
+  exactly(column: string): string;
   history(query: HistoryQuery, parameters: Parameters): string;
   /** Builds a statement and runs it. */
   read<Row>(build: (parameters: Parameters) => string): Promise<Row[]>;
@@ -49,9 +50,9 @@ export function sources(sql: AdminSql, parameters: Parameters, selection: Select
   const source = (table: string, own: Condition[] | undefined): string[] => {
     if (!own) return [];
     const ofBody = bodyConditions(parameters, selection).filter(Boolean);
-    const join = ofBody.length > 0 ? `JOIN ${sql.table('body', 'b')} ON b.id = m.id` : '';
+    const join = ofBody.length > 0 ? `JOIN ${sql.scan('body', 'b')} ON b.id = m.id` : '';
     const conditions = [...own, ...commonConditions(parameters, selection), ...ofBody].filter(Boolean);
-    return [`FROM ${sql.table(table, 'm')} ${join} WHERE ${conditions.join(' AND ') || '1 = 1'}`];
+    return [`FROM ${sql.scan(table, 'm')} ${join} WHERE ${conditions.join(' AND ') || '1 = 1'}`];
   };
   return [
     ...source('pending', pendingConditions(sql, parameters, selection)),

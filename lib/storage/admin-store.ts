@@ -134,6 +134,7 @@ export interface AdminReads {
   now(): Promise<number>;
   ids(selection: Selection, slice: Slice): Promise<string[]>;
   messages(selection: Selection, slice: Slice, withContent: boolean): Promise<MessageRow[]>;
+  message(id: string, withContent: boolean): Promise<MessageRow | undefined>;
   count(selection: Selection): Promise<number>;
   /** Oldest first. */
   errors(id: string): Promise<AttemptErrorRow[]>;

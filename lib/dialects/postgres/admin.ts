@@ -16,25 +16,25 @@ export class PostgresAdmin implements AdminStore {
 }
 
 function adminSql(db: Database): AdminSql {
+  const table = (name: string, alias: string): string => `${db.schema}.${name} ${alias}`;
   return {
     now: `(SELECT ${db.schema}.now())`,
-    table: (name, alias) => `${db.schema}.${name} ${alias}`,
+    scan: table,
+    table,
     millis,
     json: (column) => `${column}::text`,
-    idText: (column) => column,
+    exactly: (column) => column,
     history: (query, parameters) => history(db, query, parameters),
     read(build) {
-      const parameters = createParameters();
-      return db.in('autocommit')(build(parameters), parameters.values);
+      const values: unknown[] = [];
+      return db.in('autocommit')(build(parametersIn(values)), values);
     },
   };
 }
 
-function createParameters(): Parameters {
-  const values: unknown[] = [];
+function parametersIn(values: unknown[]): Parameters {
   const add = (value: unknown): string => `$${values.push(value)}`;
   return {
-    values,
     id: (value) => `${add(value)}::uuid`,
     instant: (value) => `${add(instant(value))}::timestamptz`,
     equals: (column, value) => `${column} = ${add(value)}`,

@@ -1,0 +1,129 @@
+import type { Command } from 'commander';
+import type { ActionResult, ActionTarget, Admin, MessageFilter } from '../index';
+import { EXIT, UsageError } from './errors';
+import { addFilterFlags, toFilter, type FilterFlags } from './flags';
+import type { Session } from './session';
+import { counted, figure } from './text';
+
+interface ActionFlags extends FilterFlags {
+  all?: true;
+  yes?: true;
+  dryRun?: true;
+}
+
+interface Action {
+  readonly command: string;
+  readonly method: 'retry' | 'cancel' | 'runNow' | 'delete';
+  readonly description: string;
+  readonly verb: string;
+  readonly done: string;
+  /** Said of a message that was named and skipped. */
+  readonly rule: string;
+  /** What a filter means unless its flags say otherwise. */
+  readonly defaults?: (filter: MessageFilter) => MessageFilter;
+}
+
+const ACTIONS: readonly Action[] = [
+  {
+    command: 'retry',
+    method: 'retry',
+    description: 'run failed messages again, with a new budget of attempts',
+    verb: 'retry',
+    done: 'Retried',
+    rule: 'only a Failed or Cancelled message can be retried',
+  },
+  {
+    command: 'cancel',
+    method: 'cancel',
+    description: 'cancel waiting messages, and ask running ones to stop',
+    verb: 'cancel',
+    done: 'Cancelled',
+    rule: 'only an unfinished message, or one that blocks its key, can be cancelled',
+  },
+  {
+    command: 'run-now',
+    method: 'runNow',
+    description: 'make delayed messages due now',
+    verb: 'bring forward',
+    done: 'Brought forward',
+    rule: 'only a delayed message can be brought forward',
+  },
+  {
+    command: 'purge',
+    method: 'delete',
+    description: 'delete finished messages for good',
+    verb: 'delete',
+    done: 'Deleted',
+    rule: 'a message that is running or locked cannot be deleted',
+    // Clearing history must neither drop work nor release an ordering key by accident.
+    defaults: ({ delayed }) => ({ state: delayed ? 'New' : ['Succeeded', 'Failed', 'Cancelled'], blocking: false }),
+  },
+];
+
+/** `retry`, `cancel`, `run-now` and `purge`. */
+export function addActionCommands(program: Command, session: Session): void {
+  for (const action of ACTIONS) {
+    const command = program.command(action.command).description(action.description);
+    addFilterFlags(command.argument('[ids...]', 'message ids; or give a filter'))
+      .option('--all', 'mean every message that the command applies to')
+      .option('-y, --yes', 'do not ask')
+      .option('--dry-run', 'only say how many messages it would apply to')
+      .action((ids: string[], flags: ActionFlags) => run(session, action, ids, flags));
+  }
+}
+
+async function run(session: Session, action: Action, ids: string[], flags: ActionFlags): Promise<void> {
+  const { terminal } = session;
+  const target = toTarget(action, ids, flags);
+  const admin = await session.admin();
+  const asks = !flags.yes && (ids.length !== 1 || action.method === 'delete');
+  if (asks || flags.dryRun) {
+    const plan = await admin[action.method](target, { dryRun: true });
+    if (flags.dryRun) return session.report(plan, () => `This would ${action.verb} ${counted(plan.matched)}.`);
+    if (plan.matched === 0)
+      return conclude(session, admin, action, ids, { ...plan, matched: ids.length, skipped: ids.length });
+    if (!(await terminal.confirm(`This will ${action.verb} ${counted(plan.matched)}.`))) {
+      throw new Error('Nothing was changed.');
+    }
+  }
+  const result = await admin[action.method](target, {
+    onProgress({ matched, total }) {
+      if (matched < total) terminal.progress(`${figure(matched)} of ${figure(total)}`);
+    },
+  });
+  await conclude(session, admin, action, ids, result);
+}
+
+function toTarget({ command, defaults }: Action, ids: string[], flags: ActionFlags): ActionTarget {
+  const filter = toFilter(flags);
+  const hasFilter = flags.all === true || Object.keys(filter).length > 0;
+  if (ids.length > 0 && hasFilter) throw new UsageError('Give either ids or a filter, not both.');
+  if (ids.length > 0) return ids;
+  if (!hasFilter) throw new UsageError(`Say what to ${command}: ids, a filter such as --type <name>, or --all.`);
+  return { ...defaults?.(filter), ...filter, all: true };
+}
+
+async function conclude(
+  session: Session,
+  admin: Admin,
+  action: Action,
+  ids: string[],
+  result: ActionResult,
+): Promise<void> {
+  const { matched, changed, requested, skipped } = result;
+  const lines = [
+    matched === 0 && 'No messages match.',
+    changed > 0 && `${action.done} ${counted(changed)}.`,
+    requested > 0 && `Asked ${counted(requested, 'running message')} to stop.`,
+    skipped > 0 && `Skipped ${figure(skipped)}.`,
+  ];
+  const explains = ids.length > 0 && skipped > 0;
+  if (!explains || ids.length > 1 || session.isJson) session.report(result, () => lines.filter(Boolean).join(' '));
+  if (!explains) return;
+  session.exitCode = EXIT.failed;
+  if (ids.length > 1) return session.terminal.error(`Some ids are unknown, or in the wrong state: ${action.rule}.`);
+  const message = await admin.get(ids[0]!);
+  session.terminal.error(
+    message ? `${message.id} is ${message.state}: ${action.rule}.` : `There is no message with the id ${ids[0]}.`,
+  );
+}

@@ -1,0 +1,12 @@
+#!/usr/bin/env node
+import { runCli } from './program';
+
+const { stdin, stdout, stderr, env } = process;
+
+// A reader that has seen enough, such as `head`, closes the pipe.
+stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
+
+void runCli(process.argv.slice(2), { stdin, stdout, stderr, env }).then((code) => {
+  // A data source file may leave timers or sockets open, so the process ends as soon as its output has gone.
+  stdout.write('', () => stderr.write('', () => process.exit(code)));
+});

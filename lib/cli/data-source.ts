@@ -1,0 +1,79 @@
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import { DataSource, type DataSourceOptions } from 'typeorm';
+import { CommandUtils } from 'typeorm/commands/CommandUtils.js';
+import { reasonOf, UsageError } from './errors';
+
+const CONNECT_TIMEOUT_MS = 10_000;
+
+export interface ConnectionFlags {
+  readonly dataSource?: string;
+  readonly url?: string;
+}
+
+/** The database's kind, without connecting. Undefined if no database is named. */
+export async function databaseType(flags: ConnectionFlags, fallbackUrl?: string): Promise<string | undefined> {
+  if (flags.dataSource !== undefined) return (await load(flags.dataSource)).options.type;
+  const url = flags.url ?? fallbackUrl;
+  return url === undefined ? undefined : optionsOf(url).type;
+}
+
+/** The DataSource that the flags name. It may not be connected yet. */
+export async function findDataSource(flags: ConnectionFlags, fallbackUrl?: string): Promise<DataSource> {
+  if (flags.dataSource !== undefined) return load(flags.dataSource);
+  const url = flags.url ?? fallbackUrl;
+  if (url === undefined)
+    throw new UsageError('No database is named. Pass -d <file> or --url <url>, or set DATABASE_URL.');
+  return new DataSource(optionsOf(url));
+}
+
+export async function connect(dataSource: DataSource): Promise<void> {
+  if (dataSource.isInitialized) return;
+  // Looking at messages must neither change the application's tables nor need its entities.
+  const inert = { synchronize: false, migrationsRun: false, dropSchema: false, installExtensions: false, cache: false };
+  dataSource.setOptions({ ...inert, logging: false, entities: [], subscribers: [], migrations: [] });
+  try {
+    await dataSource.initialize();
+  } catch (error) {
+    throw new Error(`Cannot connect to the database: ${reasonOf(error)}`, { cause: error });
+  }
+}
+
+async function load(file: string): Promise<DataSource> {
+  if (!existsSync(file)) throw new UsageError(`There is no data source file at '${file}'.`);
+  try {
+    return await CommandUtils.loadDataSource(path.resolve(file));
+  } catch (error) {
+    const hint = /\.[cm]?ts$/.test(file) ? ` For TypeScript, set NODE_OPTIONS='--import tsx'.` : '';
+    throw new UsageError(`${reasonOf(error).replace(/\.?$/, '.')}${hint}`, { cause: error });
+  }
+}
+
+/** No error here quotes the URL: in one that is malformed, the password could be anywhere. */
+function optionsOf(text: string): DataSourceOptions {
+  const scheme = /^(postgres|postgresql|mssql|sqlserver):\/\//i.exec(text)?.[1]?.toLowerCase();
+  if (!scheme) throw new UsageError('The database URL must start with postgres:// or mssql://.');
+  try {
+    // A URL for a Unix socket has a user and no host, which `pg` accepts and `URL` does not.
+    const url = new URL(text.replace('@/', '@localhost/'));
+    const [username, password, database] = [url.username, url.password, url.pathname.slice(1)].map(decodeURIComponent);
+    if (scheme.startsWith('postgres')) return { type: 'postgres', url: text, connectTimeoutMS: CONNECT_TIMEOUT_MS };
+    return {
+      type: 'mssql',
+      host: url.hostname.replace(/^\[|\]$/g, ''),
+      port: Number(url.port || 1433),
+      username,
+      password,
+      database: database || undefined,
+      connectionTimeout: CONNECT_TIMEOUT_MS,
+      options: Object.fromEntries([...url.searchParams].map(([name, value]) => [name, typed(value)])),
+    };
+  } catch {
+    throw new UsageError('The database URL is malformed. Check its port, and percent-encode the user and password.');
+  }
+}
+
+function typed(value: string): string | number | boolean {
+  if (/^(true|false)$/i.test(value)) return value.toLowerCase() === 'true';
+  return /^\d+$/.test(value) ? Number(value) : value;
+}

@@ -1,0 +1,26 @@
+import { ConfigurationError, SchemaError, ValidationError } from '../index';
+
+export const EXIT = { ok: 0, failed: 1, usage: 2 } as const;
+
+/** The command line is wrong. */
+export class UsageError extends Error {}
+
+export function exitCodeOf(error: unknown): number {
+  const isUsage = [UsageError, ValidationError, ConfigurationError].some((type) => error instanceof type);
+  return isUsage ? EXIT.usage : EXIT.failed;
+}
+
+/** The cause of an error in one line. */
+export function reasonOf(error: unknown): string {
+  if (error instanceof SchemaError) {
+    return `${error.message.split('. ')[0]}. Run 'typeorm-outbox migrate', or name another with --schema.`;
+  }
+  const { message = String(error), errors } = Object(error) as Partial<AggregateError>;
+  // A refused connection to a host with several addresses has no message of its own.
+  return message === '' && errors ? errors.map(reasonOf).join('; ') : String(message).split('\n')[0]!;
+}
+
+/** An error may quote an argument, and a URL can be mistaken for any argument. */
+export function withoutPasswords(text: string): string {
+  return text.replace(/(:\/\/[^:/\s]*:).*@/g, '$1***@').replace(/\b(password|pwd)=[^&;'\s]*/gi, '$1=***');
+}
