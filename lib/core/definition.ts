@@ -67,6 +67,8 @@ export interface JobDefinition<Output = unknown, Input = Output> extends Definit
   readonly kind: 'job';
   readonly maxConcurrency?: number;
   readonly continueWith?: JobDefinition;
+  /** Never present. It lets the compiler ask whether the job can do without parameters. */
+  '~takes'?(params: Input): void;
 }
 
 /** The `.failed` of a definition. It can be handled, but not enqueued. */

@@ -33,12 +33,12 @@ export interface JobContext extends HandlerContext {
 
 /** A class that handles `Message<T>` or `MessageFailed<T>`. */
 export interface IMessageHandler<M> {
-  handle: (message: M, context: HandlerContext) => Promise<unknown> | void;
+  handle: (message: M, context: HandlerContext) => unknown;
 }
 
 /** A class that runs a job. */
 export interface IJob<Params = undefined> {
-  execute: (params: Params, context: JobContext) => Promise<unknown> | void;
+  execute: (params: Params, context: JobContext) => unknown;
 }
 
 /** How a handler or a job runs. */
@@ -51,7 +51,11 @@ export interface HandlerOptions {
 export type Middleware = (message: Message, context: HandlerContext, next: () => Promise<void>) => Promise<unknown>;
 
 /** Makes the instance of a handler class for one run. All handlers of a run are resolved with the same `message`. */
-export type Resolver = <T extends object>(type: new (...args: never[]) => T, message: Message) => T | Promise<T>;
+export type Resolver = <T extends object>(
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- containers declare any[], which never[] does not fit
+  type: new (...args: any[]) => T,
+  message: Message,
+) => T | Promise<T>;
 
 /** Trace headers, such as `traceparent`, that are stored with a message. */
 export type TraceCarrier = Readonly<Record<string, string>>;

@@ -17,7 +17,7 @@ export interface JobOptions extends DefinitionOptions {
   /** The most that one host runs at a time. The rest stay New. */
   maxConcurrency?: number;
   /** The job to run after a success. It gets no parameters. */
-  continueWith?: JobDefinition;
+  continueWith?: JobDefinition & { '~takes'?: (params: undefined) => void };
 }
 
 const jobOptions = optionsObject({
