@@ -57,7 +57,11 @@ export class Executor {
     }
     if (transaction) await transaction.rollBack();
     claim.transactionPermit?.give();
-    this.settle(claim, settlement, result, holdings.leaveQuarantine, onSettled);
+    // Only slots may hold payloads too long for the buffer, however many results are waiting to be written.
+    claim.content = claim.row;
+    const keepsSlot = claim.row.deferred && settlement.followUp;
+    if (keepsSlot) await this.settleInSlot(claim, settlement, result, holdings, onSettled);
+    else this.settle(claim, settlement, result, holdings.leaveQuarantine, onSettled);
     if (claim.isAbandoned) await handlers;
     return claim;
   }
@@ -98,6 +102,22 @@ export class Executor {
     };
     if (result || claim.interruption === 'lost') done(result);
     else this.settler.submit({ settlement, done });
+  }
+
+  /** Resolves once the settlement is written. */
+  private settleInSlot(
+    claim: Claim,
+    settlement: Settlement,
+    result: SettleResult | undefined,
+    { leaveQuarantine }: Holdings,
+    onSettled: OnSettled,
+  ): Promise<void> {
+    return new Promise((resolve) => {
+      this.settle(claim, settlement, result, leaveQuarantine, () => {
+        onSettled(claim, settlement);
+        resolve();
+      });
+    });
   }
 
   private judge(claim: Claim, failure: Failure): Settlement {
