@@ -1,7 +1,7 @@
 import type { Runtime } from '../consumer/runtime';
 import { MessagingError } from '../core/errors';
 import { inScope } from '../core/scope';
-import { troubleDelay } from '../core/waiting';
+import { troubleDelay, within } from '../core/waiting';
 import type { DueSchedule, ScheduleAdvance } from '../storage/schedule-store';
 import { JobWorker } from '../workers/job-worker';
 import { declaredSchedules, type DeclaredSchedule } from './declarations';
@@ -38,11 +38,12 @@ export class ScheduleTicker {
   /** Stores the declared schedules. What is stored of their progress is kept. */
   async register(): Promise<void> {
     const { store, settings } = this.runtime;
+    const answered = <T>(statement: Promise<T>): Promise<T> => within(settings.queryTimeout, 'The database', statement);
     for (const declared of this.declared) {
       const schedule = await inScope({}, () => toSchedule(declared.job, declared, true, settings));
-      const nextRunAt = nextRun(schedule, await store.schedules.now('autocommit'));
+      const nextRunAt = nextRun(schedule, await answered(store.schedules.now('autocommit')));
       const keepTiming = (declared.onScheduleChange ?? settings.onScheduleChange) === 'keep';
-      await store.schedules.upsert('autocommit', { ...schedule, nextRunAt }, keepTiming);
+      await answered(store.schedules.upsert('autocommit', { ...schedule, nextRunAt }, keepTiming));
     }
   }
 

@@ -11,6 +11,7 @@ import type { HandlerSource, MessagingOptions } from '../core/options';
 import type { IMessageDispatcher, IMessageQueue } from '../core/queue-contract';
 import { Reporter } from '../core/reporter';
 import { resolveSettings } from '../core/settings';
+import { within } from '../core/waiting';
 import { ScopedScheduler } from '../jobs/scheduler';
 import { Announcer } from '../outbox/announcer';
 import { ScopedQueue } from '../outbox/queue';
@@ -137,7 +138,7 @@ export class Messaging implements AsyncDisposable {
   async #startWorker(): Promise<Worker | undefined> {
     const { settings, store } = this.#outbox;
     const registry = await this.#loadRegistry();
-    const version = await store.schema.version();
+    const version = await within(settings.queryTimeout, 'The database', store.schema.version());
     if (version < SCHEMA_VERSION) throw missingSchema(settings.schema, undefined, version);
     warnOfWiring(settings, registry);
     if (Object.keys(settings.consumers).length === 0) return undefined;

@@ -71,7 +71,7 @@ export class Database {
       return result;
     } catch (error) {
       // Ending the connection rolls back, and unlike ROLLBACK it cannot hang or hide the first error.
-      client.release(true);
+      client.release((error as Error | undefined) ?? true);
       throw error;
     }
   }

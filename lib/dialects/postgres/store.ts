@@ -12,6 +12,8 @@ import { PostgresSchedules } from './schedules';
 import { PostgresSchema } from './schema';
 import { PostgresWorkerStore } from './worker-store';
 
+const ANNOUNCE_TIMEOUT_MS = 5000;
+
 export class PostgresStore implements Store {
   readonly schema: PostgresSchema;
   readonly schedules: PostgresSchedules;
@@ -45,7 +47,10 @@ export class PostgresStore implements Store {
     const { db } = this;
     // NOTIFY takes no parameters, but unlike pg_notify it needs no plan, and this is on the way to every idle handler.
     const literal = db.pg.Client.prototype.escapeLiteral;
-    await db.on(db.pool)(signals.map((signal) => `NOTIFY "${channelOf(db)}", ${literal(signal)}`).join(';'));
+    const text = signals.map((signal) => `NOTIFY "${channelOf(db)}", ${literal(signal)}`).join(';');
+    // Nobody awaits this, so with no deadline it would keep a connection of the application's for good.
+    const statement = { text, query_timeout: ANNOUNCE_TIMEOUT_MS };
+    await db.pool.query(statement);
   }
 
   poolSize(): number {

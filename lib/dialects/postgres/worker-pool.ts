@@ -1,5 +1,6 @@
 import type { Client, ClientConfig, Pool } from 'pg';
 import { within } from '../../core/waiting';
+import { cancelStatement } from './cancel-statement';
 import type { Database, Query } from './database';
 
 const GOODBYE_MS = 250;
@@ -43,6 +44,10 @@ export class WorkerPool {
     );
     // The pool replaces an idle connection that dies. If that fails too, the next statement reports it.
     this.pool.on('error', () => undefined);
+    this.pool.on('release', (error, client) => {
+      const isUnanswered = error && !(error instanceof db.pg.DatabaseError);
+      if (isUnanswered) cancelStatement(db.pg, client as unknown as Client, this.pool.options);
+    });
   }
 
   readonly query: Query = (sql, parameters) =>
