@@ -5,11 +5,22 @@ import { ValidationError } from './errors';
 import { InvalidMessageError } from './handler-errors';
 import { refusal, toJson, type JsonBounds, type LossyValue, type Path } from './json';
 
-/** A value, or a promise of one where a schema is asynchronous. Most are not, and a promise per payload adds up. */
+/** A value, or a promise of one where there is a schema to wait for. */
 export type Eventually<T> = T | Promise<T>;
 
 function after<T, R>(value: Eventually<T>, next: (value: T) => Eventually<R>): Eventually<R> {
   return types.isPromise(value) ? (value as Promise<T>).then(next) : next(value as T);
+}
+
+/**
+ * zod's Standard Schema method tries a synchronous parse first, and drops the promise of any asynchronous check that it
+ * meets. That check would run twice, and if it rejects it would end the process.
+ */
+function validate(schema: PayloadSchema, value: unknown): Eventually<SchemaResult<unknown>> {
+  if (!('safeParseAsync' in schema)) return schema['~standard'].validate(value);
+  return (schema as z.ZodType)
+    .safeParseAsync(value)
+    .then((result) => (result.success ? { value: result.data } : { issues: result.error.issues }));
 }
 
 /**
@@ -26,10 +37,10 @@ export function encodePayload(
     if (lossy[0]) throw lossyRefusal(bounds, lossy[0]);
     return text;
   }
-  return after(schema['~standard'].validate(payload), (direct) => {
+  return after(validate(schema, payload), (direct) => {
     if (direct.issues) throw new ValidationError(`${bounds.subject}: ${describeIssues(bounds.root, direct)}`);
     if (lossy.length === 0) return text;
-    return after(schema['~standard'].validate(JSON.parse(text as string)), (stored) => {
+    return after(validate(schema, JSON.parse(text as string)), (stored) => {
       const changed = lossy.find(({ path }) => !survives(path, direct, stored));
       if (changed) throw lossyRefusal(bounds, changed);
       return text;
@@ -40,7 +51,7 @@ export function encodePayload(
 /** Runs a stored payload through its schema. */
 export function parsePayload(schema: PayloadSchema | undefined, stored: unknown): Eventually<unknown> {
   if (!schema) return stored;
-  return after(schema['~standard'].validate(stored), (result) => {
+  return after(validate(schema, stored), (result) => {
     if (!result.issues) return result.value;
     throw new InvalidMessageError(`The stored payload does not pass its schema: ${describeIssues('payload', result)}`);
   });
