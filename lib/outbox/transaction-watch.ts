@@ -1,4 +1,5 @@
-import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm';
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { DataSource, EntityManager, EntitySubscriberInterface, QueryRunner } from 'typeorm';
 
 /** A transaction, or a savepoint inside `parent`. */
 export interface Frame {
@@ -14,6 +15,7 @@ export class TransactionState {
   /** Our statements take turns, since a connection runs one at a time. Never rejects. */
   lastStatement: Promise<unknown> | undefined;
   afterCommit: (() => void)[] = [];
+  followsSavepoints = false;
   private readonly frames: Frame[] = [];
 
   constructor(private readonly runner: QueryRunner) {}
@@ -49,6 +51,31 @@ export function stateOf(runner: QueryRunner): TransactionState {
   return state;
 }
 
+const savepoints = new AsyncLocalStorage<ReadonlyMap<QueryRunner, Frame>>();
+
+/** The savepoint of the nested `transaction()` whose callback started the current code, even if that has ended. */
+export function enclosingSavepoint(runner: QueryRunner): Frame | undefined {
+  return savepoints.getStore()?.get(runner);
+}
+
+/**
+ * A nested `transaction()` hands its callback the outer manager. Only the async context can tell a slow arm of a
+ * savepoint that was rolled back from the outer transaction going on, and no hook of TypeORM's surrounds the callback.
+ */
+function followSavepoints(runner: QueryRunner, state: TransactionState): void {
+  state.followsSavepoints = true;
+  const manager = runner.manager as EntityManager | undefined;
+  if (!manager) return;
+  const transaction = manager.transaction.bind(manager) as (...args: unknown[]) => Promise<unknown>;
+  const follow = (work: (inner: EntityManager) => unknown) => (inner: EntityManager) => {
+    const frame = state.frame();
+    return frame?.parent ? savepoints.run(new Map(savepoints.getStore()).set(runner, frame), work, inner) : work(inner);
+  };
+  const value = (...args: unknown[]): Promise<unknown> =>
+    transaction(...args.map((arg) => (typeof arg === 'function' ? follow(arg as () => unknown) : arg)));
+  Object.defineProperty(manager, 'transaction', { value, configurable: true, writable: true });
+}
+
 /**
  * TypeORM keeps `isTransactionActive` true while a ROLLBACK is in flight, and a statement sent then would autocommit.
  * These hooks mark that window. None may throw: that would reject a transaction that has committed.
@@ -61,6 +88,7 @@ const subscriber: EntitySubscriberInterface = {
     if (depth !== 1) return;
     state.witnessed = true;
     state.afterCommit = [];
+    if (!state.followsSavepoints) followSavepoints(queryRunner, state);
   },
   beforeTransactionRollback({ queryRunner }) {
     const state = stateOf(queryRunner);

@@ -3,7 +3,7 @@ import { NoTransactionError } from '../core/errors';
 import type { Settings } from '../core/settings';
 import type { CallerTransaction, Session, Signal, Store } from '../storage/store';
 import type { Announcer } from './announcer';
-import { hasEnded, stateOf, watchTransactions, type Frame } from './transaction-watch';
+import { enclosingSavepoint, hasEnded, stateOf, watchTransactions, type Frame } from './transaction-watch';
 
 /** Where a queue or a scheduler writes: in the transaction of a manager or runner, or in none. */
 export type TransactionScope = EntityManager | QueryRunner | 'autocommit';
@@ -73,11 +73,12 @@ export class Writer {
     }
     watchTransactions(dataSource);
     const frame = stateOf(runner).frame();
+    const enclosing = enclosingSavepoint(runner);
     const assertLive = (): void => {
       if (!frame || !runner.isTransactionActive || runner.isReleased) {
         throw new NoTransactionError(`The transaction has ended, or has not begun. ${FIX}`);
       }
-      if (hasEnded(frame) || hasEnded(this.savepoint)) {
+      if (hasEnded(frame) || hasEnded(this.savepoint) || hasEnded(enclosing)) {
         throw new NoTransactionError('The transaction or savepoint has been rolled back, or is ending just now.');
       }
     };
