@@ -1,7 +1,11 @@
+import type { DataSource } from 'typeorm';
 import type { ClaimRequest } from '../storage/records';
 import type { Claim } from './claim';
 import { Permits, Reservation } from './permits';
 import { ownDefinition, type Route } from './registry';
+
+/** Hosts that share a DataSource share its pool, and so its cap. */
+const transactionCaps = new WeakMap<DataSource, Permits>();
 
 /** The caps that all consumers of a host share. */
 export class HostCaps {
@@ -9,8 +13,9 @@ export class HostCaps {
   readonly transactions: Permits;
   readonly types = new Map<Route, Permits>();
 
-  constructor(routes: readonly Route[], poolSize: number) {
-    this.transactions = new Permits(Math.max(poolSize - 1, 1));
+  constructor(routes: readonly Route[], dataSource: DataSource, poolSize: number) {
+    this.transactions = transactionCaps.get(dataSource) ?? new Permits(Math.max(poolSize - 1, 1));
+    transactionCaps.set(dataSource, this.transactions);
     for (const route of routes) {
       const cap = ownDefinition(route)?.maxConcurrency;
       if (cap !== undefined) this.types.set(route, new Permits(cap));

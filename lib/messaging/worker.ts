@@ -40,7 +40,7 @@ export class Worker {
 
   private constructor(private readonly runtime: Runtime) {
     const { registry, store, settings } = runtime;
-    const caps = new HostCaps([...registry.routes.values()], store.poolSize());
+    const caps = new HostCaps([...registry.routes.values()], settings.dataSource, store.poolSize());
     this.leases = new Leases(runtime);
     this.settler = new Settler(runtime);
     this.ticker = new ScheduleTicker(runtime);
