@@ -12,6 +12,7 @@ interface Driver {
   readonly postgres: typeof import('pg');
 }
 
+const SERIALIZATION_FAILURE = '40001';
 const UNDEFINED_OBJECT = new Set(['3F000', '42P01', '42883']);
 
 /** The application's connections. Statements go straight to `pg`, since TypeORM would log their parameters. */
@@ -39,7 +40,7 @@ export class Database {
   /** Statements in a caller's transaction, or each by itself. */
   in(session: Session): Query {
     return async <Row>(sql: string, parameters?: unknown[]) => {
-      if (session === 'autocommit') return this.on(this.pool)<Row>(sql, parameters);
+      if (session === 'autocommit') return this.alone<Row>(sql, parameters);
       const client = (await session.runner.connect()) as PoolClient;
       session.assertLive();
       return this.on(client)<Row>(sql, parameters);
@@ -81,6 +82,16 @@ export class Database {
     const { options } = this.pool;
     // The password is not enumerable, so a spread alone would drop it.
     return { ...options, password: options.password, keepAlive: true, ...overrides };
+  }
+
+  /** Under a stricter default level, a statement can lose a race for a key. Its caller has no transaction to repeat. */
+  private async alone<Row>(sql: string, parameters?: unknown[]): Promise<Row[]> {
+    try {
+      return await this.on(this.pool)<Row>(sql, parameters);
+    } catch (error) {
+      if ((error as { code?: string }).code !== SERIALIZATION_FAILURE) throw error;
+      return this.transaction((query) => query<Row>(sql, parameters));
+    }
   }
 
   private explain(error: unknown): unknown {
