@@ -20,7 +20,7 @@ export interface Route {
 }
 
 type Method = (input: unknown, context: HandlerContext) => unknown;
-type HandlerClass = new (...args: never[]) => object;
+type HandlerClass = new () => object;
 
 /** The routes of a host, by stored name. Class names play no part, since a bundler may change them. */
 export class Registry {
