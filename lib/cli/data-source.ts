@@ -31,7 +31,9 @@ export async function connect(dataSource: DataSource): Promise<void> {
   if (dataSource.isInitialized) return;
   // Looking at messages must neither change the application's tables nor need its entities.
   const inert = { synchronize: false, migrationsRun: false, dropSchema: false, installExtensions: false, cache: false };
-  dataSource.setOptions({ ...inert, logging: false, entities: [], subscribers: [], migrations: [] });
+  // TypeORM keeps its old logger unless another is named.
+  const silent = { logger: 'simple-console', logging: false, maxQueryExecutionTime: 0 } as const;
+  dataSource.setOptions({ ...inert, ...silent, entities: [], subscribers: [], migrations: [] });
   try {
     await dataSource.initialize();
   } catch (error) {
