@@ -5,7 +5,8 @@ const UNITS = [
   ['s', 1000],
 ] as const;
 
-export const number = (value: number): string => value.toLocaleString('en', { maximumFractionDigits: 1 });
+export const number = (value: number): string =>
+  value.toLocaleString('en', { maximumFractionDigits: value < 10 ? 1 : 0 });
 
 export const plural = (count: number, noun: string): string => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
 

@@ -100,7 +100,7 @@ function Charts({ buckets }: { buckets: Queries['history'] }): VNode {
           format={duration}
           steps={ROUND_DURATIONS}
           series={[
-            { label: 'Longest', tone: 'busy', values: buckets.map(({ maxLag }) => maxLag ?? null) },
+            { label: 'Longest', tone: 'warn', values: buckets.map(({ maxLag }) => maxLag ?? null) },
             { label: 'Average', tone: 'info', values: buckets.map(({ averageLag }) => averageLag ?? null) },
           ]}
         />
