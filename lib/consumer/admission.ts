@@ -51,7 +51,8 @@ export class Admission {
     if (row.recovered && !(await this.enterQuarantine(claim, holdings))) return released(claim, settings.lease);
     if (route.transactional && !claim.interruption) await this.beginTransaction(claim, holdings);
     // After a freeze or an outage another worker may have run it, and later messages of its ordering key too.
-    while (!claim.interruption && performance.now() >= claim.validUntil) await claim.waitFor(this.leases.renewSoon());
+    while (!claim.interruption && performance.now() >= claim.validUntil)
+      await claim.waitFor(this.leases.renewSoon(claim));
     if (row.recovered && !claim.interruption && (await claim.waitFor(workerStore.charge(claim))) === false) {
       claim.interrupt('lost');
     }

@@ -15,6 +15,11 @@ const MAX_BATCH = 2500;
 const FASTEST_POLL_MS = 25;
 /** A retry that is due sooner than this sets a timer. One that is due later is found by a poll. */
 const ALARM_HORIZON_MS = 60_000;
+/**
+ * After this many empty claims with no news of work, a consumer stops queueing for permits until it is woken or polls.
+ * Idle consumers that each hold a permit that the other lacks would otherwise swap them for ever.
+ */
+const MAX_EMPTY_CLAIMS = 3;
 
 /** A snapshot of one consumer. */
 export interface ConsumerStatus {
@@ -47,6 +52,7 @@ export class Consumer {
   private occupied = 0;
   private mayHaveWork = true;
   private isClaiming = false;
+  private emptyClaims = 0;
   private pollDelay: number;
   private last: Pick<ConsumerStatus, 'paused' | 'lastClaimAt' | 'claimError'> = { paused: false };
   private resumeLoop: (() => void) | undefined;
@@ -79,6 +85,7 @@ export class Consumer {
 
   /** There may be work: claim as soon as there is room. */
   wake(): void {
+    this.emptyClaims = 0;
     this.mayHaveWork = true;
     this.changed();
   }
@@ -123,7 +130,7 @@ export class Consumer {
       if (!this.mayHaveWork || this.room() === 0) {
         await this.sleep();
       } else if (this.leases.isStale) {
-        // Or this worker could claim anew what it is still running.
+        // Or this worker could claim anew what it is still running, or has run but not yet recorded.
         await this.leases.renewSoon();
       } else if (await this.claim()) {
         failures = 0;
@@ -173,7 +180,9 @@ export class Consumer {
       this.leases.held.add(claim);
       if (this.stopping.signal.aborted) claim.interrupt('shutdown');
     });
-    this.quota.finish();
+    this.emptyClaims = claims.length > 0 ? 0 : this.emptyClaims + 1;
+    if (this.emptyClaims > MAX_EMPTY_CLAIMS) this.quota.giveBack();
+    else this.quota.finish();
     this.occupied += claims.length;
     this.slots.add(claims);
     // With no notifications, polling speeds up while there is work and slows down again when there is none.
@@ -198,12 +207,14 @@ export class Consumer {
   /** A permit that cannot be used now must not be kept from other consumers. */
   private onPermit(): void {
     if (!this.isClaiming && !(this.resumeLoop && this.room() > 0)) this.quota.giveBack();
-    this.wake();
+    this.mayHaveWork = true;
+    this.changed();
   }
 
   private onSettled(claim: Claim, { delay }: Settlement): void {
     this.unsettled--;
     this.finished++;
+    this.emptyClaims = 0;
     if (delay !== null && delay < ALARM_HORIZON_MS && !this.stopping.signal.aborted) this.alarm.ringIn(delay);
     if (claim.row.ordered || delay === 0) this.mayHaveWork = true;
     if (claim.hasLeftSlot) this.vacate(claim);

@@ -1,6 +1,7 @@
 import { troubleDelay } from '../core/waiting';
 import type { HeartbeatResult } from '../storage/records';
 import { JobWorker } from '../workers/job-worker';
+import type { Claim } from './claim';
 import { HeldClaims } from './held-claims';
 import type { Runtime } from './runtime';
 
@@ -16,6 +17,8 @@ export class Leases {
   private hasWarnedOfTwin = false;
   private isSweeping = false;
   private isStopping = false;
+  /** Lost or locked at the last renewal, so that another at once would do nothing for them. */
+  private missed = new Set<Claim>();
   private waiters: (() => void)[] = [];
 
   constructor(private readonly runtime: Runtime) {
@@ -24,10 +27,10 @@ export class Leases {
     this.worker = new JobWorker({ name: 'leases', period: this.period, process: () => this.beat(), logger });
   }
 
-  /** Whether some lease may have run out, as after a freeze or an outage. */
+  /** Whether some lease may run out before a claim gets to the database, as after a freeze or an outage. */
   get isStale(): boolean {
-    const now = performance.now();
-    for (const claim of this.held) if (claim.validUntil <= now && claim.phase !== 'settling') return true;
+    const soon = performance.now() + this.period / 2;
+    for (const claim of this.held) if (claim.validUntil <= soon && !this.missed.has(claim)) return true;
     return false;
   }
 
@@ -43,10 +46,10 @@ export class Leases {
     await this.worker.stop();
   }
 
-  /** Resolves after the next renewal has been tried, which is at once unless renewals are failing. */
-  renewSoon(): Promise<void> {
+  /** Resolves after the next renewal has been tried, which is at once unless it would fail or miss `claim` again. */
+  renewSoon(claim?: Claim): Promise<void> {
     if (this.isStopping) return Promise.resolve();
-    if (!this.isFailing) this.worker.trigger();
+    if (!this.isFailing && !(claim && this.missed.has(claim))) this.worker.trigger();
     return new Promise((resolve) => this.waiters.push(resolve));
   }
 
@@ -59,6 +62,8 @@ export class Leases {
       this.failures++;
       if (!this.isStopping) this.runtime.reporter.problem('renew leases', error);
     }
+    // Those who asked during the renewal that ends an outage have triggered nothing.
+    if (this.isFailing && this.failures === 0 && this.waiters.length > 0) this.worker.trigger();
     this.isFailing = this.failures > 0;
     this.worker.period = this.isFailing ? Math.min(troubleDelay(this.failures), this.period) : this.period;
     for (const resume of waiters) resume();
@@ -74,10 +79,8 @@ export class Leases {
     }
     const result = await workerStore.heartbeat(claims);
     this.renewedAt = new Date();
-    const missed = new Set([...result.lost, ...result.skipped]);
-    claims.forEach((claim, index) => {
-      if (!missed.has(index)) claim.validUntil = sentAt + settings.lease;
-    });
+    this.missed = new Set([...result.lost, ...result.skipped].map((index) => claims[index]!));
+    for (const claim of claims) if (!this.missed.has(claim)) claim.validUntil = sentAt + settings.lease;
     for (const index of result.lost) claims[index]!.interrupt('lost');
     for (const index of result.cancelRequested) claims[index]!.interrupt('cancel');
     this.followUp(result);

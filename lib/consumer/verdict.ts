@@ -2,7 +2,7 @@ import { describeError, type ErrorInfo } from '../core/error-info';
 import { retryWish } from '../core/handler-errors';
 import { retryDelay } from '../core/retry';
 import { bareMessage, retryText } from '../outbox/envelope';
-import { addExtras, readExtras, type Extras, type NextJob } from '../outbox/extras';
+import { addExtras, isNextJob, readExtras, type Extras, type NextJob } from '../outbox/extras';
 import type { NewMessage, Settlement } from '../storage/records';
 import type { Claim } from './claim';
 import { rawMessage } from './read-message';
@@ -30,7 +30,7 @@ export function succeeded(claim: Claim): Settlement {
       retry: retryText(target),
       payload: null,
     });
-  return settlement(claim, 'Succeeded', { followUp: next ? descendant(claim, next) : null });
+  return settlement(claim, 'Succeeded', { followUp: isNextJob(next) ? descendant(claim, next) : null });
 }
 
 /** Back to New with the attempt given back: at its old due time, or after a delay. */

@@ -14,6 +14,13 @@ export function readExtras(text: string | null): Extras {
   return text === null ? {} : ((JSON.parse(text) as Extras | null) ?? {});
 }
 
+/** Whether a stored continuation is whole, and so can be written. */
+export function isNextJob(value: unknown): value is NextJob {
+  const { type, stream, priority, retry, payload } = Object(value) as Record<string, unknown>;
+  const hasNames = typeof type === 'string' && typeof stream === 'string' && Number.isInteger(priority);
+  return hasNames && [retry, payload].every((text) => text === null || typeof text === 'string');
+}
+
 export function addExtras(message: NewMessage, extras: Extras): NewMessage {
   const text = JSON.stringify({ ...readExtras(message.extras), ...extras });
   return text === '{}' ? message : { ...message, extras: text };

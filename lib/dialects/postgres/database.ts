@@ -57,15 +57,19 @@ export class Database {
     };
   }
 
-  /** A READ COMMITTED transaction of our own, whatever the database's default. */
-  async transaction<T>(work: (query: Query) => Promise<T>, pool: Pool = this.pool): Promise<T> {
+  /**
+   * A READ COMMITTED transaction of our own, whatever the database's default. With `hold`, the server ends it after
+   * that many milliseconds of silence, so that a process that freezes or is cut off does not keep its locks.
+   */
+  async transaction<T>(work: (query: Query) => Promise<T>, pool: Pool = this.pool, hold?: number): Promise<T> {
     const client = await pool.connect();
     // A connection that dies between statements emits 'error', which ends the process if nobody listens.
     const ignore = (): void => undefined;
     client.on('error', ignore);
     try {
       const query = this.on(client);
-      await query('BEGIN ISOLATION LEVEL READ COMMITTED');
+      const limit = hold === undefined ? '' : `; SET LOCAL idle_in_transaction_session_timeout = ${Math.ceil(hold)}`;
+      await query(`BEGIN ISOLATION LEVEL READ COMMITTED${limit}`);
       const result = await work(query);
       await query('COMMIT');
       client.off('error', ignore).release();

@@ -107,9 +107,7 @@ export async function advanceSchedules(
   db: Database,
   query: Query,
   advances: readonly ScheduleAdvance[],
-  hold: number,
 ): Promise<string[]> {
-  await query(`SELECT set_config('idle_in_transaction_session_timeout', $1, true)`, [String(hold)]);
   const rows = await query<{ id: string }>(
     `WITH won AS (
        SELECT a.* FROM unnest($1::text[], $2::uuid[], $3::timestamptz[], $4::timestamptz[], $5::uuid[])

@@ -3,7 +3,7 @@ import { uuidArray } from './arrays';
 import type { Database, Query } from './database';
 import { toStatements, writeMessages } from './enqueue';
 
-/** One statement, and one more if there are follow-ups. `hold` is given when a transaction surrounds them. */
+/** One statement, and one more if there are follow-ups. `hold` is given when a handler's transaction surrounds them. */
 export async function applySettlements(
   db: Database,
   query: Query,

@@ -22,6 +22,8 @@ export class WorkerPool {
     size: number,
     timeout: number,
     idleTimeout: number,
+    /** How long a transaction may keep its locks once the worker falls silent. */
+    private readonly hold: number,
   ) {
     const { clients } = this;
     // The pool tells of a client only once it has connected, and close() must also reach those still trying.
@@ -56,7 +58,7 @@ export class WorkerPool {
       : this.db.on(this.pool)(sql, parameters);
 
   transaction<T>(work: (query: Query) => Promise<T>): Promise<T> {
-    return this.db.transaction(work, this.pool);
+    return this.db.transaction(work, this.pool, this.hold);
   }
 
   async close(): Promise<void> {

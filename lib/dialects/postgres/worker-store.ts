@@ -33,9 +33,9 @@ export class PostgresWorkerStore implements WorkerStore {
     private readonly identity: WorkerIdentity,
   ) {
     const { queryTimeout, lease } = identity;
-    this.work = new WorkerPool(db, WORK_CONNECTIONS, queryTimeout, 10_000);
+    this.work = new WorkerPool(db, WORK_CONNECTIONS, queryTimeout, 10_000, lease);
     // A renewal that hangs has to be given up while there is still time for another.
-    this.renewals = new WorkerPool(db, 1, Math.min(queryTimeout, Math.max(Math.ceil(lease / 3), 2000)), 0);
+    this.renewals = new WorkerPool(db, 1, Math.min(queryTimeout, Math.max(Math.ceil(lease / 3), 2000)), 0, lease);
   }
 
   static async open(db: Database, identity: WorkerIdentity): Promise<PostgresWorkerStore> {
@@ -90,7 +90,7 @@ export class PostgresWorkerStore implements WorkerStore {
     const { db, work, identity } = this;
     if (transaction) return applySettlements(db, db.in(transaction), settlements, identity.lease);
     return work.overridesIsolation || settlements.some(({ followUp }) => followUp)
-      ? work.transaction((query) => applySettlements(db, query, settlements, identity.lease))
+      ? work.transaction((query) => applySettlements(db, query, settlements, null))
       : applySettlements(db, work.query, settlements, null);
   }
 
@@ -139,7 +139,7 @@ export class PostgresWorkerStore implements WorkerStore {
   }
 
   advanceSchedules(advances: readonly ScheduleAdvance[]): Promise<string[]> {
-    return this.work.transaction((query) => advanceSchedules(this.db, query, advances, this.identity.lease));
+    return this.work.transaction((query) => advanceSchedules(this.db, query, advances));
   }
 
   listen(listener: Listener): void {

@@ -1,0 +1,128 @@
+import { Client } from 'pg';
+import { defineJob, defineMessage, handler, job } from 'typeorm-outbox';
+import { gate, until, useHarness, type TestHost } from '../support/harness';
+
+const harness = useHarness();
+const Once = defineMessage('once', { retry: { maxAttempts: 1 } });
+const Task = defineMessage('task');
+const enqueue = (type = Task, stream = 'default') =>
+  harness
+    .host({ streams: [stream] })
+    .queue('autocommit')
+    .enqueue(type, 1, { stream });
+const errorsOf = (worker: TestHost, operation: string) =>
+  worker.events.filter((event) => event.type === 'error' && event.operation === operation).length;
+
+/** Runs a statement in a transaction, and resolves with the function that ends it. */
+async function hold(sql: string) {
+  const runner = harness.dataSource.createQueryRunner();
+  await runner.startTransaction();
+  await runner.query(sql);
+  const end = async () => runner.isReleased || (await runner.rollbackTransaction().then(() => runner.release()));
+  harness.onCleanup(end);
+  return end;
+}
+
+/** A handler that waits for the test. */
+function blocking() {
+  const [running, resume] = [gate(), gate()];
+  harness.onCleanup(resume.open);
+  return { run: () => (running.open(), resume.opened), running: running.opened, resume: resume.open };
+}
+
+test('a worker does not claim anew a message whose result it has yet to write', async () => {
+  const rename = (from: string, to: string) =>
+    harness.dataSource.query(`ALTER FUNCTION ${harness.table(from)} RENAME TO ${to}`);
+  const { run, running, resume } = blocking();
+  const worker = await harness.worker([handler(Once, run)], { lease: '3s' });
+  const id = await enqueue(Once);
+  await running;
+  // The end of an outage, where the claim is the first to get through.
+  for (const name of ['heartbeat', 'acknowledge']) await rename(name, `${name}_away`);
+  try {
+    resume();
+    await until(async () => (await harness.get(id))!.state !== 'InProgress');
+    const failures = errorsOf(worker, 'renew leases');
+    await until(() => errorsOf(worker, 'renew leases') > failures + 1);
+  } finally {
+    for (const name of ['heartbeat', 'acknowledge']) await rename(`${name}_away`, name);
+  }
+  await until(async () => (await harness.count('outcome')) === 1);
+  expect(await harness.get(id)).toMatchObject({ state: 'Succeeded', attempts: 1 });
+});
+
+test('a running message that stays locked beyond its lease does not keep the worker from others', async () => {
+  const { run, running } = blocking();
+  await harness.worker([handler(Once, run), handler(Task, () => undefined)], { lease: '1s' });
+  const id = await enqueue(Once);
+  await running;
+  await hold(`SELECT FROM ${harness.table('pending')} FOR UPDATE`);
+  await harness.reaches(id, 'New');
+  expect(await harness.reaches(await enqueue(), 'Succeeded')).toMatchObject({ attempts: 1 });
+});
+
+test('a claim that outlasts queryTimeout on the server takes nothing', async () => {
+  const id = await enqueue(Once);
+  const unlock = await hold(`LOCK ${harness.table('body')}`);
+  const options = { queryTimeout: '2s', lease: '2s', retention: 0 };
+  const worker = await harness.worker([handler(Once, () => undefined)], options);
+  await until(() => errorsOf(worker, 'claim messages') > 1);
+  await unlock();
+  await until(async () => (await harness.count('outcome')) === 1);
+  expect(await harness.get(id)).toMatchObject({ state: 'Succeeded', attempts: 1 });
+});
+
+test('under a stricter default isolation, a worker that freezes in a renewal still loses its messages', async () => {
+  const dataSource = await harness.connect({ extra: { options: '-c default_transaction_isolation=serializable' } });
+  const { run, running } = blocking();
+  const consumers = { default: { maxConcurrentHandlers: 1 } };
+  await harness.worker([handler(Task, run)], { dataSource, consumers, lease: '1s' });
+  const id = await enqueue();
+  await running;
+
+  const [frozen, thawed] = [gate(), gate()];
+  const renewing = new WeakSet<Client>();
+  const query = Reflect.get(Client.prototype, 'query') as (...args: unknown[]) => unknown;
+  const spy = jest.spyOn(Client.prototype, 'query').mockImplementation(function (this: Client, ...args: unknown[]) {
+    if (String(args[0]).includes('.heartbeat(')) renewing.add(this);
+    if (args[0] !== 'COMMIT' || !renewing.has(this)) return query.apply(this, args);
+    frozen.open();
+    return thawed.opened.then(() => query.apply(this, args));
+  } as never);
+  harness.onCleanup(() => (spy.mockRestore(), thawed.open()));
+  await frozen.opened;
+
+  await harness.worker([handler(Task, () => undefined)]);
+  expect(await harness.reaches(id, 'Succeeded')).toMatchObject({ attempts: 2 });
+});
+
+test('idle consumers do not pass the places of two capped jobs back and forth for ever', async () => {
+  const [First, Second] = ['first', 'second'].map((name) => defineJob(name, { maxConcurrency: 1 }));
+  const { run, running, resume } = blocking();
+  const worker = await harness.worker([job(First!, run), job(Second!, () => undefined)], {
+    streams: ['other'],
+    consumers: { default: {}, other: {} },
+    pollInterval: '1h',
+  });
+  const blockedClaims = (count: number) =>
+    until(async () => {
+      const sql = 'SELECT FROM pg_locks WHERE relation = $1::regclass AND NOT granted';
+      return (await harness.dataSource.query(sql, [harness.table('paused_stream')])).length === count;
+    });
+  await worker.drain();
+  await worker.jobs('autocommit').schedule(First!, undefined);
+  await running;
+  await until(() => Date.now() - Math.max(...worker.status()!.consumers.map((c) => +c.lastClaimAt!)) > 200);
+
+  // Each consumer comes to be in a claim with the place of one job.
+  const unlock = await hold(`LOCK ${harness.table('paused_stream')}`);
+  await enqueue(Task, 'other');
+  await blockedClaims(1);
+  resume();
+  await blockedClaims(2);
+  await unlock();
+
+  let isIdle = false;
+  void worker.drain().then(() => (isIdle = true));
+  expect(await until(() => isIdle)).toBe(true);
+});
