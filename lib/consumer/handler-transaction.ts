@@ -2,7 +2,7 @@ import type { EntityManager, QueryRunner } from 'typeorm';
 import { MessagingError } from '../core/errors';
 import type { Settings } from '../core/settings';
 import { within } from '../core/waiting';
-import { stateOf, transactionDepth, watchTransactions } from '../outbox/transaction-watch';
+import { queuedQueries, stateOf, transactionDepth, watchTransactions } from '../outbox/transaction-watch';
 import type { CallerTransaction, Store } from '../storage/store';
 
 /** How long a ROLLBACK may wait behind a statement of the handler's before the connection is ended instead. */
@@ -62,6 +62,7 @@ export class HandlerTransaction implements CallerTransaction {
     this.cutOff();
     try {
       if (transactionDepth(runner) !== 1) throw new MessagingError('A savepoint is open.');
+      await within(ROLLBACK_PATIENCE_MS, 'A query', queuedQueries(runner));
       await within(ROLLBACK_PATIENCE_MS, 'ROLLBACK', runner.rollbackTransaction());
       await runner.release();
     } catch {

@@ -38,6 +38,15 @@ export function transactionDepth(runner: QueryRunner): number {
   return (runner as unknown as { transactionDepth: number }).transactionDepth;
 }
 
+/**
+ * Resolves once the queries that wait on a SQL Server runner have been sent. Its driver refuses a ROLLBACK while one is
+ * running, and one that slips in between two leaves the rest to autocommit. On PostgreSQL a ROLLBACK queues behind them.
+ */
+export async function queuedQueries(runner: QueryRunner): Promise<void> {
+  const release = await (runner as { lock?: { acquire(): Promise<() => void> } }).lock?.acquire();
+  release?.();
+}
+
 export function hasEnded(frame: Frame | undefined): boolean {
   return frame !== undefined && (frame.ended || hasEnded(frame.parent));
 }
@@ -93,7 +102,7 @@ const subscriber: EntitySubscriberInterface = {
   beforeTransactionRollback({ queryRunner }) {
     const state = stateOf(queryRunner);
     state.end();
-    return state.lastStatement;
+    return state.lastStatement?.then(() => queuedQueries(queryRunner));
   },
   // The frame is not ended here, since the application's own hooks may still enqueue.
   beforeTransactionCommit: ({ queryRunner }) => states.get(queryRunner)?.lastStatement,
@@ -103,6 +112,8 @@ const subscriber: EntitySubscriberInterface = {
   afterTransactionCommit({ queryRunner }) {
     // Also called when a savepoint is released.
     if (queryRunner.isTransactionActive) return;
+    // SQL Server's COMMIT is no query, so this is the first that is seen of it.
+    states.get(queryRunner)?.end();
     for (const action of states.get(queryRunner)?.afterCommit.splice(0) ?? []) action();
   },
 };

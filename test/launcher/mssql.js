@@ -13,7 +13,7 @@ async function execute(url, sql) {
   pool.on('error', () => {}); // The request rejects with the same error.
   await pool.connect();
   try {
-    await pool.request().batch(sql);
+    return (await pool.request().batch(sql)).recordset;
   } finally {
     await pool.close();
   }
@@ -59,12 +59,17 @@ async function createScratchDatabase(serverUrl) {
   await execute(serverUrl, `CREATE DATABASE ${name}`).catch((error) => {
     throw cannotCreate(serverUrl, error);
   });
+  const [{ version }] = await execute(serverUrl, 'SELECT @@VERSION AS version');
+  const isBabelfish = version.includes('Babelfish');
+  if (isBabelfish) say('This server is Babelfish, so the tests of locking are skipped.');
+  // Ordering keys need it, and Babelfish always reads that way. test/mssql makes a database without it.
+  else await execute(serverUrl, `ALTER DATABASE ${name} SET READ_COMMITTED_SNAPSHOT ON`);
   const drop = async () => {
     // Ends the sessions that are left. Not every edition allows it, and the drop may well succeed without.
     await execute(serverUrl, `ALTER DATABASE ${name} SET SINGLE_USER WITH ROLLBACK IMMEDIATE`).catch(() => {});
     await retry(5, () => execute(serverUrl, `DROP DATABASE ${name}`));
   };
-  return { name, url, drop };
+  return { name, url, drop, env: { TEST_ON_BABELFISH: isBabelfish ? '1' : '' } };
 }
 
 module.exports = { createScratchDatabase, prepareServer };

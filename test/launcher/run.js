@@ -40,7 +40,7 @@ async function main() {
   try {
     const scratch = await engine.createScratchDatabase(server?.url ?? url);
     try {
-      return await runCommand(command, args, { DATABASE_URL: scratch.url }, interrupt);
+      return await runCommand(command, args, { DATABASE_URL: scratch.url, ...scratch.env }, interrupt);
     } finally {
       if (!server) await scratch.drop().catch((error) => say(`Could not drop ${scratch.name}: ${error.message}`));
     }

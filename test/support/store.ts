@@ -85,8 +85,8 @@ export function useStore() {
       return { ...session, commit: () => runner.commitTransaction(), rollback: () => runner.rollbackTransaction() };
     },
 
-    errors: async (id: string) => (await kit.store.admin.get(id))!.errors,
-    row: async (id: string) => (await kit.store.admin.get(id))?.message,
+    errors: (id: string) => kit.store.admin.reads.errors(id),
+    row: (id: string) => kit.store.admin.reads.message(id, true),
   };
   beforeEach(async () => {
     kit.store = dialectOf(dialect).createStore(harness.dataSource, harness.schema);

@@ -3,11 +3,15 @@ import type { Query } from './database';
 import { nudge } from './ordering';
 import { asId, declareNow, ID, LABEL, STREAM, TAKE, TYPE, UNLOCKED } from './sql';
 
-const DECLARE_ENDED = `DECLARE @ended TABLE (id ${ID}, attempts int, stream ${STREAM}, type ${TYPE}, ordering_key ${LABEL});`;
+const DECLARE_ENDED = `DECLARE @ended TABLE (id ${ID}, attempts int, token ${ID}, charged bit,
+  stream ${STREAM}, type ${TYPE}, ordering_key ${LABEL});`;
+const INTO_ENDED = `OUTPUT deleted.id, deleted.attempts, deleted.token, deleted.charged, deleted.stream, deleted.type,
+  deleted.ordering_key INTO @ended`;
 
 function recordEnded(schema: string): string {
   return `INSERT INTO ${schema}.outcome (id, finished_at, attempts, state, stream, type)
-    SELECT id, @now, attempts, N'Cancelled', stream, type FROM @ended;
+    SELECT id, @now, attempts - CASE WHEN token IS NOT NULL AND charged = 0 THEN 1 ELSE 0 END, N'Cancelled', stream, type
+    FROM @ended;
     ${nudge(schema, 'SELECT stream, ordering_key FROM @ended')}`;
 }
 
@@ -20,7 +24,7 @@ export async function cancel(schema: string, query: Query, id: string): Promise<
        -- Under READ COMMITTED the lock on a row that fails the test is given up. A stricter level would keep it and
        -- stall the acknowledgement, so the row is looked at first.
        IF EXISTS (SELECT 1 FROM ${schema}.pending WITH (READCOMMITTED, FORCESEEK) WHERE id = @message AND token IS NULL)
-         DELETE p OUTPUT deleted.id, deleted.attempts, deleted.stream, deleted.type, deleted.ordering_key INTO @ended
+         DELETE p ${INTO_ENDED}
          FROM ${schema}.pending p WITH (ROWLOCK, FORCESEEK) WHERE p.id = @message AND p.token IS NULL;
        IF EXISTS (SELECT 1 FROM @ended)
        BEGIN
@@ -63,8 +67,7 @@ export function sweepSql(schema: string): string {
     DECLARE @asked TABLE (id ${ID} PRIMARY KEY);
     DECLARE @late TABLE (id ${ID} PRIMARY KEY);
     INSERT INTO @asked SELECT DISTINCT message_id FROM ${schema}.cancel_request WITH (${UNLOCKED});
-    DELETE p OUTPUT deleted.id, deleted.attempts - CASE WHEN deleted.token IS NOT NULL AND deleted.charged = 0 THEN 1 ELSE 0 END,
-      deleted.stream, deleted.type, deleted.ordering_key INTO @ended
+    DELETE p ${INTO_ENDED}
     FROM ${schema}.pending p WITH (${TAKE}, FORCESEEK)
     WHERE p.id IN (SELECT id FROM @asked) AND (p.token IS NULL OR p.lease_until <= @now);
     ${recordEnded(schema)}

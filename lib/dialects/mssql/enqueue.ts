@@ -85,11 +85,12 @@ function writeKeyed(schema: string): string {
   return `
     DECLARE @twins TABLE (asked ${ID} NOT NULL, waiting ${ID} NOT NULL);
     DECLARE @n int = 0, @keyed int, @status int, @waiting char(36), @lock nvarchar(255), @type nvarchar(200),
-      @key nvarchar(255), @replace bit, @due datetime2(6);
+      @key nvarchar(255), @replace bit, @due datetime2(6), @asap bit;
     SELECT @keyed = COUNT(*) FROM @m WHERE [key] IS NOT NULL;
     WHILE @n < @keyed
     BEGIN
-      SELECT @lock = m.[lock], @type = m.type, @key = m.[key], @replace = m.[replace], @due = ${DUE}, @waiting = NULL
+      SELECT @lock = m.[lock], @type = m.type, @key = m.[key], @replace = m.[replace], @due = ${DUE}, @waiting = NULL,
+        @asap = CASE WHEN m.availableAt IS NULL AND m.delay = 0 THEN 1 ELSE 0 END
       FROM @m m WHERE m.n = @n;
       ${waitForLock('@lock')}
 
@@ -99,7 +100,8 @@ function writeKeyed(schema: string): string {
       IF @waiting IS NOT NULL
       BEGIN
         -- Even 'ignore' updates, because the row lock keeps the waiting message from running before the caller commits.
-        UPDATE p SET available_at = CASE WHEN @replace = 1 THEN @due ELSE p.available_at END
+        -- A due message keeps its place in line, or a key that is replaced all the time would never reach the front.
+        UPDATE p SET available_at = CASE WHEN @replace = 0 OR (@asap = 1 AND p.available_at < @due) THEN p.available_at ELSE @due END
         FROM ${schema}.pending p WITH (UPDLOCK, ROWLOCK, FORCESEEK) WHERE p.id = @waiting AND p.[key] IS NOT NULL;
         IF @@ROWCOUNT = 0 SET @waiting = NULL;
       END;

@@ -36,16 +36,17 @@ export function tableOf<Column extends string>(
   return { sql, parameters };
 }
 
-/** Any number of lines in one parameter, so that the batch and its plan stay the same. `fields` reads `value`. */
+/** Any number of lines in one parameter, so that the batch and its plan stay the same. `fields` reads `line`. */
 function linesOf(name: string, columns: string, fields: string, lines: readonly string[]): Fragment {
   const sql = `DECLARE @${name} TABLE (${columns});
-    INSERT INTO @${name} SELECT ${fields} FROM STRING_SPLIT(@${name}_lines, NCHAR(10)) WHERE DATALENGTH(value) > 0;`;
+    INSERT INTO @${name} SELECT ${fields}
+    FROM (SELECT CAST(value AS nvarchar(300)) AS line FROM STRING_SPLIT(@${name}_lines, NCHAR(10))) l WHERE LEN(line) > 0;`;
   return { sql, parameters: { [`${name}_lines`]: lines.join('\n') } };
 }
 
 /** Message ids, in the column `id`. */
 export function idsOf(name: string, ids: readonly string[]): Fragment {
-  return linesOf(name, `id ${ID} NOT NULL PRIMARY KEY`, 'CAST(value AS char(36))', [...new Set(ids)]);
+  return linesOf(name, `id ${ID} NOT NULL PRIMARY KEY`, 'CAST(line AS char(36))', [...new Set(ids)]);
 }
 
 /** Claims, in the columns `id` and `token`, numbered from 0 in `n`. */
@@ -53,7 +54,7 @@ export function claimsOf(name: string, claims: readonly ClaimRef[]): Fragment {
   return linesOf(
     name,
     `id ${ID} NOT NULL, token ${ID} NOT NULL, n int NOT NULL, PRIMARY KEY (id, n)`,
-    'SUBSTRING(value, 1, 36), SUBSTRING(value, 37, 36), CAST(SUBSTRING(value, 73, 10) AS int)',
+    'SUBSTRING(line, 1, 36), SUBSTRING(line, 37, 36), CAST(SUBSTRING(line, 73, 10) AS int)',
     claims.map(({ id, token }, n) => `${id}${token}${n}`),
   );
 }
@@ -63,7 +64,7 @@ export function namesOf(name: string, names: readonly string[], amounts: readonl
   return linesOf(
     name,
     `name ${LABEL} NOT NULL, amount int NOT NULL`,
-    'SUBSTRING(value, 11, 255), CAST(SUBSTRING(value, 1, 10) AS int)',
+    'SUBSTRING(line, 11, 255), CAST(SUBSTRING(line, 1, 10) AS int)',
     names.map((text, n) => `${String(amounts[n] ?? 0).padStart(10, '0')}${text}`),
   );
 }

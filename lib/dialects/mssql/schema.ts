@@ -1,5 +1,5 @@
 import type { QueryRunner } from 'typeorm';
-import type { SchemaStore } from '../../storage/store';
+import { SCHEMA_VERSION, type SchemaStore } from '../../storage/store';
 import { schemaScripts } from '../schema-files';
 import { DATA_TABLES } from '../tables';
 import { BEGIN, type Database, type Run } from './database';
@@ -8,6 +8,10 @@ import { millis, plus } from './sql';
 /** The SQL that takes the named schema from one version to another, in batches that end with `GO`. */
 export function mssqlSchemaSql(schemaName: string, from: number, to: number): string {
   return schemaScripts('mssql', from, to).join('\n').replaceAll('[outbox]', `[${schemaName}]`);
+}
+
+function batchesOf(schemaName: string, from: number, to: number): string[] {
+  return mssqlSchemaSql(schemaName, from, to).split(/^GO\s*$/m).filter((sql) => sql.trim());
 }
 
 export class MssqlSchema implements SchemaStore {
@@ -36,8 +40,17 @@ export class MssqlSchema implements SchemaStore {
     const real = 'CAST(SYSUTCDATETIME() AS datetime2(6))';
     const [row] = await db.in('autocommit')<{ now: number }>(`SELECT ${millis(real)} AS now`);
     const clock = at === undefined ? 'SYSUTCDATETIME()' : plus(real, String(Math.ceil(at - row!.now)));
-    const sql = `ALTER FUNCTION ${db.schema}.[now]() RETURNS datetime2(6) AS BEGIN RETURN ${clock}; END;`;
-    await db.borrow({ pool: db.pool }, (run) => run((request) => request.batch(sql)));
+    // The view reads the clock, so the two are made again together.
+    const view = batchesOf(db.schemaName, 0, SCHEMA_VERSION).findLast((sql) => sql.includes(`VIEW ${db.schema}.[message]`));
+    const batches = [
+      `${BEGIN} DROP VIEW ${db.schema}.[message]; DROP FUNCTION ${db.schema}.[now];`,
+      `CREATE FUNCTION ${db.schema}.[now]() RETURNS datetime2(6) AS BEGIN RETURN ${clock}; END;`,
+      view!,
+      'COMMIT',
+    ];
+    await db.borrow({ pool: db.pool }, async (run) => {
+      for (const sql of batches) await run((request) => request.batch(sql));
+    });
   }
 
   async clear(): Promise<void> {
@@ -58,8 +71,7 @@ export class MssqlSchema implements SchemaStore {
       );
       isLocked = recordset[0]!.status >= 0;
     }
-    const batches = mssqlSchemaSql(schemaName, await this.readVersion(run), to).split(/^GO\s*$/m);
-    for (const sql of batches) if (sql.trim()) await run((request) => request.batch(sql));
+    for (const sql of batchesOf(schemaName, await this.readVersion(run), to)) await run((request) => request.batch(sql));
   }
 
   private async readVersion(run: Run): Promise<number> {
