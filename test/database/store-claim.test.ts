@@ -1,5 +1,6 @@
 import { until } from '../support/harness';
 import { ERROR, HOUR, idsOf, settlement, useStore } from '../support/store';
+import { testLocking } from '../support/sql-server';
 
 const kit = useStore();
 const { add, take, row, harness } = kit;
@@ -73,7 +74,7 @@ describe('claim', () => {
     expect(claimed.sort()).toEqual(ids);
   });
 
-  test('skips a locked row without waiting', async () => {
+  testLocking('skips a locked row without waiting', async () => {
     const [locked, free] = await add({}, {});
     await kit.store.cancel(await kit.begin(), locked!);
     expect(idsOf(await take())).toEqual([free]);
@@ -158,7 +159,7 @@ describe('heartbeat', () => {
     expect(await take()).toEqual([]);
   });
 
-  test('does not wait for a locked row, nor call it lost', async () => {
+  testLocking('does not wait for a locked row, nor call it lost', async () => {
     const claims = [await kit.running(), await kit.running()];
     await kit.worker.settle([settlement(claims[1]!)], await kit.begin());
     expect(await kit.worker.heartbeat(claims)).toMatchObject({ lost: [], skipped: [1] });
