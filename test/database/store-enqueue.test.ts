@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { until } from '../support/harness';
 import { ERROR, HOUR, idsOf, newMessage, settlement, useStore } from '../support/store';
+import { testLocking } from '../support/sql-server';
 
 const kit = useStore();
 const { add, take, row, harness } = kit;
@@ -110,7 +111,7 @@ describe('a key', () => {
     expect(idsOf(await take())).toEqual([first.id, twin]);
   });
 
-  test('holds the waiting message back until the second caller commits', async () => {
+  testLocking('holds the waiting message back until the second caller commits', async () => {
     const ids = await add({ key: 'k' });
     const transaction = await kit.begin();
     await kit.store.enqueue(transaction, [newMessage({ key: 'k' })]);
@@ -124,7 +125,7 @@ describe('a key', () => {
     expect(new Set(ids.flat()).size).toBe(1);
   });
 
-  test('that keeps an overdue message locked is reported, and can be dropped once the lock is free', async () => {
+  testLocking('that keeps an overdue message locked is reported, and can be dropped once the lock is free', async () => {
     const [id] = await add({ key: 'k', availableAt: '2020-01-01T00:00:00.000Z' });
     const transaction = await kit.begin();
     await kit.store.enqueue(transaction, [newMessage({ key: 'k' })]);
@@ -213,7 +214,7 @@ describe('cancel', () => {
     expect(await take()).toEqual([]);
   });
 
-  test('is undone by a rollback', async () => {
+  testLocking('is undone by a rollback', async () => {
     const ids = await add({});
     const transaction = await kit.begin();
     expect(await kit.store.cancel(transaction, ids[0]!)).toBe('cancelled');
