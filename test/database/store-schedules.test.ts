@@ -1,5 +1,6 @@
 import type { NewSchedule } from '../../lib/storage/schedule-store';
 import { HOUR, idsOf, newMessage, settlement, useStore } from '../support/store';
+import { testLocking } from '../support/sql-server';
 
 const kit = useStore();
 const PAST = Date.UTC(2020, 0, 1, 2, 3, 4, 5);
@@ -120,7 +121,7 @@ test('of racing advances one wins, and only its jobs are written', async () => {
   expect(await read()).toMatchObject({ nextRunAt: FUTURE, lastRunAt: PAST, lastJobId: jobs[1]!.id });
 });
 
-test('an advance skips a schedule that a caller has locked', async () => {
+testLocking('an advance skips a schedule that a caller has locked', async () => {
   await upsert();
   const { revision } = await read();
   await kit.store.schedules.disable(await kit.begin(), 'x');
