@@ -1,7 +1,7 @@
 import { handler } from 'typeorm-outbox';
-import { dialect } from '../support/database';
 import { until, useHarness } from '../support/harness';
 import { adminKit, Mail, Step, Task, UNKNOWN_ID } from './fixtures/admin-kit';
+import { testLocking } from '../support/sql-server';
 
 const harness = useHarness();
 const { admin, web, enqueue, drain, running } = adminKit(harness);
@@ -127,8 +127,7 @@ test('delete leaves no trace, and never takes a running message', async () => {
   expect(counts).toEqual([1, 1, 0, 0]);
 });
 
-// Babelfish, which stands in for SQL Server here, ignores the hint that passes over a lock.
-(dialect === 'postgres' ? test : test.skip)('no action waits for a locked message', async () => {
+testLocking('no action waits for a locked message', async () => {
   const id = await enqueue('', { key: 'k', delay: '1h' });
   await harness.dataSource.transaction(async (tx) => {
     await web().queue(tx).enqueue(Task, '', { key: 'k' });
