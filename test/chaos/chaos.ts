@@ -77,24 +77,28 @@ class Run {
     const turns = new Map<Fault['victim'], Promise<void>>();
     const open = new Set<Promise<void>>();
     const failures: unknown[] = [];
+    const share = messages / faults;
+    let begun = 0;
+    const allowed = (): number => Math.round(begun * share);
     for (const [number, fault] of planFaults(this.stage, seed, faults).entries()) {
       while (open.size >= MAX_OPEN_FAULTS) await Promise.race(open);
       if (failures.length > 0) break;
-      // The last share is for the faults that are still open when the plan runs out.
-      const allowed = Math.floor((messages * (number + 1)) / (faults + MAX_OPEN_FAULTS));
-      const previous = allowed - Math.ceil(messages / faults);
-      await this.until('the backlog', ({ committed, pending }) => previous - committed + pending < MAX_LAG);
+      await this.until('the backlog', ({ committed, pending }) => allowed() - committed + pending < MAX_LAG + share);
       const turn: Promise<void> = Promise.resolve(turns.get(fault.victim))
-        .then(() => this.strike(fault))
+        .then(() => {
+          const striking = this.strike(fault);
+          // Each fault brings its share of the messages, so that it has work to strike.
+          begun++;
+          this.produceUpTo(allowed());
+          return striking;
+        })
         .catch((error) => void failures.push(error))
         .finally(() => open.delete(turn));
       turns.set(fault.victim, turn);
       open.add(turn);
-      this.produceUpTo(allowed);
-      if ((number + 1) % 20 === 0) onProgress?.(`${number + 1} faults, ${allowed} messages`);
+      if ((number + 1) % 20 === 0) onProgress?.(`${number + 1} of ${faults} faults`);
       await sleep(FAULT_GAP_MS);
     }
-    this.produceUpTo(messages);
     await Promise.all(open);
     if (failures.length > 0) throw failures[0];
   }

@@ -30,6 +30,7 @@ export function check(evidence: Evidence): Verdict[] {
   const messagesOfPart = index(messages, ({ uid }) => uid?.split('#')[0]);
   const effectsOf = index(effects, ({ type, uid }) => `${type} ${uid}`);
   const causedBy = index(messages, ({ type, uid }) => `${type} ${uid}`);
+  const trespassesOf = index(evidence.trespasses, ({ messageId }) => messageId);
   const ofType = (...types: string[]) => intents.filter(({ type }) => types.includes(type));
   const once = (what: string, found: unknown[]) => found.length !== 1 && `${what}: ${found.length} instead of 1`;
   const isTick = (id: string) => messageOf.get(id)?.type === Tick.name;
@@ -69,6 +70,10 @@ export function check(evidence: Evidence): Verdict[] {
     ),
     verdict('A transactional effect happens exactly once', ofType(...TRANSACTIONAL), ({ type, uid }) => {
       return once(`effects of ${type} ${uid}`, effectsOf(`${type} ${uid}`));
+    }),
+    verdict('Only the owner of a claim ends it', messages, ({ id, type }) => {
+      const [trespass] = trespassesOf(id);
+      return trespass && `${trespass.trespasser} settled ${type} ${id}, which ${trespass.owner} had claimed`;
     }),
     verdict(
       'A late worker commits nothing',

@@ -65,7 +65,7 @@ export class Child extends EventEmitter {
       stdio: ['ignore', output, output, 'ipc'],
     });
     closeSync(output);
-    this.process.on('message', (notice: Notice) => this.emit(notice));
+    this.process.on('message', ({ notice, id }: { notice: Notice; id?: string }) => this.emit(notice, id));
     this.process.on('exit', (code, signal) => {
       const isOurDoing = this.mayEnd && (code === 0 || signal === 'SIGKILL');
       if (!isOurDoing) onViolation(`${life} ended by itself with ${signal ?? `code ${code}`}. See ${life}.out.`);

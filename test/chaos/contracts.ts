@@ -9,8 +9,6 @@ export interface Work {
   /** Names one enqueue. It is never used again, not even when its transaction is tried anew. */
   uid: string;
   failsOnce?: boolean;
-  /** A worker may freeze in its first run. Its second run then waits, so that the late worker finds it unfinished. */
-  lingers?: boolean;
   /** Its handler enqueues an Echo. */
   echoes?: boolean;
 }
@@ -42,14 +40,32 @@ export const TABLES = `
   CREATE TABLE effect (position bigserial, type text NOT NULL, uid text NOT NULL, message_id uuid NOT NULL,
     attempt integer NOT NULL)`;
 
+/**
+ * Records each claim that is ended by a process other than its owner. Attempt numbers alone would miss some, because a
+ * prefetched claim that vanishes is not counted. A worker's `instanceId` starts with its connections' application name.
+ */
+export const TRESPASS_WATCH = `
+  CREATE TABLE trespass (message_id uuid NOT NULL, owner text NOT NULL, trespasser text NOT NULL);
+  CREATE FUNCTION record_trespass() RETURNS trigger LANGUAGE plpgsql AS $$
+  BEGIN
+    IF NEW.token IS NULL THEN
+      INSERT INTO public.trespass VALUES (OLD.id, OLD.owner, current_setting('application_name'));
+    END IF;
+    RETURN NULL;
+  END $$;
+  CREATE TRIGGER watch AFTER DELETE OR UPDATE OF token ON outbox.pending FOR EACH ROW
+    WHEN (split_part(OLD.owner, '.', 1) <> current_setting('application_name')) EXECUTE FUNCTION record_trespass()`;
+
 /** What the run tells a child process. */
 export type Order =
   /** Send yourself this signal inside your next transaction or handler. */
   | { type: 'aim'; signal: 'SIGKILL' | 'SIGSTOP' | undefined }
+  /** Take your time over this message, so that the worker that froze in it finds it unfinished. */
+  | { type: 'linger'; id: string }
   | { type: 'exhaustPool'; millis: number }
   | { type: 'produceUpTo'; count: number };
 
-/** What a child process tells the run. */
+/** What a child process tells the run, with the id of the message if it is about one. */
 export type Notice = 'ready' | 'freezing' | 'lingering' | 'poolFreed';
 
 export interface ChildSettings {

@@ -36,6 +36,7 @@ export interface Evidence {
   /** In the order of their writing. */
   effects: Effect[];
   messages: StoredMessage[];
+  trespasses: { messageId: string; owner: string; trespasser: string }[];
   /** The first occurrence that was due, and the first that was not fired, in milliseconds. */
   schedule: { from: number; to: number };
   /** The lines of all processes, by time. */
@@ -61,6 +62,7 @@ export async function gatherEvidence(direct: Pool, folder: string, from: number)
       FROM intent ORDER BY position`),
     effects: await read('SELECT type, uid, message_id AS "messageId", attempt FROM effect ORDER BY position'),
     messages: await read('SELECT id, type, state, attempts, entity_id AS uid FROM outbox.message'),
+    trespasses: await read('SELECT message_id AS "messageId", owner, trespasser FROM trespass'),
     schedule: { from, to: await nextOccurrence(direct) },
     log: log.sort((a, b) => a.at - b.at),
   };

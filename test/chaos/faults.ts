@@ -24,23 +24,26 @@ export interface Fault {
 
 type Strike = (child: Child, random: Random, scene: Scene) => Promise<boolean | void>;
 
+/** The worst moment to freeze is inside a transaction, and the worst to wake is while another worker repeats it. */
 async function freeze(child: Child, random: Random, { workers }: Scene): Promise<void> {
   // A stopped process cannot see this one end, so a guard wakes it in any case.
   const thaw = guard('kill -CONT "$1"', [String(child.process.pid)]);
-  child.send({ type: 'aim', signal: 'SIGSTOP' });
-  const isAimed = await child.hears('freezing', random.chance(0.75) ? 1500 : 1);
-  if (!isAimed) {
+  const others = workers.filter((worker) => worker !== child);
+  let thawed: Promise<unknown> | undefined;
+  const onFreezing = (id: string): void => {
+    for (const worker of others) worker.send({ type: 'linger', id });
+    const rerun = Promise.race(others.map((worker) => worker.hears('lingering', 3 * LEASE_MS)));
+    thawed = Promise.all([rerun, sleep(LEASE_MS)]).then(() => child.process.kill('SIGCONT'));
+  };
+  // The listener outlives the aim, which a busy process can act on before it reads that it is withdrawn.
+  child.removeAllListeners('freezing').once('freezing', onFreezing);
+  if (random.chance(0.8)) {
+    child.send({ type: 'aim', signal: 'SIGSTOP' });
+    await child.hears('freezing', 1.5 * LEASE_MS);
     child.send({ type: 'aim', signal: undefined });
-    child.process.kill('SIGSTOP');
   }
-  await sleep(LEASE_MS * 0.6);
-  // The worst moment to come back is while another worker is running the same message.
-  const rerun = Promise.race(workers.map((worker) => worker.hears('lingering', LEASE_MS * (isAimed ? 1.5 : 0.6))));
-  await Promise.all([rerun, sleep(LEASE_MS * 0.4 + 50)]);
-  // It may yet act on the aim, if it was stopped between reading the two orders.
-  const refreeze = child.hears('freezing', isAimed ? 0 : 500);
-  child.process.kill('SIGCONT');
-  if (await refreeze) await sleep(LEASE_MS);
+  if (!thawed) child.process.kill('SIGSTOP');
+  await (thawed ?? sleep(LEASE_MS + random.between(100, 1000)));
   await thaw();
 }
 

@@ -24,8 +24,8 @@ export function log(entry: Untimed<LogEntry>): void {
   writeSync(logFile, `${JSON.stringify({ ...entry, at: clock() })}\n`);
 }
 
-export function tell(notice: Notice): void {
-  process.send!(notice);
+export function tell(notice: Notice, id?: string): void {
+  process.send!({ notice, id });
 }
 
 export function onOrder(listener: (order: Order) => void): void {
@@ -33,10 +33,10 @@ export function onOrder(listener: (order: Order) => void): void {
 }
 
 /** A point at which an aimed signal strikes. */
-export function expose(signal: 'SIGKILL' | 'SIGSTOP'): void {
+export function expose(signal: 'SIGKILL' | 'SIGSTOP', id?: string): void {
   if (aimed !== signal) return;
   aimed = undefined;
-  if (signal === 'SIGSTOP') tell('freezing');
+  if (signal === 'SIGSTOP') tell('freezing', id);
   process.kill(process.pid, signal);
 }
 

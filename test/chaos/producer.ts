@@ -36,7 +36,6 @@ function createItem(type: (typeof MIX)[number], uid: string): Item {
   if (type === Plain && random.chance(0.05)) item.delay = random.between(1, 500);
   if (type === Plain && random.chance(0.05)) item.priority = random.between(-2, 2);
   if (type === Transactional) item.payload.echoes = random.chance(0.1);
-  if (type === Transactional) item.payload.lingers = !item.payload.failsOnce && random.chance(0.2);
   // An ordering key has one producer, which gives it a known order. Both producers compete for the other keys.
   if (type === Ordered || type === OrderedTransactional) {
     item.orderingKey = `${settings.name}/${type.name}/${random.between(1, 20)}`;

@@ -7,7 +7,7 @@ import { createMessaging, type Messaging } from 'typeorm-outbox';
 import { startLocalPostgres } from '../launcher';
 import { startProxy } from '../support/proxy';
 import { Child } from './child';
-import { TABLES } from './contracts';
+import { TABLES, TRESPASS_WATCH } from './contracts';
 import type { Scene } from './faults';
 
 const PREFETCHES = [0, 20, 200];
@@ -51,6 +51,7 @@ export async function setStage({ seed, folder, onViolation, onCleanup }: StageOp
   const messaging = createMessaging({ dataSource });
   await messaging.migrate();
   await direct.query(TABLES);
+  await direct.query(TRESPASS_WATCH);
 
   const cast = async (program: string, number: number, prefetch = 0): Promise<Child> => {
     const name = `${program}${number + 1}`;

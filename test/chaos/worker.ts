@@ -16,6 +16,7 @@ type Body = (run: Run) => unknown;
 class PlannedFailure extends Error {}
 
 const transactional = { transactional: true };
+const lingersOver = new Set<string>();
 
 async function logged(run: Run, body: Body): Promise<void> {
   const { id, uid } = run;
@@ -41,14 +42,15 @@ const onJob = (type: JobDefinition<Work>, body: Body, options = {}) =>
 
 const takeAMoment: Body = () => sleep(2);
 
-const writeEffect: Body = async ({ id, type, uid, echoes, lingers, context }) => {
+const writeEffect: Body = async ({ id, type, uid, echoes, context }) => {
   const sql = 'INSERT INTO effect (type, uid, message_id, attempt) VALUES ($1, $2, $3, $4)';
   await context.manager.query(sql, [type, uid, id, context.attempt]);
   if (echoes) await context.queue.enqueue(contracts.Echo, { uid }, { entityId: uid });
-  if (lingers && context.attempt === 1) expose('SIGSTOP');
-  if (lingers && context.attempt === 2) {
+  const isRerun = lingersOver.delete(id);
+  expose('SIGSTOP', id);
+  if (isRerun) {
     tell('lingering');
-    await sleep(LEASE_MS / 4);
+    await sleep(LEASE_MS / 2);
   }
 };
 
@@ -99,6 +101,7 @@ async function exhaustPool(millis: number): Promise<void> {
 async function main(): Promise<void> {
   onOrder((order) => {
     if (order.type === 'exhaustPool') void exhaustPool(order.millis);
+    if (order.type === 'linger') lingersOver.add(order.id);
   });
   await persist(() => dataSource.initialize());
   const messaging = createMessaging({
