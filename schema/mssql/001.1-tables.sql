@@ -186,12 +186,12 @@ SELECT b.id, b.type, b.stream,
   COALESCE(o.attempts, p.attempts) AS attempts,
   b.priority, b.entity_id, b.user_id, b.tenant_id, b.correlation_id, b.[key], b.ordering_key,
   b.created_at, COALESCE(p.available_at, b.scheduled_at) AS available_at, o.finished_at,
-  CASE WHEN p.lease_until > [outbox].[now]() THEN p.owner END AS owner,
-  CASE WHEN o.state = N'Failed' THEN o.error_name + N': ' + o.error_message
+  CAST(CASE WHEN p.lease_until > [outbox].[now]() THEN p.owner END AS nvarchar(255)) AS owner,
+  CAST(CASE WHEN o.state = N'Failed' THEN o.error_name + N': ' + o.error_message
     WHEN o.id IS NULL OR o.state <> N'Succeeded' THEN (
       SELECT TOP (1) e.name + N': ' + e.message FROM [outbox].[attempt_error] e
       WHERE e.message_id = b.id ORDER BY e.number DESC)
-  END AS error,
+  END AS nvarchar(max)) AS error,
   b.payload, b.metadata
 FROM [outbox].[body] b
 LEFT JOIN [outbox].[pending] p ON p.id = b.id

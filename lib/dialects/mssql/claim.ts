@@ -29,7 +29,7 @@ export async function claim(
     types.map((type) => Math.min(type.limit, limit)),
   );
   const inline = (column: string): string =>
-    `CASE WHEN b.content_length <= @inlineLength THEN b.${column} END AS ${column}`;
+    `CAST(CASE WHEN b.content_length <= @inlineLength THEN b.${column} END AS nvarchar(max)) AS ${column}`;
   // The rows are read after the commit, so a worker that is slow to take them in holds no locks.
   const rows = await pool.commitThenRead<Summary & ClaimedMessage>(
     `${declareNow(schema)} ${wanted.sql}
@@ -151,7 +151,7 @@ function markClaimed(schema: string): string {
 
     INSERT INTO @claimed
     SELECT p.id, p.type, p.priority, p.available_at, p.attempts, p.recovered, CASE WHEN p.ordering_key IS NULL THEN 0 ELSE 1 END
-    FROM @due d JOIN ${schema}.pending p WITH (${UNLOCKED}, FORCESEEK) ON p.id = d.id WHERE p.token = @claim;
+    FROM @due d JOIN ${schema}.pending p WITH (READUNCOMMITTED, FORCESEEK) ON p.id = d.id WHERE p.token = @claim;
     IF (SELECT COUNT(*) FROM @claimed) < (SELECT COUNT(*) FROM @due) SET @more = 1;
 
     INSERT INTO ${schema}.attempt_error (message_id, failed_at, attempt, instance_id, name, message)

@@ -11,7 +11,9 @@ export function mssqlSchemaSql(schemaName: string, from: number, to: number): st
 }
 
 function batchesOf(schemaName: string, from: number, to: number): string[] {
-  return mssqlSchemaSql(schemaName, from, to).split(/^GO\s*$/m).filter((sql) => sql.trim());
+  return mssqlSchemaSql(schemaName, from, to)
+    .split(/^GO\s*$/m)
+    .filter((sql) => sql.trim());
 }
 
 export class MssqlSchema implements SchemaStore {
@@ -41,7 +43,9 @@ export class MssqlSchema implements SchemaStore {
     const [row] = await db.in('autocommit')<{ now: number }>(`SELECT ${millis(real)} AS now`);
     const clock = at === undefined ? 'SYSUTCDATETIME()' : plus(real, String(Math.ceil(at - row!.now)));
     // The view reads the clock, so the two are made again together.
-    const view = batchesOf(db.schemaName, 0, SCHEMA_VERSION).findLast((sql) => sql.includes(`VIEW ${db.schema}.[message]`));
+    const view = batchesOf(db.schemaName, 0, SCHEMA_VERSION).findLast((sql) =>
+      sql.includes(`VIEW ${db.schema}.[message]`),
+    );
     const batches = [
       `${BEGIN} DROP VIEW ${db.schema}.[message]; DROP FUNCTION ${db.schema}.[now];`,
       `CREATE FUNCTION ${db.schema}.[now]() RETURNS datetime2(6) AS BEGIN RETURN ${clock}; END;`,
@@ -71,7 +75,8 @@ export class MssqlSchema implements SchemaStore {
       );
       isLocked = recordset[0]!.status >= 0;
     }
-    for (const sql of batchesOf(schemaName, await this.readVersion(run), to)) await run((request) => request.batch(sql));
+    for (const sql of batchesOf(schemaName, await this.readVersion(run), to))
+      await run((request) => request.batch(sql));
   }
 
   private async readVersion(run: Run): Promise<number> {

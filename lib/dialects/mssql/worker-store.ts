@@ -86,22 +86,21 @@ export class MssqlWorkerStore implements WorkerStore {
     // A row that is locked is being settled by a frozen predecessor, and is left to its lease.
     await this.work.query(
       `${declareNow(schema)}
+       ${this.find('owner = @owner')}
        DELETE i FROM ${schema}.instance i WITH (${TAKE}) WHERE i.live_until < DATEADD(day, -1, @now);
        UPDATE p SET token = ${NEW_TOKEN}, lease_until = CAST('0001-01-01' AS datetime2(6))
-       FROM ${schema}.pending p WITH (READPAST, ROWLOCK) WHERE p.owner = @owner;`,
+       FROM ${schema}.pending p WITH (${TAKE}, FORCESEEK) WHERE p.id IN (SELECT id FROM @found) AND p.owner = @owner;`,
       { owner: this.identity.instanceId },
     );
   }
 
   async abandon(token: string): Promise<void> {
     const { schema } = this.db;
-    // No index leads to a token. Looking without locks keeps the search from waiting for every open transaction.
     await this.work.query(
-      `DECLARE @taken TABLE (id ${ID});
-       INSERT INTO @taken SELECT id FROM ${schema}.pending WITH (READUNCOMMITTED) WHERE token = ${asId('@token')};
+      `${this.find(`token = ${asId('@token')}`)}
        UPDATE p SET token = NULL, owner = NULL, lease_until = NULL, charged = 0, attempts = p.attempts - 1
        FROM ${schema}.pending p WITH (ROWLOCK, FORCESEEK)
-       WHERE p.id IN (SELECT id FROM @taken) AND p.token = ${asId('@token')};`,
+       WHERE p.id IN (SELECT id FROM @found) AND p.token = ${asId('@token')};`,
       { token },
     );
   }
@@ -162,6 +161,12 @@ export class MssqlWorkerStore implements WorkerStore {
   async close(): Promise<void> {
     this.work.close();
     this.renewals.close();
+  }
+
+  /** Fills `@found`. No index leads to an owner or a token, and a scan with locks would meet every open transaction. */
+  private find(condition: string): string {
+    return `DECLARE @found TABLE (id ${ID});
+      INSERT INTO @found SELECT id FROM ${this.db.schema}.pending WITH (READUNCOMMITTED) WHERE ${condition};`;
   }
 
   /** Resolves with how many rows the last statement changed. */

@@ -1,0 +1,3 @@
+-- The one clock, in UTC. Each batch reads it once, and the testing kit replaces it to move time on.
+CREATE FUNCTION [outbox].[now]() RETURNS datetime2(6) AS BEGIN RETURN SYSUTCDATETIME(); END;
+GO

@@ -1,0 +1,96 @@
+import { ConfigurationError, defineMessage, handler } from 'typeorm-outbox';
+import { MssqlStore } from '../../lib/dialects/mssql/store';
+import { SCHEMA_VERSION } from '../../lib/storage/store';
+import { uniqueName } from '../support/harness';
+import { testExceptOnBabelfish, testLocking } from '../support/sql-server';
+import { idsOf, newMessage, settlement, useStore } from '../support/store';
+
+const kit = useStore();
+const t = kit.harness;
+const Ping = defineMessage<number>('ping');
+
+/** Points the kit at a new database. The launcher's own always has snapshots on. */
+async function useDatabase(snapshots: 'ON' | 'OFF') {
+  const database = uniqueName('outbox');
+  await t.dataSource.query(`CREATE DATABASE ${database}`);
+  t.onCleanup(async () => {
+    await t.dataSource
+      .query(`ALTER DATABASE ${database} SET SINGLE_USER WITH ROLLBACK IMMEDIATE`)
+      .catch(() => undefined);
+    await t.dataSource.query(`DROP DATABASE ${database}`);
+  });
+  await t.dataSource.query(`ALTER DATABASE ${database} SET READ_COMMITTED_SNAPSHOT ${snapshots}`);
+  const dataSource = await t.connect({ database });
+  kit.store = new MssqlStore(dataSource, t.schema);
+  await kit.store.schema.migrate(SCHEMA_VERSION);
+  kit.worker = await kit.open();
+  const runner = dataSource.createQueryRunner();
+  await runner.startTransaction();
+  t.onCleanup(() => runner.isTransactionActive && runner.rollbackTransaction());
+  return { runner, assertLive: () => undefined };
+}
+
+describe.each(['ON', 'OFF'] as const)('with read-committed snapshot %s', (snapshots) => {
+  testLocking('two workers pass over a locked row and an uncommitted one, and claim nothing twice', async () => {
+    const caller = await useDatabase(snapshots);
+    const [locked, ...free] = await kit.add({ key: 'k' }, ...Array.from({ length: 40 }, () => ({})));
+    const [, uncommitted] = await kit.store.enqueue(caller, [newMessage({ key: 'k' }), newMessage()]);
+    const workers = [kit.worker, await kit.open({ instanceId: 'two' })];
+
+    const taken: string[] = [];
+    while (taken.length < free.length) {
+      taken.push(...idsOf((await Promise.all(workers.map((worker) => kit.take({ limit: 7 }, worker)))).flat()));
+    }
+    expect(taken.sort()).toEqual(free.sort());
+
+    await caller.runner.commitTransaction();
+    expect(idsOf(await kit.take())).toEqual([locked, uncommitted]);
+  });
+
+  testLocking('a renewal tells a locked claim from a lost one, without waiting', async () => {
+    const caller = await useDatabase(snapshots);
+    const claims = [await kit.running(), await kit.running(), await kit.running()];
+    await kit.worker.settle([settlement(claims[0]!)], caller);
+    await kit.worker.settle([settlement(claims[1]!)]);
+    expect(await kit.worker.heartbeat(claims)).toMatchObject({ skipped: [0], lost: [1] });
+  });
+});
+
+testExceptOnBabelfish('snapshots cannot be turned off')('without snapshots, orderingKey names the fix', async () => {
+  await useDatabase('OFF');
+  const refused = kit.add({ orderingKey: 'o' });
+  await expect(refused).rejects.toThrow(ConfigurationError);
+  await expect(refused).rejects.toThrow('SET READ_COMMITTED_SNAPSHOT ON');
+});
+
+test("a SERIALIZABLE transaction on the application's only connection does not trouble what follows", async () => {
+  const dataSource = await t.connect({ poolSize: 1 });
+  const handlers = [handler(Ping, async () => {})];
+  const web = t.host({ dataSource });
+  const id = await dataSource.transaction('SERIALIZABLE', (tx) => web.queue(tx).enqueue(Ping, 1, { orderingKey: 'o' }));
+
+  const worker = await t.worker(handlers, { dataSource });
+  await t.reaches(id, 'Succeeded');
+  expect(await web.admin.get(id)).toMatchObject({ state: 'Succeeded' });
+  expect(worker.logs).toEqual([]);
+});
+
+test('two instances purge during enqueues and claims, and every message is purged once', async () => {
+  const workers = [kit.worker, await kit.open({ instanceId: 'two' })];
+  const total = 60;
+  let purged = 0;
+  const produce = async () => {
+    for (let n = 0; n < total; n += 10) await kit.add(...Array.from({ length: 10 }, () => ({})));
+  };
+  const consume = async (worker: typeof kit.worker) => {
+    while (purged < total) {
+      const claims = await kit.take({ limit: 8 }, worker);
+      const [, count] = await Promise.all([worker.settle(claims.map((c) => settlement(c))), worker.purge('s', 0, 5)]);
+      purged += count;
+    }
+  };
+  await Promise.all([produce(), ...workers.map(consume)]);
+
+  expect(purged).toBe(total);
+  expect([await t.count('body'), await t.count('pending'), await t.count('outcome')]).toEqual([0, 0, 0]);
+});
