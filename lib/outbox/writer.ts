@@ -50,7 +50,7 @@ export class Writer {
     const turn = (async (): Promise<T> => {
       if (earlier) await earlier;
       // Queued behind any ROLLBACK that we could not see begin, so that the runner's flag is true to life afterwards.
-      if (!state.witnessed) await transaction.runner.query('SELECT 1');
+      if (!state.witnessed) await transaction.runner.query('SELECT 1').catch(refuse);
       transaction.assertLive();
       state.witnessed = true;
       const result = await work(transaction, signals);
@@ -85,6 +85,11 @@ export class Writer {
     assertLive();
     return { runner, assertLive };
   }
+}
+
+/** SQL Server's driver rejects a statement during a ROLLBACK, where PostgreSQL's would queue it. */
+function refuse(cause: unknown): never {
+  throw new NoTransactionError('The transaction takes no more statements: it has failed, or is ending.', { cause });
 }
 
 function runnerOf(scope: TransactionScope | undefined): QueryRunner | undefined {

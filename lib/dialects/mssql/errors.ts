@@ -42,8 +42,8 @@ export function isTransient(error: unknown): boolean {
 
 export function explain(error: unknown, schemaName: string): unknown {
   if (hasNumber(error, UNDEFINED_OBJECT)) return missingSchema(schemaName, error);
-  // TypeORM still shows such a transaction as active.
-  if ((error as DriverError).code !== 'ENOTBEGUN') return error;
+  // TypeORM still shows such a transaction as active. Queries take turns, so only its end can be in progress.
+  if (!['ENOTBEGUN', 'EREQINPROG'].includes((error as DriverError).code ?? '')) return error;
   const message = 'The transaction has ended. SQL Server rolls one back by itself after a deadlock and some errors.';
   return new NoTransactionError(message, { cause: error });
 }
