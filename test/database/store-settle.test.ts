@@ -61,10 +61,10 @@ describe('settle', () => {
       await add({});
       const [late] = await kit.expired();
       await take();
-      const before = await kit.store.admin.get(late!.id);
+      const before = [await kit.row(late!.id), await kit.errors(late!.id)];
       const change = settlement(late!, { state, error: ERROR, followUp: newMessage() });
       expect(await kit.worker.settle([change])).toEqual(['lost']);
-      expect(await kit.store.admin.get(late!.id)).toEqual(before);
+      expect([await kit.row(late!.id), await kit.errors(late!.id)]).toEqual(before);
       expect(await harness.count('body')).toBe(1);
     },
   );
