@@ -5,6 +5,7 @@ import { startChild } from '../support/child';
 import { dialect } from '../support/database';
 import { aborted, gate, until, useHarness } from '../support/harness';
 import { openTransaction } from './fixtures/open-transaction';
+import { testLocking } from '../support/sql-server';
 
 const t = useHarness();
 const DOOMED_WORKER = `${__dirname}/fixtures/doomed-worker.ts`;
@@ -46,7 +47,7 @@ describe('cancel of a message that is not running', () => {
     await expect(queue().cancel(undefined as never)).rejects.toThrow(ValidationError);
   });
 
-  test('holds the message back while its transaction is open, and is undone by a rollback', async () => {
+  testLocking('holds the message back while its transaction is open, and is undone by a rollback', async () => {
     const id = await queue().enqueue(Step, 1);
     const run = jest.fn();
     const tx = await openTransaction(t);
