@@ -2,6 +2,7 @@ import { defineJob, job, nextOccurrences, ValidationError } from 'typeorm-outbox
 import { z } from 'zod';
 import { gate, useHarness } from '../support/harness';
 import { openTransaction } from './fixtures/open-transaction';
+import { testLocking } from '../support/sql-server';
 
 const t = useHarness();
 const jobs = () => t.host().jobs('autocommit');
@@ -83,7 +84,7 @@ test('the list is filtered and paged by id', async () => {
   expect(await ids({ after: 'a', limit: 1 })).toEqual(['b']);
 });
 
-test("a change is undone with the caller's transaction, and while that is open the other schedules fire", async () => {
+testLocking("a change is undone with the caller's transaction, and while that is open the other schedules fire", async () => {
   for (const id of ['held', 'free']) await jobs().upsertRecurring(Digest, { ...yearly, id });
   await makeDue();
   const tx = await openTransaction(t);
