@@ -3,6 +3,7 @@ import { defineJob, defineMessage, handler, RetryAfterError, ValidationError } f
 import { startChild } from '../support/child';
 import { gate, until, useHarness } from '../support/harness';
 import { openTransaction } from './fixtures/open-transaction';
+import { testLocking } from '../support/sql-server';
 
 const t = useHarness();
 const DOOMED_WORKER = `${__dirname}/fixtures/doomed-worker.ts`;
@@ -116,7 +117,7 @@ test("a killed worker's messages are recovered while a twin holds the key of one
   expect(await t.get(twin)).toMatchObject({ state: 'New', attempts: 0 });
 });
 
-test.each([
+testLocking.each([
   ['ignore', 'commit', 1],
   ['replace', 'commit', 2],
   ['replace', 'rollback', 1],
@@ -180,7 +181,7 @@ test('an enqueue that meets the claim of its key loses no work', async () => {
   expect(ranWith).toEqual(lastWritten);
 });
 
-test.each(modes)('a key that callers keep busy with %s still runs', async (onConflict) => {
+testLocking.each(modes)('a key that callers keep busy with %s still runs', async (onConflict) => {
   const { ran, handlers } = recorder();
   const host = t.host();
   let turns = 0;

@@ -3,8 +3,11 @@ export const onBabelfish = process.env.TEST_ON_BABELFISH === '1';
 
 /** `test`, except on Babelfish, where it is skipped with the reason in its name. */
 export function testExceptOnBabelfish(reason: string) {
-  return (name: string, run: () => Promise<unknown>, timeout?: number) =>
-    onBabelfish ? test.skip(`${name} [not judged on Babelfish: ${reason}]`, run) : test(name, run, timeout);
+  if (!onBabelfish) return test;
+  const explained = (name: string) => `${name} [not judged on Babelfish: ${reason}]`;
+  const skip = (name: string, run: () => unknown) => test.skip(explained(name), run as never);
+  const each = (table: unknown[]) => (name: string, run: () => unknown) => test.skip.each(table)(explained(name), run);
+  return Object.assign(skip, { each }) as unknown as typeof test;
 }
 
 /** For a test that passes over a locked row, or that needs a read to take a lock. */
