@@ -30,7 +30,7 @@ export class Admin {
   readonly schedules: AdminSchedules;
   readonly #parts: AdminParts;
   readonly #reads: AdminReads;
-  #probe: Promise<Depth[]> | undefined;
+  #probe: { answer: Promise<Depth[]>; startedAt: number } | undefined;
 
   constructor(parts: AdminParts) {
     this.#parts = parts;
@@ -90,9 +90,7 @@ export class Admin {
 
   /** Checks the database, the lag and this host's consumers. It rejects only for bad options. */
   health(options: HealthOptions = {}): Promise<Health> {
-    // Probes share a query that is under way, or they would pile up behind an exhausted pool.
-    const depth = (): Promise<Depth[]> => (this.#probe ??= this.depth().finally(() => (this.#probe = undefined)));
-    return checkHealth(depth, this.#parts.vitals, this.#parts.settings, options);
+    return checkHealth(() => this.#sharedDepth(), this.#parts.vitals, this.#parts.settings, options);
   }
 
   /** Makes Failed or Cancelled messages New, with a new budget. A filter that names no state means Failed. */
@@ -128,6 +126,17 @@ export class Admin {
     );
     if (resumed) announce([stream]);
     return resumed;
+  }
+
+  /** Probes share a query, or they would pile up behind an exhausted pool. One on a dead socket is given up in time. */
+  #sharedDepth(): Promise<Depth[]> {
+    const { queryTimeout } = this.#parts.settings;
+    if (this.#probe && performance.now() - this.#probe.startedAt < queryTimeout) return this.#probe.answer;
+    const answer = this.depth().finally(() => {
+      if (this.#probe?.answer === answer) this.#probe = undefined;
+    });
+    this.#probe = { answer, startedAt: performance.now() };
+    return answer;
   }
 
   #act(action: Action, target: ActionTarget, options: ActionOptions = {}): Promise<ActionResult> {

@@ -19,7 +19,7 @@ export class Terminal {
 
   print(text: string): void {
     this.endLine();
-    this.io.stdout.write(`${text.split(/\r?\n/).map(printable).join('\n')}\n`);
+    this.io.stdout.write(`${text.replaceAll('\t', '  ').split(/\r?\n/).map(printable).join('\n')}\n`);
   }
 
   note(line: string): void {

@@ -90,7 +90,7 @@ export class SqlAdminReads implements AdminReads {
   }
 
   history(query: HistoryQuery): Promise<HistoryRow[]> {
-    return this.sql.read((parameters) => this.sql.history(query, parameters));
+    return this.sql.history(query);
   }
 
   failures(selection: Selection, limit: number): Promise<FailureRow[]> {

@@ -1,5 +1,5 @@
 import type { MessageState } from '../core/message';
-import type { HistoryQuery, Selection, Slice } from '../storage/admin-store';
+import type { HistoryQuery, HistoryRow, Selection, Slice } from '../storage/admin-store';
 
 /** The parameters of one statement. Each method adds one, and returns the SQL that reads it. */
 export interface Parameters {
@@ -26,7 +26,7 @@ export interface AdminSql {
   json(column: string): string;
   /** What to group by, so that only texts that are exactly alike fall together. */
   exactly(column: string): string;
-  history(query: HistoryQuery, parameters: Parameters): string;
+  history(query: HistoryQuery): Promise<HistoryRow[]>;
   /** Builds a statement and runs it. */
   read<Row>(build: (parameters: Parameters) => string): Promise<Row[]>;
 }

@@ -43,7 +43,8 @@ export class MssqlAdminWrites implements AdminWrites {
       ids,
       `${this.takeWaiting(states)}
        INSERT INTO ${schema}.outcome (id, finished_at, attempts, state, stream, type)
-       SELECT id, @now, attempts, N'Cancelled', stream, type FROM @changed;
+       SELECT id, @now, attempts - CASE WHEN token IS NOT NULL AND charged = 0 THEN 1 ELSE 0 END, N'Cancelled', stream, type
+       FROM @changed;
        UPDATE ${schema}.outcome WITH (${TAKE}) SET state = N'Cancelled', blocks_key = NULL, finished_at = @now
        OUTPUT deleted.id, deleted.stream, deleted.blocks_key INTO @changed (id, stream, ordering_key)
        WHERE ${ASKED} AND blocks_key IS NOT NULL AND ${isOneOf('state', states)};
@@ -94,13 +95,13 @@ export class MssqlAdminWrites implements AdminWrites {
     return this.changes(`DELETE FROM ${this.db.schema}.paused_stream WHERE stream = @stream`, stream);
   }
 
-  /** Deletes the pending rows that no worker holds. An expired claim that was never started gives its attempt back. */
+  /** Deletes the pending rows that no worker holds. */
   private takeWaiting(states: readonly MessageState[]): string {
     if (!states.includes('New')) return '';
     return `DELETE FROM ${this.db.schema}.pending WITH (${TAKE})
       OUTPUT deleted.id, deleted.stream, deleted.type, deleted.ordering_key,
-        deleted.attempts - CASE WHEN deleted.token IS NOT NULL AND deleted.charged = 0 THEN 1 ELSE 0 END
-      INTO @changed (id, stream, type, ordering_key, attempts) WHERE ${ASKED} AND ${WAITING};`;
+        deleted.attempts, deleted.token, deleted.charged
+      INTO @changed (id, stream, type, ordering_key, attempts, token, charged) WHERE ${ASKED} AND ${WAITING};`;
   }
 
   private nudge(): string {
@@ -117,7 +118,7 @@ export class MssqlAdminWrites implements AdminWrites {
     return this.db.in('autocommit')(
       `${declareNow(this.db.schema)} ${asked.sql}
        DECLARE @changed TABLE (id ${ID} NOT NULL, stream ${STREAM} NOT NULL, type ${TYPE} NULL,
-         ordering_key ${LABEL} NULL, attempts int NULL);
+         ordering_key ${LABEL} NULL, attempts int NULL, token ${ID} NULL, charged bit NULL);
        ${batch}`,
       asked.parameters,
     );

@@ -1,4 +1,4 @@
-import type { AdminStore, HistoryQuery } from '../../storage/admin-store';
+import type { AdminStore, HistoryQuery, HistoryRow } from '../../storage/admin-store';
 import { SqlAdminReads } from '../admin-reads';
 import type { AdminSql, Parameters } from '../admin-sql';
 import { MssqlAdminWrites } from './admin-writes';
@@ -40,7 +40,11 @@ class MssqlAdminSql implements AdminSql {
     return `${column} ${BINARY}, DATALENGTH(${column})`;
   }
 
-  history(query: HistoryQuery, parameters: Parameters): string {
+  history(query: HistoryQuery): Promise<HistoryRow[]> {
+    return this.read((parameters) => this.historySql(query, parameters));
+  }
+
+  private historySql(query: HistoryQuery, parameters: Parameters): string {
     const from = parameters.instant(query.from);
     const ofType = query.type ? `AND ${parameters.equals('o.type', query.type)}` : '';
     const ofStream = query.stream ? `AND ${parameters.equals('o.stream', query.stream)}` : '';

@@ -24,7 +24,13 @@ function adminSql(db: Database): AdminSql {
     millis,
     json: (column) => `${column}::text`,
     exactly: (column) => column,
-    history: (query, parameters) => history(db, query, parameters),
+    history: (options) =>
+      db.transaction(async (query) => {
+        // The planner overrates this statement, and compiling it would take longer than running it.
+        await query('SET LOCAL jit = off');
+        const values: unknown[] = [];
+        return query(history(db, options, parametersIn(values)), values);
+      }),
     read(build) {
       const values: unknown[] = [];
       return db.in('autocommit')(build(parametersIn(values)), values);
