@@ -10,10 +10,17 @@ const ROLLBACK_PATIENCE_MS = 1000;
 
 /** The transaction of a `transactional` handler, on a connection from the application's pool. */
 export class HandlerTransaction implements CallerTransaction {
+  private isCutOff = false;
+  /** The handler's statements that have no answer yet. A subscriber may be holding one back from the connection. */
+  private unanswered = 0;
+  private onAnswered: (() => void) | undefined;
+
   private constructor(
     readonly runner: QueryRunner,
     private readonly store: Store,
-  ) {}
+  ) {
+    this.watchStatements();
+  }
 
   /** Waits as long as the pool makes it. */
   static async begin(store: Store, settings: Settings, isolation?: 'READ COMMITTED'): Promise<HandlerTransaction> {
@@ -45,9 +52,10 @@ export class HandlerTransaction implements CallerTransaction {
     throw new MessagingError('The handler ended its transaction itself, or left a savepoint open.');
   }
 
-  /** Resolves once the handler's own enqueues have been sent, whether it awaited them or not. */
+  /** Resolves once the handler's own enqueues and statements are done, whether it awaited them or not. */
   async flush(): Promise<void> {
     await stateOf(this.runner).lastStatement;
+    if (this.unanswered > 0) await this.answers();
   }
 
   async commit(): Promise<void> {
@@ -59,10 +67,10 @@ export class HandlerTransaction implements CallerTransaction {
   async rollBack(): Promise<void> {
     const { runner } = this;
     if (runner.isReleased) return;
-    this.cutOff();
+    this.isCutOff = true;
     try {
       if (transactionDepth(runner) !== 1) throw new MessagingError('A savepoint is open.');
-      await within(ROLLBACK_PATIENCE_MS, 'A query', queuedQueries(runner));
+      await within(ROLLBACK_PATIENCE_MS, 'A query', Promise.all([this.answers(), queuedQueries(runner)]));
       await within(ROLLBACK_PATIENCE_MS, 'ROLLBACK', runner.rollbackTransaction());
       await runner.release();
     } catch {
@@ -70,13 +78,23 @@ export class HandlerTransaction implements CallerTransaction {
     }
   }
 
-  /** A statement that a handler sent behind the ROLLBACK would autocommit. */
-  private cutOff(): void {
+  private async answers(): Promise<void> {
+    while (this.unanswered > 0) await new Promise<void>((resolve) => (this.onAnswered = resolve));
+  }
+
+  /** A statement that reached the connection behind the ROLLBACK would autocommit, so each is refused or waited for. */
+  private watchStatements(): void {
     const { runner } = this;
-    const query = runner.query.bind(runner) as (sql: string) => Promise<unknown>;
-    runner.query = ((sql: string) =>
-      sql === 'ROLLBACK'
-        ? query(sql)
-        : Promise.reject(new MessagingError('This attempt is over, and its transaction was rolled back.'))) as never;
+    const query = runner.query.bind(runner) as (...args: unknown[]) => Promise<unknown>;
+    const answered = (): void => void (--this.unanswered === 0 && this.onAnswered?.());
+    runner.query = ((...args: unknown[]) => {
+      if (this.isCutOff && args[0] !== 'ROLLBACK') {
+        return Promise.reject(new MessagingError('This attempt is over, and its transaction was rolled back.'));
+      }
+      const answer = query(...args);
+      this.unanswered++;
+      answer.then(answered, answered);
+      return answer;
+    }) as never;
   }
 }

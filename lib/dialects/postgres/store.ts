@@ -1,10 +1,11 @@
-import type { PoolClient } from 'pg';
+import type { Client } from 'pg';
 import type { DataSource, QueryRunner } from 'typeorm';
 import type { CancelResult } from '../../core/message';
 import type { NewMessage } from '../../storage/records';
 import type { Session, Signal, Store } from '../../storage/store';
 import type { WorkerIdentity, WorkerStore } from '../../storage/worker-store';
 import { PostgresAdmin } from './admin';
+import { cancelStatement } from './cancel-statement';
 import { Database } from './database';
 import { toStatements, writeMessages } from './enqueue';
 import { channelOf } from './listener';
@@ -59,7 +60,8 @@ export class PostgresStore implements Store {
 
   async discard(runner: QueryRunner): Promise<void> {
     if (runner.isReleased) return;
-    const client = (await runner.connect()) as PoolClient & { end(): Promise<void> };
+    const client = (await runner.connect()) as Client;
+    cancelStatement(this.db.pg, client, this.db.dataSource.isInitialized ? this.db.pool.options : {});
     // The pool drops a client that is ending. A broken socket may never confirm the end, so it is not awaited.
     client.on('error', () => undefined);
     void client.end().catch(() => undefined);
