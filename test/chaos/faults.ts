@@ -45,6 +45,8 @@ async function freeze(child: Child, random: Random, { workers }: Scene): Promise
   if (!thawed) child.process.kill('SIGSTOP');
   await (thawed ?? sleep(LEASE_MS + random.between(100, 1000)));
   await thaw();
+  // Or the next fault could strike before it has tried to settle.
+  await sleep(LEASE_MS / 4);
 }
 
 /** Breaks a child's network, and mends it afterwards. */
