@@ -28,7 +28,7 @@ const envelopeShape = {
 
 export const envelopeOptions = optionsObject(envelopeShape);
 
-export const enqueueOptions = optionsObject({
+const enqueueOptions = optionsObject({
   stream: streamName.optional(),
   ...envelopeShape,
   delay: duration().optional(),

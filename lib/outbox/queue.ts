@@ -34,7 +34,7 @@ export class ScopedQueue implements IMessageQueue {
   }
 }
 
-export function sealOne(
+function sealOne(
   type: MessageDefinition,
   payload: unknown,
   options: EnqueueOptions | undefined,
@@ -45,7 +45,7 @@ export function sealOne(
   return new Envelopes(type, rules, inherited).seal(`Cannot enqueue '${type.name}'`, payload, options);
 }
 
-export function sealMany(
+function sealMany(
   type: MessageDefinition,
   items: readonly EnqueueItem<unknown>[],
   rules: EnvelopeRules,

@@ -9,7 +9,7 @@ export interface Frame {
 }
 
 /** What is known of the transaction on one runner. */
-export class TransactionState {
+class TransactionState {
   /** False if the transaction began before we subscribed, so that its rollback may have gone unseen. */
   witnessed = false;
   /** Our statements take turns, since a connection runs one at a time. Never rejects. */

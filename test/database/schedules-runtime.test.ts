@@ -84,20 +84,23 @@ test('the list is filtered and paged by id', async () => {
   expect(await ids({ after: 'a', limit: 1 })).toEqual(['b']);
 });
 
-testLocking("a change is undone with the caller's transaction, and while that is open the other schedules fire", async () => {
-  for (const id of ['held', 'free']) await jobs().upsertRecurring(Digest, { ...yearly, id });
-  await makeDue();
-  const tx = await openTransaction(t);
-  await tx.jobs.disableRecurring('held');
-  await tx.jobs.upsertRecurring(Digest, { ...yearly, id: 'new' });
+testLocking(
+  "a change is undone with the caller's transaction, and while that is open the other schedules fire",
+  async () => {
+    for (const id of ['held', 'free']) await jobs().upsertRecurring(Digest, { ...yearly, id });
+    await makeDue();
+    const tx = await openTransaction(t);
+    await tx.jobs.disableRecurring('held');
+    await tx.jobs.upsertRecurring(Digest, { ...yearly, id: 'new' });
 
-  await drain();
-  expect(await t.count('message')).toBe(1);
-  await tx.rollback();
-  await drain();
+    await drain();
+    expect(await t.count('message')).toBe(1);
+    await tx.rollback();
+    await drain();
 
-  expect([await t.count('message'), await t.count('schedule')]).toEqual([2, 2]);
-});
+    expect([await t.count('message'), await t.count('schedule')]).toEqual([2, 2]);
+  },
+);
 
 test.each([
   [{ cron: '*/90 * * * *' }, 'step 90'],

@@ -125,16 +125,19 @@ describe('a key', () => {
     expect(new Set(ids.flat()).size).toBe(1);
   });
 
-  testLocking('that keeps an overdue message locked is reported, and can be dropped once the lock is free', async () => {
-    const [id] = await add({ key: 'k', availableAt: '2020-01-01T00:00:00.000Z' });
-    const transaction = await kit.begin();
-    await kit.store.enqueue(transaction, [newMessage({ key: 'k' })]);
-    expect(await kit.claim()).toMatchObject({ messages: [], contended: [id] });
-    expect(await kit.worker.dropKey(id!)).toBe(false);
-    await transaction.commit();
-    expect(await kit.worker.dropKey(id!)).toBe(true);
-    expect(await add({ key: 'k' })).not.toEqual([id]);
-  });
+  testLocking(
+    'that keeps an overdue message locked is reported, and can be dropped once the lock is free',
+    async () => {
+      const [id] = await add({ key: 'k', availableAt: '2020-01-01T00:00:00.000Z' });
+      const transaction = await kit.begin();
+      await kit.store.enqueue(transaction, [newMessage({ key: 'k' })]);
+      expect(await kit.claim()).toMatchObject({ messages: [], contended: [id] });
+      expect(await kit.worker.dropKey(id!)).toBe(false);
+      await transaction.commit();
+      expect(await kit.worker.dropKey(id!)).toBe(true);
+      expect(await add({ key: 'k' })).not.toEqual([id]);
+    },
+  );
 });
 
 describe('an ordering key', () => {

@@ -70,7 +70,7 @@ export function MessageButton({ action, target, look }: MessageButtonProps): VNo
   );
 }
 
-export function MessageLink({ id }: { id: string }): VNode {
+function MessageLink({ id }: { id: string }): VNode {
   return (
     <a href={link('message', { id })} title={id}>
       <code>{shortId(id)}</code>
