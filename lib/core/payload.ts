@@ -4,6 +4,7 @@ import type { PayloadSchema, SchemaResult } from './definition';
 import { ValidationError } from './errors';
 import { InvalidMessageError } from './handler-errors';
 import { refusal, toJson, type JsonBounds, type LossyValue, type Path } from './json';
+import { isSynchronous } from './synchronous-schema';
 
 /** A value, or a promise of one where there is a schema to wait for. */
 export type Eventually<T> = T | Promise<T>;
@@ -18,9 +19,12 @@ function after<T, R>(value: Eventually<T>, next: (value: T) => Eventually<R>): E
  */
 function validate(schema: PayloadSchema, value: unknown): Eventually<SchemaResult<unknown>> {
   if (!('safeParseAsync' in schema)) return schema['~standard'].validate(value);
-  return (schema as z.ZodType)
-    .safeParseAsync(value)
-    .then((result) => (result.success ? { value: result.data } : { issues: result.error.issues }));
+  const zod = schema as z.ZodType;
+  return isSynchronous(zod) ? toResult(zod.safeParse(value)) : zod.safeParseAsync(value).then(toResult);
+}
+
+function toResult(result: z.ZodSafeParseResult<unknown>): SchemaResult<unknown> {
+  return result.success ? { value: result.data } : { issues: result.error.issues };
 }
 
 /**

@@ -1,0 +1,30 @@
+import type { z } from 'zod';
+
+/** Deeper schemas, and so all recursive ones, count as asynchronous. */
+const MAX_DEPTH = 16;
+
+/** The kinds of schema and check that await no function of the application's. A kind that zod adds is not among them. */
+const PLAIN_KINDS = new Set(
+  `any array bigint boolean catch date default enum intersection literal never nonoptional null nullable number object
+  optional prefault readonly record string template_literal tuple undefined union unknown void
+  greater_than less_than multiple_of number_format length_equals max_length min_length string_format overwrite`.split(/\s+/),
+);
+
+/** The fields in which those kinds keep further schemas and checks, apart from an object's shape. */
+const NESTED = 'catchall checks element innerType items keyType left options rest right valueType'.split(' ');
+
+const verdicts = new WeakMap<z.ZodType, boolean>();
+
+/** Whether a zod schema is sure never to meet a promise, so that it can take zod's compiled, synchronous parser. */
+export function isSynchronous(schema: z.ZodType): boolean {
+  let verdict = verdicts.get(schema);
+  if (verdict === undefined) verdicts.set(schema, (verdict = isPlain(schema, 0)));
+  return verdict;
+}
+
+function isPlain(node: unknown, depth: number): boolean {
+  const def = (node as { _zod?: { def: Record<string, unknown> } })._zod?.def;
+  if (!def || depth > MAX_DEPTH || !PLAIN_KINDS.has((def.check ?? def.type) as string)) return false;
+  const nested = [...Object.values(def.shape ?? {}), ...NESTED.flatMap((field) => def[field] ?? [])];
+  return nested.every((child) => isPlain(child, depth + 1));
+}
