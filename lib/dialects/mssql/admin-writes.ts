@@ -45,9 +45,11 @@ export class MssqlAdminWrites implements AdminWrites {
        INSERT INTO ${schema}.outcome (id, finished_at, attempts, state, stream, type)
        SELECT id, @now, attempts - CASE WHEN token IS NOT NULL AND charged = 0 THEN 1 ELSE 0 END, N'Cancelled', stream, type
        FROM @changed;
-       UPDATE ${schema}.outcome WITH (${TAKE}) SET state = N'Cancelled', blocks_key = NULL, finished_at = @now
-       OUTPUT deleted.id, deleted.stream, deleted.blocks_key INTO @changed (id, stream, ordering_key)
+       UPDATE ${schema}.outcome WITH (${TAKE}) SET state = N'Cancelled', finished_at = @now
+       OUTPUT inserted.id, inserted.stream, inserted.blocks_key INTO @changed (id, stream, ordering_key)
        WHERE ${ASKED} AND blocks_key IS NOT NULL AND ${isOneOf('state', states)};
+       UPDATE o SET blocks_key = NULL FROM ${schema}.outcome o WITH (ROWLOCK, FORCESEEK)
+       WHERE o.id IN (SELECT id FROM @changed WHERE ordering_key IS NOT NULL);
        ${this.nudge()}
        DECLARE @held TABLE (id ${ID}, stream ${STREAM});
        INSERT INTO @held (id, stream) SELECT DISTINCT id, stream FROM ${schema}.pending WITH (READUNCOMMITTED)
