@@ -11,13 +11,14 @@ CREATE FUNCTION [outbox].[now]() RETURNS datetime2(6) AS BEGIN RETURN SYSUTCDATE
 GO
 
 -- What a message says. Ids are text because uniqueidentifier sorts by its last bytes, which would scatter UUIDv7.
+-- A type has room for a name of 200 characters and ':failed'.
 CREATE TABLE [outbox].[body] (
   id char(36) COLLATE Latin1_General_100_BIN2 NOT NULL,
   created_at datetime2(6) NOT NULL,
   scheduled_at datetime2(6) NOT NULL,
   priority int NOT NULL,
   content_length int NOT NULL,
-  type nvarchar(200) COLLATE Latin1_General_100_BIN2 NOT NULL,
+  type nvarchar(207) COLLATE Latin1_General_100_BIN2 NOT NULL,
   stream nvarchar(100) COLLATE Latin1_General_100_BIN2 NOT NULL,
   entity_id nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
   user_id nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
@@ -58,7 +59,7 @@ CREATE TABLE [outbox].[pending] (
   lease_until datetime2(6) NULL,
   position bigint IDENTITY(1, 1) NOT NULL,
   stream nvarchar(100) COLLATE Latin1_General_100_BIN2 NOT NULL,
-  type nvarchar(200) COLLATE Latin1_General_100_BIN2 NOT NULL,
+  type nvarchar(207) COLLATE Latin1_General_100_BIN2 NOT NULL,
   owner nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
   -- Cleared by the first claim and never restored, so a retry can wait beside a newer twin.
   [key] nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
@@ -86,7 +87,7 @@ CREATE TABLE [outbox].[outcome] (
   attempts int NOT NULL,
   state nvarchar(10) COLLATE Latin1_General_100_BIN2 NOT NULL,
   stream nvarchar(100) COLLATE Latin1_General_100_BIN2 NOT NULL,
-  type nvarchar(200) COLLATE Latin1_General_100_BIN2 NOT NULL,
+  type nvarchar(207) COLLATE Latin1_General_100_BIN2 NOT NULL,
   error_name nvarchar(max) NULL,
   error_message nvarchar(max) NULL,
   -- The ordering key that this Failed message holds up.
@@ -167,7 +168,7 @@ CREATE TABLE [outbox].[schedule] (
   misfire nvarchar(20) COLLATE Latin1_General_100_BIN2 NOT NULL,
   cron nvarchar(max) COLLATE Latin1_General_100_BIN2 NOT NULL,
   time_zone nvarchar(255) COLLATE Latin1_General_100_BIN2 NOT NULL,
-  job_type nvarchar(200) COLLATE Latin1_General_100_BIN2 NOT NULL,
+  job_type nvarchar(207) COLLATE Latin1_General_100_BIN2 NOT NULL,
   stream nvarchar(100) COLLATE Latin1_General_100_BIN2 NOT NULL,
   tenant_id nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
   retry nvarchar(max) NULL,

@@ -4,7 +4,8 @@ export const BINARY = 'COLLATE Latin1_General_100_BIN2';
 /** The types of the columns that hold ids and tokens, names, and the application's own keys and ids. */
 export const ID = `char(36) ${BINARY}`;
 export const STREAM = `nvarchar(100) ${BINARY}`;
-export const TYPE = `nvarchar(200) ${BINARY}`;
+/** The longest name, and ':failed'. */
+export const TYPE = `nvarchar(207) ${BINARY}`;
 export const LABEL = `nvarchar(255) ${BINARY}`;
 
 /** Reads committed rows and passes over locked ones, with read-committed snapshot on or off. */

@@ -5,7 +5,7 @@ CREATE TABLE [outbox].[body] (
   scheduled_at datetime2(6) NOT NULL,
   priority int NOT NULL,
   content_length int NOT NULL,
-  type nvarchar(200) COLLATE Latin1_General_100_BIN2 NOT NULL,
+  type nvarchar(207) COLLATE Latin1_General_100_BIN2 NOT NULL,
   stream nvarchar(100) COLLATE Latin1_General_100_BIN2 NOT NULL,
   entity_id nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
   user_id nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,

@@ -4,7 +4,7 @@ CREATE TABLE [outbox].[outcome] (
   attempts int NOT NULL,
   state nvarchar(10) COLLATE Latin1_General_100_BIN2 NOT NULL,
   stream nvarchar(100) COLLATE Latin1_General_100_BIN2 NOT NULL,
-  type nvarchar(200) COLLATE Latin1_General_100_BIN2 NOT NULL,
+  type nvarchar(207) COLLATE Latin1_General_100_BIN2 NOT NULL,
   error_name nvarchar(max) NULL,
   error_message nvarchar(max) NULL,
   -- The ordering key that this Failed message holds up.

@@ -15,7 +15,7 @@ CREATE TABLE [outbox].[pending] (
   lease_until datetime2(6) NULL,
   position bigint IDENTITY(1, 1) NOT NULL,
   stream nvarchar(100) COLLATE Latin1_General_100_BIN2 NOT NULL,
-  type nvarchar(200) COLLATE Latin1_General_100_BIN2 NOT NULL,
+  type nvarchar(207) COLLATE Latin1_General_100_BIN2 NOT NULL,
   owner nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
   -- Cleared by the first claim and never restored, so a retry can wait beside a newer twin.
   [key] nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,

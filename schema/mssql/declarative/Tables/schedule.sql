@@ -13,7 +13,7 @@ CREATE TABLE [outbox].[schedule] (
   misfire nvarchar(20) COLLATE Latin1_General_100_BIN2 NOT NULL,
   cron nvarchar(max) COLLATE Latin1_General_100_BIN2 NOT NULL,
   time_zone nvarchar(255) COLLATE Latin1_General_100_BIN2 NOT NULL,
-  job_type nvarchar(200) COLLATE Latin1_General_100_BIN2 NOT NULL,
+  job_type nvarchar(207) COLLATE Latin1_General_100_BIN2 NOT NULL,
   stream nvarchar(100) COLLATE Latin1_General_100_BIN2 NOT NULL,
   tenant_id nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
   retry nvarchar(max) NULL,
