@@ -102,7 +102,7 @@ const subscriber: EntitySubscriberInterface = {
   beforeTransactionRollback({ queryRunner }) {
     const state = stateOf(queryRunner);
     state.end();
-    return state.lastStatement?.then(() => queuedQueries(queryRunner));
+    return Promise.resolve(state.lastStatement).then(() => queuedQueries(queryRunner));
   },
   // The frame is not ended here, since the application's own hooks may still enqueue.
   beforeTransactionCommit: ({ queryRunner }) => states.get(queryRunner)?.lastStatement,
