@@ -2,6 +2,7 @@ import { defineMessage, handler, NonRetryableError, RetryAfterError, type Handle
 import type { IMessageQueue, Message } from 'typeorm-outbox';
 import { startChild } from '../support/child';
 import { gate, until, useHarness } from '../support/harness';
+import { testLocking } from '../support/sql-server';
 import { openTransaction } from './fixtures/open-transaction';
 
 const t = useHarness();
@@ -189,7 +190,7 @@ describe('open transactions', () => {
     expect(ran).toEqual([1, 2]);
   });
 
-  test.each([
+  testLocking.each([
     ['commit', [1, 3]],
     ['rollback', [1, 2, 3]],
   ] as const)('a cancel of the next message stalls no acknowledgement, and then comes its %s', async (end, order) => {

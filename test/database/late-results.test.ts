@@ -1,5 +1,6 @@
 import { defineMessage, handler } from 'typeorm-outbox';
 import { gate, until, useHarness } from '../support/harness';
+import { testLocking } from '../support/sql-server';
 
 const harness = useHarness();
 const Task = defineMessage('task');
@@ -19,27 +20,30 @@ test('a result that comes after the timeout overwrites nothing', async () => {
   expect(await harness.get(failed.id)).toEqual(failed);
 });
 
-test('a message whose ack is committing as its lease expires is not recovered, and stays Succeeded', async () => {
-  const dataSource = await harness.connect();
-  const [acknowledged, commit] = [gate(), gate()];
-  const run = async () => {
-    await sql(`UPDATE ${harness.table('pending')} SET lease_until = '2001-01-01'`);
-    dataSource.subscribers.push({ beforeTransactionCommit: () => (acknowledged.open(), commit.opened) });
-  };
-  const consumers = { default: { maxConcurrentHandlers: 1 } };
-  const options = { dataSource, consumers, lease: '1h', instanceId: 'same' };
-  const first = await harness.worker([handler(Task, run, { transactional: true })], options);
-  const id = await enqueue();
-  await acknowledged.opened;
-  const again = jest.fn();
-  const second = await harness.worker([handler(Task, again)], { instanceId: 'same' });
-  await second.drain();
-  commit.open();
-  await first.stop();
-  await second.drain();
-  expect(await harness.reaches(id, 'Succeeded')).toMatchObject({ attempts: 1, errors: [] });
-  expect(again).not.toHaveBeenCalled();
-});
+testLocking(
+  'a message whose ack is committing as its lease expires is not recovered, and stays Succeeded',
+  async () => {
+    const dataSource = await harness.connect();
+    const [acknowledged, commit] = [gate(), gate()];
+    const run = async () => {
+      await sql(`UPDATE ${harness.table('pending')} SET lease_until = '2001-01-01'`);
+      dataSource.subscribers.push({ beforeTransactionCommit: () => (acknowledged.open(), commit.opened) });
+    };
+    const consumers = { default: { maxConcurrentHandlers: 1 } };
+    const options = { dataSource, consumers, lease: '1h', instanceId: 'same' };
+    const first = await harness.worker([handler(Task, run, { transactional: true })], options);
+    const id = await enqueue();
+    await acknowledged.opened;
+    const again = jest.fn();
+    const second = await harness.worker([handler(Task, again)], { instanceId: 'same' });
+    await second.drain();
+    commit.open();
+    await first.stop();
+    await second.drain();
+    expect(await harness.reaches(id, 'Succeeded')).toMatchObject({ attempts: 1, errors: [] });
+    expect(again).not.toHaveBeenCalled();
+  },
+);
 
 test('while its MessageFailed cannot be written a message is not Failed, and the consumer goes on', async () => {
   const Other = defineMessage('other');

@@ -63,17 +63,22 @@ testExceptOnBabelfish('snapshots cannot be turned off')('without snapshots, orde
   await expect(refused).rejects.toThrow('SET READ_COMMITTED_SNAPSHOT ON');
 });
 
-test("a SERIALIZABLE transaction on the application's only connection does not trouble what follows", async () => {
-  const dataSource = await t.connect({ poolSize: 1 });
-  const handlers = [handler(Ping, async () => {})];
-  const web = t.host({ dataSource });
-  const id = await dataSource.transaction('SERIALIZABLE', (tx) => web.queue(tx).enqueue(Ping, 1, { orderingKey: 'o' }));
+testExceptOnBabelfish('it has no SERIALIZABLE')(
+  "a SERIALIZABLE transaction on the application's only connection does not trouble what follows",
+  async () => {
+    const dataSource = await t.connect({ poolSize: 1 });
+    const handlers = [handler(Ping, async () => {})];
+    const web = t.host({ dataSource });
+    const id = await dataSource.transaction('SERIALIZABLE', (tx) =>
+      web.queue(tx).enqueue(Ping, 1, { orderingKey: 'o' }),
+    );
 
-  const worker = await t.worker(handlers, { dataSource });
-  await t.reaches(id, 'Succeeded');
-  expect(await web.admin.get(id)).toMatchObject({ state: 'Succeeded' });
-  expect(worker.logs).toEqual([]);
-});
+    const worker = await t.worker(handlers, { dataSource });
+    await t.reaches(id, 'Succeeded');
+    expect(await web.admin.get(id)).toMatchObject({ state: 'Succeeded' });
+    expect(worker.logs).toEqual([]);
+  },
+);
 
 test('two instances purge during enqueues and claims, and every message is purged once', async () => {
   const workers = [kit.worker, await kit.open({ instanceId: 'two' })];

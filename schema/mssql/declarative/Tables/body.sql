@@ -1,4 +1,5 @@
 -- What a message says. Ids are text because uniqueidentifier sorts by its last bytes, which would scatter UUIDv7.
+-- A type has room for a name of 200 characters and ':failed'.
 CREATE TABLE [outbox].[body] (
   id char(36) COLLATE Latin1_General_100_BIN2 NOT NULL,
   created_at datetime2(6) NOT NULL,
