@@ -1,6 +1,5 @@
 // One worker of one system. It ticks off each message, and answers the trial that forked it.
 const { setTimeout: sleep } = require('node:timers/promises');
-const { Client } = require('pg');
 const { clock } = require('./work');
 
 const { system, url, settings, total, handlerMs, recordsTimes, countsQueries } = JSON.parse(process.argv[2]);
@@ -21,6 +20,8 @@ function report() {
 }
 
 if (countsQueries) {
+  // The copy that TypeORM loads. The peers bring another.
+  const { Client } = require(require.resolve('pg', { paths: [require.resolve('typeorm')] }));
   const { query } = Client.prototype;
   Client.prototype.query = function (...args) {
     queries++;

@@ -45,5 +45,6 @@ exports.idleQueries = (options) =>
     await sleep(10_000);
     const [after] = await fleet.ask('queries');
     await fleet.stopAndVerify();
+    if (after.queries === before.queries) throw new Error('No query was counted, although a worker polls.');
     return { value: (after.queries - before.queries) / 10 };
   });
