@@ -7,7 +7,9 @@ const MAX_DEPTH = 16;
 const PLAIN_KINDS = new Set(
   `any array bigint boolean catch date default enum intersection literal never nonoptional null nullable number object
   optional prefault readonly record string template_literal tuple undefined union unknown void
-  greater_than less_than multiple_of number_format length_equals max_length min_length string_format overwrite`.split(/\s+/),
+  greater_than less_than multiple_of number_format length_equals max_length min_length string_format overwrite`.split(
+    /\s+/,
+  ),
 );
 
 /** The fields in which those kinds keep further schemas and checks, apart from an object's shape. */

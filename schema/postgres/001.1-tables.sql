@@ -40,7 +40,7 @@ CREATE INDEX body_tenant ON "outbox".body (tenant_id, id) WHERE tenant_id IS NOT
 CREATE INDEX body_correlation ON "outbox".body (correlation_id, id) WHERE correlation_id IS NOT NULL;
 
 -- One narrow row for each unfinished message. No index holds a column that a claim or a renewal changes, and pages
--- are left half empty, so both are heap-only updates.
+-- have room for a second, longer version of every row, so both are heap-only updates.
 CREATE TABLE "outbox".pending (
   id uuid PRIMARY KEY,
   available_at timestamptz NOT NULL,
@@ -62,7 +62,7 @@ CREATE TABLE "outbox".pending (
   key text COLLATE "C",
   ordering_key text COLLATE "C"
 ) WITH (
-  fillfactor = 45,
+  fillfactor = 33,
   autovacuum_vacuum_scale_factor = 0.05,
   autovacuum_vacuum_threshold = 1000,
   -- Giving pages back takes an exclusive lock, which would stall enqueues.

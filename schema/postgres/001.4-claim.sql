@@ -135,7 +135,10 @@ DECLARE
   v_now timestamptz;
   v_locked record;
   v_charge_all boolean;
-  v_charged uuid[] := '{}';
+  -- The last row that is charged, when only the first few are.
+  v_last_priority integer;
+  v_last_time timestamptz;
+  v_last_id uuid;
   v_paused boolean;
   v_any_nudge boolean;
   v_any_cancel boolean;
@@ -168,9 +171,10 @@ BEGIN
   END IF;
   v_charge_all := p_charged >= cardinality(v_locked.o_rows);
   IF p_charged > 0 AND NOT v_charge_all THEN
-    v_charged := ARRAY(
-      SELECT p.id FROM "outbox".pending p WHERE p.ctid = ANY (v_locked.o_rows)
-      ORDER BY p.priority DESC, p.available_at, p.id LIMIT p_charged);
+    -- The rows of a single type were locked in order.
+    SELECT p.priority, p.available_at, p.id INTO v_last_priority, v_last_time, v_last_id FROM "outbox".pending p
+    WHERE p.ctid = ANY (CASE WHEN cardinality(p_types) = 1 THEN v_locked.o_rows[:p_charged] ELSE v_locked.o_rows END)
+    ORDER BY p.priority DESC, p.available_at, p.id OFFSET p_charged - 1 LIMIT 1;
   END IF;
 
   -- A new statement, so its snapshot holds the payload of any 'replace' that committed before the rows were locked.
@@ -180,7 +184,8 @@ BEGIN
       token = p_token, owner = p_owner, lease_until = v_now + p_lease_ms * interval '1 millisecond', key = NULL,
       attempts = p.attempts + CASE WHEN p.token IS NOT NULL AND NOT p.charged THEN 0 ELSE 1 END,
       recovered = p.recovered OR p.token IS NOT NULL,
-      charged = NOT p.recovered AND p.token IS NULL AND (v_charge_all OR p.id = ANY (v_charged))
+      charged = NOT p.recovered AND p.token IS NULL AND (v_charge_all
+        OR (v_last_priority, p.available_at, p.id) <= (p.priority, v_last_time, v_last_id)) IS TRUE
     WHERE p.ctid = ANY (v_locked.o_rows)
     RETURNING p.id, p.type, p.attempts, p.recovered, p.ordering_key IS NOT NULL AS ordered, p.priority, p.available_at
   )
