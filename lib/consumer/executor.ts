@@ -2,7 +2,7 @@ import { InvalidMessageError } from '../core/handler-errors';
 import type { Message } from '../core/message';
 import { inScope } from '../core/scope';
 import { within } from '../core/waiting';
-import type { Settlement, SettleResult } from '../storage/records';
+import { isPlainSuccess, type Settlement, type SettleResult } from '../storage/records';
 import type { Admission, Holdings } from './admission';
 import type { Claim } from './claim';
 import { eventBase, reportEnding } from './endings';
@@ -165,7 +165,19 @@ export class Executor {
   /** The acknowledgement is the transaction's only touch of the pending row. If it is fenced off, nothing commits. */
   private async commit(transaction: HandlerTransaction, settlement: Settlement): Promise<SettleResult> {
     await transaction.flush();
-    const [result] = await this.runtime.workerStore.settle([settlement], transaction);
+    const { workerStore } = this.runtime;
+    const both = isPlainSuccess(settlement) ? workerStore.acknowledgingCommit?.(settlement) : undefined;
+    if (both) {
+      transaction.assertLive();
+      try {
+        await transaction.commit(both.sql);
+        return 'Succeeded';
+      } catch (error) {
+        if (both.meansLost(error)) return 'lost';
+        throw error;
+      }
+    }
+    const [result] = await workerStore.settle([settlement], transaction);
     if (result !== 'lost') await transaction.commit();
     return result!;
   }

@@ -14,6 +14,7 @@ export class HandlerTransaction implements CallerTransaction {
   /** The handler's statements that have no answer yet. A subscriber may be holding one back from the connection. */
   private unanswered = 0;
   private onAnswered: (() => void) | undefined;
+  private commitSql: string | undefined;
 
   private constructor(
     readonly runner: QueryRunner,
@@ -58,7 +59,9 @@ export class HandlerTransaction implements CallerTransaction {
     if (this.unanswered > 0) await this.answers();
   }
 
-  async commit(): Promise<void> {
+  /** `sql` is sent in place of TypeORM's COMMIT, between the same hooks. */
+  async commit(sql?: string): Promise<void> {
+    this.commitSql = sql;
     await this.runner.commitTransaction();
     await this.runner.release();
   }
@@ -90,6 +93,10 @@ export class HandlerTransaction implements CallerTransaction {
     runner.query = ((...args: unknown[]) => {
       if (this.isCutOff && args[0] !== 'ROLLBACK') {
         return Promise.reject(new MessagingError('This attempt is over, and its transaction was rolled back.'));
+      }
+      if (this.commitSql && args[0] === 'COMMIT') {
+        stateOf(runner).end();
+        args[0] = this.commitSql;
       }
       const answer = query(...args);
       this.unanswered++;

@@ -28,6 +28,12 @@ export interface Listener {
   onError(error: unknown): void;
 }
 
+/** SQL that acknowledges a claim and commits, in one round trip. If the claim is lost, it fails and commits nothing. */
+export interface AcknowledgingCommit {
+  readonly sql: string;
+  meansLost(error: unknown): boolean;
+}
+
 /**
  * What a worker does, on connections of its own, so that it goes on when the application's pool is exhausted.
  * Every statement runs under READ COMMITTED and rejects after `queryTimeout`.
@@ -47,6 +53,8 @@ export interface WorkerStore {
   readContent(id: string): Promise<Content | undefined>;
   /** Applies each settlement whose token still matches. In a handler's transaction, a freeze holds locks for a lease. */
   settle(settlements: readonly Settlement[], transaction?: CallerTransaction): Promise<SettleResult[]>;
+  /** Undefined where TypeORM does not send its COMMIT as SQL. */
+  acknowledgingCommit?(claim: ClaimRef): AcknowledgingCommit;
   /** Renews leases without waiting for any lock or for other work, and records that this instance is alive. */
   heartbeat(claims: readonly ClaimRef[]): Promise<HeartbeatResult>;
   /** Expires, and fences off, every claim left under this instance id. */

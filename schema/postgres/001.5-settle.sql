@@ -38,6 +38,14 @@ BEGIN
     EXCEPT SELECT (n - 1)::integer FROM unnest(v_done) n);
 END $$;
 
+-- For a COMMIT that follows in the same round trip, and must not happen if the claim is lost.
+CREATE FUNCTION "outbox".acknowledge_or_fail(p_id uuid, p_token uuid) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF cardinality("outbox".acknowledge(ARRAY[p_id], ARRAY[p_token], NULL)) > 0 THEN
+    RAISE 'The claim on message % was lost.', p_id USING ERRCODE = 'OB001';
+  END IF;
+END $$;
+
 -- Applies settlements of any kind. Returns, for each, the state that it reached or 'lost'.
 CREATE FUNCTION "outbox".settle(p_settlements jsonb, p_hold_ms integer) RETURNS text[]
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off

@@ -11,6 +11,8 @@ const TUNED = { handlers: 24, prefetch: 2000 };
 const UNTUNED = { handlers: 24, prefetch: 0 };
 
 const ourDrain = (options) => () => drain({ system: 'outbox', total: 100_000, settings: TUNED, ...options });
+const bareDrain = (joinsCommit) => () =>
+  drain({ system: 'bare', total: 20_000, settings: { handlers: 16, transactional: true, joinsCommit } });
 const atLeast = (name, value, target) => ({ name, value, target: `≥ ${target}`, met: value >= target });
 const atMost = (name, value, target) => ({ name, value, target: `≤ ${target}`, met: value <= target });
 const over = (results, a, b, target) => atLeast(`${a} ÷ ${b}`, results[a].value / results[b].value, target);
@@ -84,9 +86,10 @@ module.exports = {
     unit: 'messages/s',
     entries: {
       [US]: ourDrain({ total: 20_000, settings: { handlers: 16, prefetch: 800, transactional: true } }),
-      'bare SQL loop': () => drain({ system: 'bare', total: 20_000, settings: { handlers: 16, transactional: true } }),
+      'bare SQL loop': bareDrain(false),
+      'bare, ack and COMMIT in one trip': bareDrain(true),
     },
-    checks: (r) => [over(r, US, 'bare SQL loop', 0.8)],
+    checks: (r) => [over(r, US, 'bare SQL loop', 0.8), over(r, US, 'bare, ack and COMMIT in one trip', 0.8)],
   },
   crowded: {
     title: 'Drain 100,000 in a crowded database',

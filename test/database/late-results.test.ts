@@ -1,4 +1,4 @@
-import { defineMessage, handler } from 'typeorm-outbox';
+import { defineJob, defineMessage, handler, job } from 'typeorm-outbox';
 import { gate, until, useHarness } from '../support/harness';
 import { testLocking } from '../support/sql-server';
 
@@ -23,6 +23,8 @@ test('a result that comes after the timeout overwrites nothing', async () => {
 testLocking(
   'a message whose ack is committing as its lease expires is not recovered, and stays Succeeded',
   async () => {
+    // With a continuation, the ack comes before the hooks of the commit on both databases.
+    const Chained = defineJob('chained', { retry: { maxAttempts: 2 }, continueWith: defineJob('next') });
     const dataSource = await harness.connect();
     const [acknowledged, commit] = [gate(), gate()];
     const run = async () => {
@@ -31,11 +33,11 @@ testLocking(
     };
     const consumers = { default: { maxConcurrentHandlers: 1 } };
     const options = { dataSource, consumers, lease: '1h', instanceId: 'same' };
-    const first = await harness.worker([handler(Task, run, { transactional: true })], options);
-    const id = await enqueue();
+    const first = await harness.worker([job(Chained, run, { transactional: true })], options);
+    const id = await first.jobs('autocommit').schedule(Chained);
     await acknowledged.opened;
     const again = jest.fn();
-    const second = await harness.worker([handler(Task, again)], { instanceId: 'same' });
+    const second = await harness.worker([job(Chained, again)], { instanceId: 'same' });
     await second.drain();
     commit.open();
     await first.stop();

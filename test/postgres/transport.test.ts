@@ -1,5 +1,5 @@
-import { defineMessage, handler } from 'typeorm-outbox';
-import { Deposit } from '../database/fixtures/crash-contracts';
+import { defineMessage, handler, job, type HandlerContext } from 'typeorm-outbox';
+import { Chained, Deposit } from '../database/fixtures/crash-contracts';
 import { startChild } from '../support/child';
 import { gate, uniqueName, until, useHarness } from '../support/harness';
 import { useLedger } from '../support/ledger';
@@ -31,15 +31,22 @@ test('polling alone delivers, and stop() closes every connection of the worker',
   await until(async () => (await connections()) === 0);
 });
 
-test('a worker frozen between its ack and COMMIT loses the row, and commits nothing when it thaws', async () => {
-  const id = await harness.host().queue('autocommit').enqueue(Deposit, 'freeze');
+test.each([
+  ['before its ack', () => harness.host().queue('autocommit').enqueue(Deposit, 'freeze'), 1],
+  ['between its ack and COMMIT', () => harness.host().jobs('autocommit').schedule(Chained), 2],
+])('a worker frozen %s loses the row, and commits nothing when it thaws', async (_, start, messages) => {
+  const id = await start();
   const frozen = startChild(harness, crashWorker, { lease: '2s' });
-  await frozen.says('acknowledged');
-  await harness.worker([handler(Deposit, (_, { manager }) => ledger.add(manager, 1), { transactional: true })]);
+  await frozen.says('committing');
+  const deposit = (_: unknown, { manager }: HandlerContext) => ledger.add(manager, 1);
+  await harness.worker([
+    handler(Deposit, deposit, { transactional: true }),
+    job(Chained, deposit, { transactional: true }),
+  ]);
   expect(await harness.reaches(id, 'Succeeded')).toMatchObject({ attempts: 2 });
   frozen.signal('SIGCONT');
   await until(() => frozen.output().includes('no longer claimed'));
-  expect([await ledger.balance(), await harness.count('message')]).toEqual([1, 1]);
+  expect([await ledger.balance(), await harness.count('message')]).toEqual([1, messages]);
 });
 
 test('a failed statement that a transactional handler swallows fails the attempt', async () => {

@@ -37,6 +37,11 @@ export class Database {
     return pool;
   }
 
+  /** Text as SQL, for the few statements that cannot have parameters. */
+  literal(text: string): string {
+    return this.pg.Client.prototype.escapeLiteral(text);
+  }
+
   /** Statements in a caller's transaction, or each by itself. */
   in(session: Session): Query {
     return async <Row>(sql: string, parameters?: unknown[]) => {

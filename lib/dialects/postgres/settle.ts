@@ -1,7 +1,10 @@
-import { isPlainSuccess, type Settlement, type SettleResult } from '../../storage/records';
+import { isPlainSuccess, type ClaimRef, type Settlement, type SettleResult } from '../../storage/records';
+import type { AcknowledgingCommit } from '../../storage/worker-store';
 import { uuidArray } from './arrays';
 import type { Database, Query } from './database';
 import { toStatements, writeMessages } from './enqueue';
+
+const CLAIM_LOST = 'OB001';
 
 /** One statement, and one more if there are follow-ups. `hold` is given when a handler's transaction surrounds them. */
 export async function applySettlements(
@@ -19,6 +22,14 @@ export async function applySettlements(
   const followUps = settlements.flatMap(({ followUp, state }, i) => (followUp && results[i] === state ? followUp : []));
   await writeMessages(db, query, toStatements(followUps));
   return results;
+}
+
+/** Two statements cannot share a round trip if they have parameters. A failure of the first skips the second. */
+export function acknowledgingCommit(db: Database, { id, token }: ClaimRef): AcknowledgingCommit {
+  return {
+    sql: `SELECT ${db.schema}.acknowledge_or_fail(${db.literal(id)}, ${db.literal(token)}); COMMIT`,
+    meansLost: (error) => (error as { code?: string } | undefined)?.code === CLAIM_LOST,
+  };
 }
 
 async function acknowledge(

@@ -47,8 +47,7 @@ export class PostgresStore implements Store {
   async announce(signals: readonly Signal[]): Promise<void> {
     const { db } = this;
     // NOTIFY takes no parameters, but unlike pg_notify it needs no plan, and this is on the way to every idle handler.
-    const literal = db.pg.Client.prototype.escapeLiteral;
-    const text = signals.map((signal) => `NOTIFY "${channelOf(db)}", ${literal(signal)}`).join(';');
+    const text = signals.map((signal) => `NOTIFY "${channelOf(db)}", ${db.literal(signal)}`).join(';');
     // Nobody awaits this, so with no deadline it would keep a connection of the application's for good.
     const statement = { text, query_timeout: ANNOUNCE_TIMEOUT_MS };
     await db.pool.query(statement);

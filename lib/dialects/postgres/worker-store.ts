@@ -10,12 +10,12 @@ import type {
 } from '../../storage/records';
 import type { DueSchedules, DueSchedulesQuery, ScheduleAdvance } from '../../storage/schedule-store';
 import type { CallerTransaction } from '../../storage/store';
-import type { Listener, WorkerIdentity, WorkerStore } from '../../storage/worker-store';
+import type { AcknowledgingCommit, Listener, WorkerIdentity, WorkerStore } from '../../storage/worker-store';
 import { uuidArray } from './arrays';
 import type { Database } from './database';
 import { PostgresListener } from './listener';
 import { advanceSchedules, dueSchedules } from './schedules';
-import { applySettlements } from './settle';
+import { acknowledgingCommit, applySettlements } from './settle';
 import { WorkerPool } from './worker-pool';
 
 const WORK_CONNECTIONS = 4;
@@ -92,6 +92,10 @@ export class PostgresWorkerStore implements WorkerStore {
     return work.overridesIsolation || settlements.some(({ followUp }) => followUp)
       ? work.transaction((query) => applySettlements(db, query, settlements, null))
       : applySettlements(db, work.query, settlements, null);
+  }
+
+  acknowledgingCommit(claim: ClaimRef): AcknowledgingCommit {
+    return acknowledgingCommit(this.db, claim);
   }
 
   async heartbeat(claims: readonly ClaimRef[]): Promise<HeartbeatResult> {

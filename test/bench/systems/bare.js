@@ -7,7 +7,7 @@ const { ANY_UNFINISHED, producer } = require('./outbox');
 exports.producer = producer;
 exports.ANY_UNFINISHED = ANY_UNFINISHED;
 
-exports.worker = async (connectionString, { handlers }, handle) => {
+exports.worker = async (connectionString, { handlers, joinsCommit }, handle) => {
   const pool = new Pool({ connectionString, max: handlers });
   const CLAIM = `SELECT id, payload FROM outbox.claim('default', '{bench}', '{50}', 50, 50, $1, 'bare', 30000, 1000000, NULL)
     WHERE id IS NOT NULL`;
@@ -23,8 +23,12 @@ exports.worker = async (connectionString, { handlers }, handle) => {
         const payload = JSON.parse(row.payload);
         await client.query('BEGIN');
         await client.query(INSERT_EFFECT, [payload.n]);
-        await client.query('SELECT outbox.acknowledge($1, $2, NULL)', [`{${row.id}}`, `{${token}}`]);
-        await client.query('COMMIT');
+        if (joinsCommit) {
+          await client.query(`SELECT outbox.acknowledge_or_fail('${row.id}', '${token}'); COMMIT`);
+        } else {
+          await client.query('SELECT outbox.acknowledge($1, $2, NULL)', [`{${row.id}}`, `{${token}}`]);
+          await client.query('COMMIT');
+        }
         handle(payload);
       }
     }
