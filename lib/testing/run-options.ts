@@ -15,8 +15,8 @@ export interface RunOptions extends EnvelopeOptions, Pick<MessagingOptions, 'res
   attempt?: number;
   /** Default: that of the definition, or else the recorder's. */
   maxAttempts?: number;
-  /** A real manager or a mock. With none, reading `context.manager` throws. */
-  manager?: EntityManager | Partial<EntityManager>;
+  /** A real manager, or a mock whose members may have any type. With none, reading `context.manager` throws. */
+  manager?: { [Member in keyof EntityManager]?: unknown };
   /** Aborts `context.signal`. */
   signal?: AbortSignal;
   /** Receives what goes to `context.queue` and `context.jobs`. Default: a new one, with only the default stream. */
