@@ -1,7 +1,8 @@
+import { Socket } from 'node:net';
 import type { Pool } from 'pg';
 import type { DataSource } from 'typeorm';
 import { defineMessage, handler } from 'typeorm-outbox';
-import { until, useHarness } from '../support/harness';
+import { uniqueName, until, useHarness } from '../support/harness';
 import { COMMIT, sent } from '../support/proxy';
 import { connectThroughProxy } from './fixtures/proxied';
 
@@ -9,6 +10,7 @@ const harness = useHarness();
 const Work = defineMessage<null>('work');
 const Echo = defineMessage<null>('echo');
 const transactional = { transactional: true };
+const READY_FOR_QUERY = 'Z\0\0\0\x05I';
 
 const enqueue = () => harness.host().queue('autocommit').enqueue(Work, null);
 const echoes = () => harness.count('body', `type = 'echo'`);
@@ -92,4 +94,39 @@ test("when a caller's connection ends mid-transaction, its own error is kept and
   expect(await echoes()).toBe(0);
   await dataSource.transaction((tx) => web.queue(tx).enqueue(Echo, null));
   expect(await echoes()).toBe(1);
+});
+
+test('a connection that the server ends just as the pool hands it out does not end the worker', async () => {
+  const applicationName = uniqueName('doomed');
+  let isArmed = false;
+  // The end of the login is held back until the server's goodbye comes, so that the driver reads both at once.
+  class DoomedSocket extends Socket {
+    private held?: Buffer;
+
+    override emit(event: string, ...args: Buffer[]): boolean {
+      const chunk = args[0]!;
+      if (event !== 'data') return super.emit(event, ...args);
+      if (this.held) return super.emit(event, Buffer.concat([this.held, chunk]));
+      if (!isArmed || !chunk.includes(READY_FOR_QUERY)) return super.emit(event, chunk);
+      [isArmed, this.held] = [false, chunk];
+      const sql = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND query = ''`;
+      void harness.dataSource.query(sql, [applicationName]);
+      return true;
+    }
+  }
+  const dataSource = await harness.connect({ applicationName });
+  const worker = await harness.worker([handler(Work, () => undefined, transactional)], { dataSource });
+  await worker.drain();
+  const { master: pool } = dataSource.driver as unknown as { master: Pool };
+  const idle = await Promise.all(Array.from({ length: pool.totalCount }, () => pool.connect()));
+  for (const client of idle) client.release(true);
+
+  // Only the next connection of the application's pool is struck, and none of the worker's own.
+  pool.options.stream = () => new DoomedSocket();
+  isArmed = true;
+  const id = await enqueue();
+
+  await harness.reaches(id, 'Succeeded');
+  expect(isArmed).toBe(false);
+  await until(() => borrowed(dataSource) === 0);
 });

@@ -15,6 +15,16 @@ interface Driver {
 const SERIALIZATION_FAILURE = '40001';
 const UNDEFINED_OBJECT = new Set(['3F000', '42P01', '42883']);
 
+const ignore = (): void => undefined;
+
+/**
+ * A client's 'error' ends the process if nobody listens. The pool stops listening as it hands a client out, and whoever
+ * awaits it starts a moment later, too late for a server's goodbye in the same packet. The next statement reports it.
+ */
+function outliveErrors(client: PoolClient): void {
+  if (!client.listeners('error').includes(ignore)) client.on('error', ignore);
+}
+
 /** The application's connections. Statements go straight to `pg`, since TypeORM would log their parameters. */
 export class Database {
   /** The schema's name, ready to be written into SQL. */
@@ -34,6 +44,7 @@ export class Database {
   get pool(): NonNullable<Driver['master']> {
     const pool = (this.dataSource.driver as unknown as Driver).master;
     if (!pool) throw new ConfigurationError('The DataSource is not connected. Await dataSource.initialize() first.');
+    if (!pool.listeners('acquire').includes(outliveErrors)) pool.on('acquire', outliveErrors);
     return pool;
   }
 
@@ -68,16 +79,13 @@ export class Database {
    */
   async transaction<T>(work: (query: Query) => Promise<T>, pool: Pool = this.pool, hold?: number): Promise<T> {
     const client = await pool.connect();
-    // A connection that dies between statements emits 'error', which ends the process if nobody listens.
-    const ignore = (): void => undefined;
-    client.on('error', ignore);
     try {
       const query = this.on(client);
       const limit = hold === undefined ? '' : `; SET LOCAL idle_in_transaction_session_timeout = ${Math.ceil(hold)}`;
       await query(`BEGIN ISOLATION LEVEL READ COMMITTED${limit}`);
       const result = await work(query);
       await query('COMMIT');
-      client.off('error', ignore).release();
+      client.release();
       return result;
     } catch (error) {
       // Ending the connection rolls back, and unlike ROLLBACK it cannot hang or hide the first error.
