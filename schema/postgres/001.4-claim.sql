@@ -198,7 +198,8 @@ BEGIN
     CASE WHEN b.content_length <= p_inline_length THEN b.metadata::text END,
     CASE WHEN b.content_length <= p_inline_length THEN b.extras::text END
   FROM (SELECT * FROM claimed ORDER BY priority DESC, available_at, id) c
-  LEFT JOIN "outbox".body b ON b.id = c.id
+  -- OFFSET keeps this a lookup. Statistics of an empty table would make a join scan all of it for each row.
+  LEFT JOIN LATERAL (SELECT * FROM "outbox".body b WHERE b.id = c.id OFFSET 0) b ON true
   ORDER BY c.priority DESC, c.available_at, c.id;
 END $$;
 

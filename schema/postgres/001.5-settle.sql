@@ -7,7 +7,8 @@ LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = o
 SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off SET lock_timeout = '5s' AS $$
 DECLARE
   v_now timestamptz := "outbox".now();
-  v_done bigint[];
+  v_done_ids uuid[];
+  v_done_tokens uuid[];
   v_streams text[];
   v_keys text[];
 BEGIN
@@ -15,27 +16,28 @@ BEGIN
     PERFORM set_config('idle_in_transaction_session_timeout', p_hold_ms::text, true);
   END IF;
 
+  -- IS TRUE keeps the pairs from becoming a join, which scans the whole table if its statistics say that it is empty.
   WITH done AS (
-    DELETE FROM "outbox".pending p USING unnest(p_ids, p_tokens) WITH ORDINALITY c(id, token, n)
-    WHERE p.id = c.id AND p.token = c.token
-    RETURNING c.n, p.id, p.attempts, p.stream, p.type, p.ordering_key
+    DELETE FROM "outbox".pending p
+    WHERE p.id = ANY (p_ids) AND ((p.id, p.token) IN (SELECT * FROM unnest(p_ids, p_tokens))) IS TRUE
+    RETURNING p.id, p.token, p.attempts, p.stream, p.type, p.ordering_key
   ), recorded AS (
     INSERT INTO "outbox".outcome (id, finished_at, attempts, state, stream, type)
     SELECT id, v_now, attempts, 'Succeeded', stream, type FROM done
   )
-  SELECT array_agg(n),
+  SELECT array_agg(id), array_agg(token),
     array_agg(stream) FILTER (WHERE ordering_key IS NOT NULL),
     array_agg(ordering_key) FILTER (WHERE ordering_key IS NOT NULL)
-  INTO v_done, v_streams, v_keys FROM done;
+  INTO v_done_ids, v_done_tokens, v_streams, v_keys FROM done;
 
   IF v_keys IS NOT NULL THEN
     PERFORM "outbox".advance_keys(v_streams, v_keys);
   END IF;
-  IF cardinality(v_done) = cardinality(p_ids) THEN
+  IF cardinality(v_done_ids) = cardinality(p_ids) THEN
     RETURN '{}';
   END IF;
-  RETURN ARRAY(SELECT (n - 1)::integer FROM generate_series(1, cardinality(p_ids)) n
-    EXCEPT SELECT (n - 1)::integer FROM unnest(v_done) n);
+  RETURN ARRAY(SELECT (c.n - 1)::integer FROM unnest(p_ids, p_tokens) WITH ORDINALITY c(id, token, n)
+    WHERE (c.id, c.token) NOT IN (SELECT * FROM unnest(v_done_ids, v_done_tokens)));
 END $$;
 
 -- For a COMMIT that follows in the same round trip, and must not happen if the claim is lost.

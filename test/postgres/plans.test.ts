@@ -72,7 +72,14 @@ async function fill(values: string, columns = '') {
   );
 }
 
-const analyse = (verb = 'ANALYZE') =>
+const finish = (stream: string) =>
+  harness.dataSource.query(
+    `INSERT INTO ${harness.table('outcome')} (id, finished_at, attempts, state, stream, type)
+     SELECT gen_random_uuid(), now() - interval '1 hour', 1, 'Succeeded', $1, 'a' FROM generate_series(1, ${ROWS})`,
+    [stream],
+  );
+
+const onTables = (verb: string) =>
   harness.dataSource.query(`${verb} ${['pending', 'body', 'outcome', 'nudge'].map(harness.table).join(', ')}`);
 
 const CROWDS: Record<string, () => Promise<unknown>> = {
@@ -82,15 +89,13 @@ const CROWDS: Record<string, () => Promise<unknown>> = {
   'rows of another stream': () => fill(`'other', 'a', 5, '2019-01-01'`),
   'rows parked on one key': () => fill(`'s', 'a', 0, '2019-01-01', 'hot', true, i`, ', ordering_key, parked, position'),
   'delayed keyed rows': () => fill(`'s', 'a', 0, now() + interval '1 day', 'k' || i`, ', key'),
-  'finished rows': () =>
-    harness.dataSource.query(
-      `INSERT INTO ${harness.table('outcome')} (id, finished_at, attempts, state, stream, type)
-       SELECT gen_random_uuid(), now() - interval '1 hour', 1, 'Succeeded', 's', 'a' FROM generate_series(1, ${ROWS})`,
-    ),
+  'finished rows': () => finish('s'),
 };
 
 beforeEach(async () => {
-  await analyse('VACUUM FULL ANALYZE');
+  // A vacuum would keep the last test's rows for any older transaction in the database.
+  await onTables('TRUNCATE');
+  await onTables('ANALYZE');
   // A new connection, whose functions have no cached plans yet.
   runner = (await harness.connect({ poolSize: 1 })).createQueryRunner();
 });
@@ -112,7 +117,16 @@ describe.each(Object.keys(CROWDS))('beside %s, the hot statements read only thei
 
   test('with plans made on the full tables', async () => {
     await CROWDS[crowd]!();
-    await analyse();
+    await onTables('ANALYZE');
+    await expectFewReads();
+  });
+
+  test('with statistics of drained tables, which have pages but no rows', async () => {
+    await CROWDS['rows of another stream']!();
+    await finish('other');
+    for (const name of ['pending', 'body', 'outcome']) await runner.query(`DELETE FROM ${harness.table(name)}`);
+    await onTables('ANALYZE');
+    await CROWDS[crowd]!();
     await expectFewReads();
   });
 });
