@@ -89,7 +89,10 @@ test('retries, failure notices, jobs, continuations and baggage all stay with th
   let plan: string | undefined;
   const host = traced([
     handler(Ping, () => Promise.reject(new RangeError('too far'))),
-    handler(Ping.failed, (_failure, { jobs }) => jobs.schedule(First, undefined, { continueWith: Second })),
+    // Without a transaction the job would commit at once, and its span could end before this one.
+    handler(Ping.failed, (_failure, { jobs }) => jobs.schedule(First, undefined, { continueWith: Second }), {
+      transactional: true,
+    }),
     job(First, () => {}),
     job(Second, () => void (plan = propagation.getActiveBaggage()?.getEntry('plan')?.value)),
   ]);
