@@ -22,6 +22,8 @@ export class ScheduleTicker {
   /** Left out for a while, or enough of them would fill every batch. */
   private readonly broken = new Map<string, number>();
   private failures = 0;
+  /** Never rejects. */
+  private lastTick: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly runtime: Runtime) {
     const { registry, settings } = runtime;
@@ -47,8 +49,14 @@ export class ScheduleTicker {
     }
   }
 
-  /** Writes the jobs of all that is due. */
-  async tick(signal?: AbortSignal): Promise<void> {
+  /** Writes the jobs of all that is due. Ticks take turns, or a drain would pass over what the poll is writing. */
+  tick(signal?: AbortSignal): Promise<void> {
+    const tick = this.lastTick.then(() => this.fireDue(signal));
+    this.lastTick = tick.catch(() => undefined);
+    return tick;
+  }
+
+  private async fireDue(signal?: AbortSignal): Promise<void> {
     const { jobTypes } = this;
     const declaredIds = this.declared.map(({ id }) => id);
     for (const [id, until] of this.broken) if (performance.now() > until) this.broken.delete(id);

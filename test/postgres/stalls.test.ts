@@ -126,3 +126,20 @@ test('idle consumers do not pass the places of two capped jobs back and forth fo
   void worker.drain().then(() => (isIdle = true));
   expect(await until(() => isIdle)).toBe(true);
 });
+
+test("drain waits for an occurrence that the host's own poll is writing", async () => {
+  const run = jest.fn();
+  const worker = await harness.worker([job(defineJob('yearly'), run, { recurring: [{ cron: '@yearly' }] })]);
+  const release = await hold(`LOCK ${harness.table('body')} IN SHARE MODE`);
+  await harness.dataSource.query(`UPDATE ${harness.table('schedule')} SET next_run_at = '2020-01-01'`);
+  const waiting = 'SELECT FROM pg_locks WHERE relation = $1::regclass AND NOT granted';
+  await until(async () => (await harness.dataSource.query(waiting, [harness.table('body')])).length > 0);
+
+  const runsWhenDrained = worker.drain().then(() => run.mock.calls.length);
+  // A drain that passes over the schedule needs one claim.
+  const claims = new Set<unknown>();
+  await until(() => claims.add(worker.status()!.consumers[0]!.lastClaimAt).size > 4);
+  await release();
+
+  expect(await runsWhenDrained).toBe(1);
+});
