@@ -1,6 +1,7 @@
-import { defineJob, defineMessage, handler, job } from 'typeorm-outbox';
+import { defineMessage, handler, job } from 'typeorm-outbox';
 import { gate, until, useHarness } from '../support/harness';
 import { testLocking } from '../support/sql-server';
+import { Chained } from './fixtures/crash-contracts';
 
 const harness = useHarness();
 const Task = defineMessage('task');
@@ -24,7 +25,6 @@ testLocking(
   'a message whose ack is committing as its lease expires is not recovered, and stays Succeeded',
   async () => {
     // With a continuation, the ack comes before the hooks of the commit on both databases.
-    const Chained = defineJob('chained', { retry: { maxAttempts: 2 }, continueWith: defineJob('next') });
     const dataSource = await harness.connect();
     const [acknowledged, commit] = [gate(), gate()];
     const run = async () => {

@@ -50,5 +50,6 @@ test('a newer schema is accepted, and left as it is', async () => {
   const worker = await harness.worker(handlers);
   await worker.migrate();
   await harness.reaches(await worker.queue('autocommit').enqueue(Task, 1), 'Succeeded');
-  expect(await harness.count('schema_version', 'version = 99')).toBe(1);
+  const stored = await harness.dataSource.query(`SELECT version FROM ${versions} ORDER BY version`);
+  expect(stored).toEqual((dialect === 'mssql' ? [99] : [1, 99]).map((version) => ({ version })));
 });

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defineMessage, handler } from 'typeorm-outbox';
-import { until, useHarness, type TestHost } from '../support/harness';
+import { aborted, gate, until, useHarness, type TestHost } from '../support/harness';
 import { sent } from '../support/proxy';
 import { connectThroughProxy } from './fixtures/proxied';
 
@@ -49,3 +49,20 @@ test('while LISTEN fails for 20 s it backs off and logs one line, and then notif
     return (await harness.get(announced))?.state === 'Succeeded';
   });
 }, 120_000);
+
+test('a cancel that was never heard reaches its handler when the listener reconnects', async () => {
+  const { proxy, dataSource } = await connectThroughProxy(harness);
+  const running = gate();
+  const wait = handler(Ping, (_, { signal }) => (running.open(), aborted(signal)));
+  // No renewal comes in time to find the request.
+  const worker = await harness.worker([wait], { dataSource, lease: '1h' });
+  await until(() => proxy.count(sent('LISTEN')) === 1);
+  const id = await enqueue();
+  await running.opened;
+
+  await harness.host({ notifications: false }).queue('autocommit').cancel(id);
+  proxy.cut(sent('LISTEN'));
+
+  await harness.reaches(id, 'Cancelled');
+  expect(listenErrors(worker)).toBeGreaterThan(0);
+});

@@ -143,3 +143,33 @@ test("drain waits for an occurrence that the host's own poll is writing", async 
 
   expect(await runsWhenDrained).toBe(1);
 });
+
+test('a message is not recovered while the statement that holds its ack and COMMIT waits', async () => {
+  const effects = harness.table('effect');
+  await harness.dataSource.query(`CREATE TABLE ${effects} (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)`);
+  // The handler's COMMIT has to wait and see whether this duplicate commits.
+  const release = await hold(`INSERT INTO ${effects} VALUES (1)`);
+  const write = handler(
+    Task,
+    async (_, { manager }) => {
+      await harness.dataSource.query(`UPDATE ${harness.table('pending')} SET lease_until = '2001-01-01'`);
+      await manager.query(`INSERT INTO ${effects} VALUES (1)`);
+    },
+    { transactional: true },
+  );
+  const consumers = { default: { maxConcurrentHandlers: 1 } };
+  const first = await harness.worker([write], { consumers, lease: '1h', instanceId: 'same' });
+  const id = await enqueue();
+  const waiting = `SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE $1`;
+  await until(async () => (await harness.dataSource.query(waiting, [`%${id}%; COMMIT`])).length > 0);
+
+  const again = jest.fn();
+  const second = await harness.worker([handler(Task, again)], { instanceId: 'same' });
+  await second.drain();
+  await release();
+  await first.drain();
+  await second.drain();
+
+  expect(await harness.get(id)).toMatchObject({ state: 'Succeeded', attempts: 1, errors: [] });
+  expect([again.mock.calls.length, await harness.count('effect')]).toEqual([0, 1]);
+});
