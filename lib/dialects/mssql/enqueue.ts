@@ -4,7 +4,7 @@ import type { Database, Query } from './database';
 import { lockName, waitForLock } from './locks';
 import { nudge } from './ordering';
 import { MAX_TABLE_ROWS, tableOf } from './rows';
-import { asInstant, declareNow, ID, instant, LABEL, plus, STREAM, TYPE } from './sql';
+import { asInstant, declareNow, ID, instant, LABEL, plus, STREAM, TYPE, TYPE_VARIABLE } from './sql';
 
 const COLUMNS = {
   id: ID,
@@ -84,7 +84,7 @@ function insert(schema: string, condition: string): string {
 function writeKeyed(schema: string): string {
   return `
     DECLARE @twins TABLE (asked ${ID} NOT NULL, waiting ${ID} NOT NULL);
-    DECLARE @n int = 0, @keyed int, @status int, @waiting char(36), @lock nvarchar(255), @type nvarchar(207),
+    DECLARE @n int = 0, @keyed int, @status int, @waiting char(36), @lock nvarchar(255), @type ${TYPE_VARIABLE},
       @key nvarchar(255), @replace bit, @due datetime2(6), @asap bit;
     SELECT @keyed = COUNT(*) FROM @m WHERE [key] IS NOT NULL;
     WHILE @n < @keyed

@@ -1,11 +1,13 @@
 /** Compares by code unit, whatever the database's collation. Text columns of table variables need it too. */
 export const BINARY = 'COLLATE Latin1_General_100_BIN2';
 
+/** Holds the longest name, and ':failed'. A variable takes no collation. */
+export const TYPE_VARIABLE = 'nvarchar(207)';
+
 /** The types of the columns that hold ids and tokens, names, and the application's own keys and ids. */
 export const ID = `char(36) ${BINARY}`;
 export const STREAM = `nvarchar(100) ${BINARY}`;
-/** The longest name, and ':failed'. */
-export const TYPE = `nvarchar(207) ${BINARY}`;
+export const TYPE = `${TYPE_VARIABLE} ${BINARY}`;
 export const LABEL = `nvarchar(255) ${BINARY}`;
 
 /** Reads committed rows and passes over locked ones, with read-committed snapshot on or off. */

@@ -1,4 +1,4 @@
-import type { Pool, PoolClient, PoolConfig } from 'pg';
+import type { ClientBase, Pool, PoolClient, PoolConfig } from 'pg';
 import type { DataSource } from 'typeorm';
 import { ConfigurationError } from '../../core/errors';
 import { missingSchema, type Session } from '../../storage/store';
@@ -21,7 +21,7 @@ const ignore = (): void => undefined;
  * A client's 'error' ends the process if nobody listens. The pool stops listening as it hands a client out, and whoever
  * awaits it starts a moment later, too late for a server's goodbye in the same packet. The next statement reports it.
  */
-function outliveErrors(client: PoolClient): void {
+export function outliveErrors(client: ClientBase): void {
   if (!client.listeners('error').includes(ignore)) client.on('error', ignore);
 }
 

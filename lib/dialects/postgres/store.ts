@@ -6,7 +6,7 @@ import type { Session, Signal, Store } from '../../storage/store';
 import type { WorkerIdentity, WorkerStore } from '../../storage/worker-store';
 import { PostgresAdmin } from './admin';
 import { cancelStatement } from './cancel-statement';
-import { Database } from './database';
+import { Database, outliveErrors } from './database';
 import { toStatements, writeMessages } from './enqueue';
 import { channelOf } from './listener';
 import { PostgresSchedules } from './schedules';
@@ -61,8 +61,8 @@ export class PostgresStore implements Store {
     if (runner.isReleased) return;
     const client = (await runner.connect()) as Client;
     cancelStatement(this.db.pg, client, this.db.dataSource.isInitialized ? this.db.pool.options : {});
+    outliveErrors(client);
     // The pool drops a client that is ending. A broken socket may never confirm the end, so it is not awaited.
-    client.on('error', () => undefined);
     void client.end().catch(() => undefined);
     await runner.release();
   }
