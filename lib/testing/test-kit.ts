@@ -90,13 +90,14 @@ export class TestKit {
     for (;;) {
       const drainedUpTo = await this.#now();
       await this.#messaging.drain();
-      if (drainedUpTo >= target) return;
+      // Both are rounded to milliseconds, so what is due at the very same one may not have been due yet.
+      if (drainedUpTo > target) return;
       await this.#moveTo(Math.min(target, await this.#nextDue(drainedUpTo)));
     }
   }
 
   /**
-   * What was due by `after` and still waits is not for this host. What fell due since may be running just now, and then
+   * What was due before `after` and still waits is not for this host. What fell due since may be running just now, and then
    * keeps the clock from jumping past its lease. Schedules are read first, in case one turns into a job meanwhile.
    */
   async #nextDue(after: number): Promise<number> {
@@ -105,12 +106,12 @@ export class TestKit {
     return [
       ...schedules.flatMap(({ enabled, nextRunAt }) => (enabled ? nextRunAt.getTime() : [])),
       ...messages.map(({ availableAt }) => availableAt.getTime()),
-    ].reduce((first, due) => (due > after ? Math.min(first, due) : first), Infinity);
+    ].reduce((first, due) => (due >= after ? Math.min(first, due) : first), Infinity);
   }
 
   async #moveTo(time: number): Promise<void> {
     // One more, since the database's instants are finer than milliseconds.
-    if (time > (await this.#now())) await this.#outbox.store.schema.setClock(time + 1);
+    if (time >= (await this.#now())) await this.#outbox.store.schema.setClock(time + 1);
   }
 
   #now(): Promise<number> {
