@@ -10,6 +10,9 @@ import { cancelled, exhausted, released } from './verdict';
 
 const RETRY_ADMISSION_MS = 1000;
 
+/** The operation under which a failure to admit a claim is reported. */
+export const ADMISSION = 'start a message';
+
 /** What a claim holds while its handlers run. */
 export interface Holdings {
   transaction?: HandlerTransaction;
@@ -38,7 +41,7 @@ export class Admission {
       if (claim.interruption) return claim.interruption === 'cancel' ? cancelled(claim, false) : released(claim);
       return refusal;
     } catch (error) {
-      this.runtime.reporter.problem('start a message', error);
+      this.runtime.reporter.problem(ADMISSION, error);
       return released(claim, RETRY_ADMISSION_MS);
     }
   }

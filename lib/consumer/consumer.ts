@@ -1,6 +1,7 @@
 import { describeError, type ErrorInfo } from '../core/error-info';
+import { MessagingError } from '../core/errors';
 import type { ConsumerSettings } from '../core/settings';
-import { pause, troubleDelay } from '../core/waiting';
+import { pause, troubleDelay, within } from '../core/waiting';
 import type { Settlement } from '../storage/records';
 import { Alarm } from './alarm';
 import type { Claim } from './claim';
@@ -101,13 +102,23 @@ export class Consumer {
     await this.claimer.abandonUnanswered().catch(() => undefined);
   }
 
-  /** Resolves when nothing is due or under way, and rejects if a claim fails. */
+  /** Resolves when nothing is due or under way. Rejects if a claim fails, or if overdue handlers leave no room for one. */
   async catchUp(): Promise<void> {
     this.last = { ...this.last, claimError: undefined };
     this.wake();
     const isIdle = (): boolean =>
       this.unsettled === 0 && !this.mayHaveWork && !this.isClaiming && !this.quota.isWaiting;
-    await this.until(() => isIdle() || this.last.claimError !== undefined || this.stopping.signal.aborted);
+    const isOver = (): boolean => isIdle() || this.last.claimError !== undefined || this.stopping.signal.aborted;
+    while (!isOver()) {
+      await this.until(() => isOver() || this.isHeldUp());
+      const freed = this.until(() => isOver() || !this.isHeldUp());
+      await within(this.runtime.settings.shutdownTimeout, 'A handler', freed).catch(() => {
+        const names = [...this.overdue].map(({ id, row }) => `'${row.type}' ${id}`).join(', ');
+        throw new MessagingError(
+          `Cannot drain the stream '${this.stream}'. Handlers that ignored their signal still take up its places: ${names}.`,
+        );
+      });
+    }
     const { claimError } = this.last;
     if (claimError) throw Object.assign(new Error(), claimError);
   }
@@ -147,6 +158,12 @@ export class Consumer {
     if (this.settings.prefetch === 0) return room;
     const batch = Math.min(Math.max(Math.ceil(this.capacity / 2), this.slots.free), MAX_BATCH);
     return room * 2 >= batch || this.slots.free > 0 ? Math.min(room, batch) : 0;
+  }
+
+  /** Whether nothing more can happen until an overdue handler returns. */
+  private isHeldUp(): boolean {
+    if (this.unsettled > 0 || this.overdue.size === 0) return false;
+    return this.room() === 0 || (this.quota.isWaiting && [...this.overdue].some(({ typePermit }) => typePermit));
   }
 
   private async claim(): Promise<boolean> {

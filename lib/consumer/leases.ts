@@ -15,7 +15,7 @@ export class Leases {
   private readonly worker: JobWorker;
   private failures = 0;
   private hasWarnedOfTwin = false;
-  private isSweeping = false;
+  private sweep: Promise<unknown> | undefined;
   private isStopping = false;
   /** Lost or locked at the last renewal, so that another at once would do nothing for them. */
   private missed = new Set<Claim>();
@@ -51,6 +51,12 @@ export class Leases {
     if (this.isStopping) return Promise.resolve();
     if (!this.isFailing && !(claim && this.missed.has(claim))) this.worker.trigger();
     return new Promise((resolve) => this.waiters.push(resolve));
+  }
+
+  /** Resolves once the cancel requests made so far have been looked at. Serving one can free an ordering key. */
+  async serveCancelRequests(): Promise<void> {
+    await this.renewSoon();
+    await this.sweep;
   }
 
   private async beat(): Promise<void> {
@@ -95,11 +101,10 @@ export class Leases {
           'so they can run twice. Give every process an instanceId of its own.',
       );
     }
-    if (!hasCancelRequests || this.isSweeping) return;
-    this.isSweeping = true;
-    void workerStore
+    if (!hasCancelRequests) return;
+    this.sweep ??= workerStore
       .sweepCancelRequests()
       .catch((error: unknown) => this.isStopping || reporter.problem('serve cancel requests', error))
-      .finally(() => (this.isSweeping = false));
+      .finally(() => (this.sweep = undefined));
   }
 }

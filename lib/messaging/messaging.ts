@@ -96,7 +96,10 @@ export class Messaging implements AsyncDisposable {
     return this.#inTurn(() => this.#stop());
   }
 
-  /** Runs all that is due, and all that this makes due, then resolves. A host that is not started runs just that long. */
+  /**
+   * Runs all that is due, and all that this makes due, then resolves. A host that is not started runs just that long.
+   * It rejects if messages cannot be claimed or started, but not because a handler fails.
+   */
   async drain(): Promise<void> {
     await this.#lastChange;
     if (this.#worker) return this.#worker.drain();

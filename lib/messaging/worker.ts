@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Subscription } from 'rxjs';
-import { Admission } from '../consumer/admission';
+import { Admission, ADMISSION } from '../consumer/admission';
 import { Consumer, type ConsumerStatus } from '../consumer/consumer';
 import { Executor } from '../consumer/executor';
 import { Leases } from '../consumer/leases';
@@ -9,6 +9,7 @@ import { HostCaps } from '../consumer/quota';
 import { createRetention } from '../consumer/retention';
 import type { Runtime } from '../consumer/runtime';
 import { Settler } from '../consumer/settler';
+import type { ErrorInfo } from '../core/error-info';
 import { within } from '../core/waiting';
 import { ScheduleTicker } from '../jobs/schedule-ticker';
 import { CANCEL_SIGNAL, type Signal } from '../storage/store';
@@ -82,11 +83,22 @@ export class Worker {
   /** Goes round until a whole round has found nothing to do, since one message can make another due. */
   async drain(): Promise<void> {
     const finished = (): number => this.consumers.reduce((sum, consumer) => sum + consumer.finished, 0);
-    for (let before = -1; before !== finished();) {
-      before = finished();
-      await this.ticker.tick();
-      await Promise.all(this.consumers.map((consumer) => consumer.catchUp()));
+    // A message that could not start is put back with a delay, so it would pass for one that is not due.
+    let startError: ErrorInfo | undefined;
+    const errors = this.runtime.reporter.events.subscribe((event) => {
+      if (event.type === 'error' && event.operation === ADMISSION) startError ??= event.error;
+    });
+    try {
+      await this.leases.serveCancelRequests();
+      for (let before = -1; before !== finished() && !startError;) {
+        before = finished();
+        await this.ticker.tick();
+        await Promise.all(this.consumers.map((consumer) => consumer.catchUp()));
+      }
+    } finally {
+      errors.unsubscribe();
     }
+    if (startError) throw Object.assign(new Error(), startError);
   }
 
   async stop(): Promise<void> {
