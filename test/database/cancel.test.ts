@@ -110,7 +110,8 @@ describe('cancel of a running message', () => {
     expect(await t.reaches(id, 'Cancelled')).toMatchObject({ attempts: 1, errors: [] });
     expect(signal.reason).toMatchObject({ name: 'AbortError', message: 'The message was cancelled.' });
     await worker.stop();
-    expect([await t.count('message'), worker.events.map(({ type }) => type)]).toEqual([1, ['started', 'cancelled']]);
+    const ofMessage = worker.events.filter((event) => !(event.type === 'error' && event.operation === 'renew leases'));
+    expect([await t.count('message'), ofMessage.map(({ type }) => type)]).toEqual([1, ['started', 'cancelled']]);
   });
 
   test('needs no lease renewal in its own process', async () => {

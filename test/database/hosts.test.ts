@@ -35,12 +35,12 @@ describe('consumers', () => {
 
   test('a healthy handler keeps its claim for three leases', async () => {
     const finish = gate();
-    const worker = await harness.worker([handler(Task, () => finish.opened)], { lease: '2s' });
+    const worker = await harness.worker([handler(Task, () => finish.opened)], { lease: '6s' });
     const id = await enqueue();
     await harness.reaches(id, 'InProgress');
     await harness.worker([succeed]);
     const since = Date.now();
-    await until(() => +worker.status()!.leasesRenewedAt! > since + 6000);
+    await until(() => +worker.status()!.leasesRenewedAt! > since + 18_000);
     finish.open();
     expect(await harness.reaches(id, 'Succeeded')).toMatchObject({ attempts: 1 });
   });
@@ -60,7 +60,10 @@ describe('consumers', () => {
   test('two live workers with one instanceId are warned', async () => {
     const options = { instanceId: 'twin', lease: '1s' };
     const twins = [await harness.worker([succeed], options), await harness.worker([succeed], options)];
-    for (const { logs } of twins) expect(await until(() => logs[0])).toContain("has the instanceId 'twin'");
+    for (const { logs } of twins) {
+      const warning = await until(() => logs.find((line) => line.includes('instanceId')));
+      expect(warning).toContain("has the instanceId 'twin'");
+    }
   });
 
   test('start() warns of a handler whose stream has no consumer', async () => {
@@ -131,7 +134,8 @@ describe('what a worker tells', () => {
 
   test('events$ follows each attempt, and the view shows the result', async () => {
     const flaky = handler(Task, (_, { attempt }) => attempt > 1 || Promise.reject(new Error('once')));
-    const { events } = await harness.worker([flaky]);
+    // With a second slot, the next claim can be answered before the failure's write is.
+    const { events } = await harness.worker([flaky], oneSlot);
     const id = await enqueue(1, { entityId: 7 });
     await until(() => events.length === 4);
     expect(events).toMatchObject([

@@ -187,7 +187,7 @@ describe('several hosts', () => {
   });
 
   test('write exactly one job for each occurrence, while their processes are killed one by one', async () => {
-    const workers = [1, 2, 3].map(() => startChild(t, DOOMED_WORKER, {}, { SCHEDULE: '1' }));
+    const workers = [1, 2, 3].map(() => startChild(t, DOOMED_WORKER, { lease: '30s' }, { SCHEDULE: '1' }));
     await Promise.all(workers.map((worker) => worker.says('started')));
     while (workers.length > 0) {
       for (const { said } of workers) said.length = 0;

@@ -58,7 +58,9 @@ test('a handler that ends the transaction itself is not acknowledged', async () 
 test('a late worker changes nothing, and its transaction rolls back', async () => {
   const [running, resume] = [gate(), gate()];
   const slow = (_: unknown, context: HandlerContext) => (running.open(), resume.opened.then(() => deposit(context)));
-  const options = { instanceId: 'same', lease: '1h', consumers: { default: { maxConcurrentHandlers: 1 } } };
+  // A listener that connects causes a renewal, and recovery at start passes over a row that is being renewed.
+  const consumers = { default: { maxConcurrentHandlers: 1 } };
+  const options = { instanceId: 'same', lease: '1h', notifications: false, consumers };
   const late = await harness.worker([handler(Deposit, slow, transactional)], options);
   const id = await enqueue();
   await running.opened;

@@ -38,8 +38,9 @@ describe("when a handler's connection ends mid-transaction", () => {
     const worker = await harness.worker([work], { dataSource, retry: { maxAttempts: 5, baseDelay: 0 } });
 
     expect(await harness.reaches(id, 'Succeeded')).toMatchObject({ attempts: 5 });
-    const errors = worker.events.flatMap((event) => (event.type === 'retrying' ? event.error.message : []));
-    expect(errors).toEqual(Array(4).fill('the first error'));
+    const errors = () => worker.events.flatMap((event) => (event.type === 'retrying' ? event.error.message : []));
+    await until(() => errors().length >= 4);
+    expect(errors()).toEqual(Array(4).fill('the first error'));
     expect(await echoes()).toBe(1);
     await until(() => borrowed(dataSource) === 0);
   });

@@ -29,10 +29,10 @@ test('with the database down for a minute, a worker logs a few lines, does not s
   const worker = await harness.worker(handlers, { dataSource });
   await until(() => run.mock.calls.length === 1);
 
+  const [startedAt, cpu] = [performance.now(), process.cpuUsage()];
   outages.down(proxy);
   finish.open();
   const during = await queue.enqueue(Plain, null);
-  const [startedAt, cpu] = [performance.now(), process.cpuUsage()];
   await sleep(60_000);
   const elapsed = performance.now() - startedAt;
   const { user, system } = process.cpuUsage(cpu);

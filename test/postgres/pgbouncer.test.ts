@@ -41,8 +41,8 @@ describe('through PgBouncer in transaction mode', () => {
       job(Tick, () => seen.add('occurrence'), { recurring: [{ cron: '* * * * * *' }] }),
     ];
     const workers = [
-      await harness.worker(handlers, { dataSource: await connect() }),
-      await harness.worker(handlers, { dataSource: await connect() }),
+      await harness.worker(handlers, { dataSource: await connect(), pollInterval: '1s' }),
+      await harness.worker(handlers, { dataSource: await connect(), pollInterval: '1s' }),
     ];
     const dataSource = await connect();
     const web = harness.host({ dataSource });

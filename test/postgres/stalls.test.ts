@@ -34,7 +34,7 @@ test('a worker does not claim anew a message whose result it has yet to write', 
   const rename = (from: string, to: string) =>
     harness.dataSource.query(`ALTER FUNCTION ${harness.table(from)} RENAME TO ${to}`);
   const { run, running, resume } = blocking();
-  const worker = await harness.worker([handler(Once, run)], { lease: '3s' });
+  const worker = await harness.worker([handler(Once, run)], { lease: '3s', pollInterval: '1h' });
   const id = await enqueue(Once);
   await running;
   // The end of an outage, where the claim is the first to get through.
@@ -42,6 +42,8 @@ test('a worker does not claim anew a message whose result it has yet to write', 
   try {
     resume();
     await until(async () => (await harness.get(id))!.state !== 'InProgress');
+    // Wakes the consumer, now that the lease is over.
+    await enqueue();
     const failures = errorsOf(worker, 'renew leases');
     await until(() => errorsOf(worker, 'renew leases') > failures + 1);
   } finally {
@@ -98,11 +100,13 @@ test('under a stricter default isolation, a worker that freezes in a renewal sti
 
 test('idle consumers do not pass the places of two capped jobs back and forth for ever', async () => {
   const [First, Second] = ['first', 'second'].map((name) => defineJob(name, { maxConcurrency: 1 }));
-  const { run, running, resume } = blocking();
-  const worker = await harness.worker([job(First!, run), job(Second!, () => undefined)], {
+  let first = blocking();
+  const worker = await harness.worker([job(First!, () => first.run()), job(Second!, () => undefined)], {
     streams: ['other'],
     consumers: { default: {}, other: {} },
+    // Only the hosts of this process wake it, and they do so at once.
     pollInterval: '1h',
+    notifications: false,
   });
   const blockedClaims = (count: number) =>
     until(async () => {
@@ -110,21 +114,24 @@ test('idle consumers do not pass the places of two capped jobs back and forth fo
       return (await harness.dataSource.query(sql, [harness.table('paused_stream')])).length === count;
     });
   await worker.drain();
-  await worker.jobs('autocommit').schedule(First!, undefined);
-  await running;
-  await until(() => Date.now() - Math.max(...worker.status()!.consumers.map((c) => +c.lastClaimAt!)) > 200);
 
-  // Each consumer comes to be in a claim with the place of one job.
-  const unlock = await hold(`LOCK ${harness.table('paused_stream')}`);
-  await enqueue(Task, 'other');
-  await blockedClaims(1);
-  resume();
-  await blockedClaims(2);
-  await unlock();
+  // A swap can also end by luck, so one round shows little.
+  for (let round = 0; round < 20; round++, first = blocking()) {
+    await harness.host().jobs('autocommit').schedule(First!, undefined);
+    await first.running;
 
-  let isIdle = false;
-  void worker.drain().then(() => (isIdle = true));
-  expect(await until(() => isIdle)).toBe(true);
+    // Each consumer comes to be in a claim with the place of one job.
+    const unlock = await hold(`LOCK ${harness.table('paused_stream')}`);
+    await enqueue(Task, 'other');
+    await blockedClaims(1);
+    first.resume();
+    await blockedClaims(2);
+    await unlock();
+
+    let isIdle = false;
+    void worker.drain().then(() => (isIdle = true));
+    expect(await until(() => isIdle)).toBe(true);
+  }
 });
 
 test("drain waits for an occurrence that the host's own poll is writing", async () => {
@@ -158,7 +165,7 @@ test('a message is not recovered while the statement that holds its ack and COMM
     { transactional: true },
   );
   const consumers = { default: { maxConcurrentHandlers: 1 } };
-  const first = await harness.worker([write], { consumers, lease: '1h', instanceId: 'same' });
+  const first = await harness.worker([write], { consumers, lease: '1h', instanceId: 'same', notifications: false });
   const id = await enqueue();
   const waiting = `SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE $1`;
   await until(async () => (await harness.dataSource.query(waiting, [`%${id}%; COMMIT`])).length > 0);

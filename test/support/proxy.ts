@@ -8,6 +8,8 @@ export type Trigger = Bytes | ((chunk: Buffer) => boolean);
 export type Selector = (connection: ProxiedConnection) => boolean;
 
 export interface ProxiedConnection {
+  /** Something was dropped, so the stream cannot be resumed. */
+  readonly damaged: boolean;
   /** Looks at the first 64 KiB and the latest 64 KiB or more that the client sent. */
   hasSent(bytes: Bytes): boolean;
 }
@@ -54,7 +56,6 @@ class Lane {
 class Link implements ProxiedConnection {
   /** Nothing passes either way, not even a close. */
   silent = false;
-  /** Something was dropped, so the stream cannot be resumed. */
   damaged = false;
   /** Takes the place of the server's next reply. */
   onReply?: () => void;
@@ -172,6 +173,7 @@ export class DatabaseProxy {
     this.delayMs = 0;
     this.traps.clear();
     for (const link of this.links) {
+      link.onReply = undefined;
       if (link.damaged) this.destroy(link);
       else link.silent = false;
     }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from 'pg';
 import { connect } from '../support/database';
+import { until } from '../support/harness';
 import { COMMIT, type DatabaseProxy, sent, startProxy } from '../support/proxy';
 
 let proxy: DatabaseProxy;
@@ -35,6 +36,7 @@ it('drops traffic silently, and on healing cuts only the connections that lost s
   proxy.blackhole();
   const [query, login] = [outcome(busy.query('SELECT 1')), outcome(open())];
   expect(await Promise.all([soon(query), soon(login)])).toEqual(['waiting', 'waiting']);
+  await until(() => proxy.count(({ damaged }) => damaged) === 2);
   proxy.heal();
   expect(await query).toBe('failed');
   expect(await outcome(idle.query('SELECT 1'))).toBe('answered');
