@@ -36,7 +36,7 @@ function compare({ lowerIsBetter }, { release, today }) {
 
 function cell({ value, min, max, nodeCpu, serverCpu, ...others }) {
   const notes = Object.entries(others).map(([label, other]) => `${label} ${figure(other)}`);
-  if (serverCpu) notes.push(`${cpuCell(nodeCpu)} + ${cpuCell(serverCpu)} µs`);
+  if (serverCpu) notes.push(`${cpuCell({ nodeCpu, serverCpu })} µs`);
   return `${figure(value)} (${[`${figure(min)} to ${figure(max)}`, ...notes].join('; ')})`;
 }
 

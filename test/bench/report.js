@@ -1,31 +1,34 @@
 const { figure } = require('./statistics');
 
 const TABLE_HEAD = [
-  '| Work | Median | Node, µs | PostgreSQL, µs | Range, or target |',
-  '| --- | ---: | ---: | ---: | --- |',
+  '| Work | Median (range) | Node + PostgreSQL, µs | Target, and detail |',
+  '| --- | --- | --- | --- |',
 ];
 
-const cpuCell = (time) => (time === undefined ? '' : figure(time < 10 ? time : Math.round(time)));
+const cpuTime = (time) => figure(time < 10 ? time : Math.round(time));
+const cpuCell = ({ nodeCpu, serverCpu }) => [nodeCpu, serverCpu].filter(Boolean).map(cpuTime).join(' + ');
 
-function entryLine([name, { value, min, max, nodeCpu, serverCpu, ...others }], rounds) {
-  const notes = rounds > 1 ? [`${figure(min)} to ${figure(max)}`] : [];
-  notes.push(...Object.entries(others).map(([label, other]) => `${label} ${figure(other)}`));
-  return `| ${name} | ${figure(value)} | ${cpuCell(nodeCpu)} | ${cpuCell(serverCpu)} | ${notes.join('; ')} |`;
+const checkText = ({ text, target, met }) => `${text ? `${text}, ` : ''}${met ? 'meets' : '**misses**'} ${target}`;
+
+function entryLine(name, { value, min, max, nodeCpu, serverCpu, ...others }, checks, rounds) {
+  const range = rounds > 1 ? ` (${figure(min)}–${figure(max)})` : '';
+  const details = Object.entries(others)
+    .filter(([label]) => !checks.some((check) => check.label === label))
+    .map(([label, other]) => `${label} ${figure(other)}`);
+  const notes = [...checks.map(checkText), ...details].join('; ');
+  return `| ${name} | ${figure(value)}${range} | ${cpuCell({ nodeCpu, serverCpu })} | ${notes} |`;
 }
 
-const checkLine = ({ name, value, target, met }) =>
-  `| *${name}* | **${figure(value)}** | | | target ${target}: ${met ? 'met' : '**missed**'} |`;
+function rowLines({ row, results, rounds }) {
+  const checksOf = (name) => row.checks(results).filter(({ entry }) => entry === name);
+  return [
+    `| **${row.title}** | ${row.unit}${rounds > 1 ? `, ${rounds} rounds` : ''} | | |`,
+    ...Object.entries(results).map(([name, result]) => entryLine(name, result, checksOf(name), rounds)),
+  ];
+}
 
 /** The results as a Markdown table, which reads well in a terminal too. */
-exports.table = (measured) =>
-  [
-    ...TABLE_HEAD,
-    ...measured.flatMap(({ row, results, rounds }) => [
-      `| **${row.title}** | ${row.unit} | | | ${rounds} round${rounds > 1 ? 's' : ''} |`,
-      ...Object.entries(results).map((entry) => entryLine(entry, rounds)),
-      ...row.checks(results).map(checkLine),
-    ]),
-  ].join('\n');
+exports.table = (measured) => [...TABLE_HEAD, ...measured.flatMap(rowLines)].join('\n');
 
 exports.cpuCell = cpuCell;
 

@@ -13,7 +13,7 @@ exports.inTurns = async (name, row, rounds) => {
     for (const entry of entries.map((_, i) => entries[(i + round) % entries.length])) {
       process.stderr.write(`${name}, round ${round + 1} of ${rounds}: ${entry} … `);
       const result = await row.entries[entry]();
-      const cpu = result.serverCpu ? `, ${cpuCell(result.nodeCpu)} + ${cpuCell(result.serverCpu)} µs` : '';
+      const cpu = result.serverCpu ? `, ${cpuCell(result)} µs` : '';
       process.stderr.write(`${figure(result.value)} ${row.unit}${cpu}\n`);
       results[entry].push(result);
     }

@@ -29,7 +29,7 @@ async function main(chosen, { rounds }) {
   }
   const machine = `${os.availableParallelism()} cores (${os.cpus()[0].model}), Node ${process.versions.node}`;
   console.log(`\n${machine}, server ${version} with the binary log ${hasLog ? 'on' : 'off'}.\n`);
-  console.log(table(all).replace('PostgreSQL', 'Server'));
+  console.log(table(all).replace('PostgreSQL', 'server'));
 }
 
 program

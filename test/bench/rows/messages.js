@@ -7,7 +7,7 @@ const { reports } = require('../trials/history');
 const { idleQueries, latency } = require('../trials/idle');
 const { keyCost } = require('../trials/key-cost');
 const { sized, US } = require('../work');
-const { atMost, ourDrain, over, overBetterPeer, TUNED, UNTUNED } = require('./parts');
+const { atMost, ourDrain, over, overBetterPeer, times, TUNED, under, UNTUNED } = require('./parts');
 
 const plainEnqueue = () => enqueueInTransactions({ system: 'outbox', total: 8000 });
 const bareDrain = (joinsCommit) => () =>
@@ -68,7 +68,7 @@ module.exports = {
       'graphile-worker': () => latency({ system: 'graphile', settings: {} }),
       'pg-boss': () => latency({ system: 'pgboss', settings: {} }),
     },
-    checks: (r) => [atMost(`${US} ÷ graphile-worker`, r[US].value / r['graphile-worker'].value, 1.2)],
+    checks: (r) => [over(r, US, 'graphile-worker', 1.2, atMost)],
   },
   transactional: {
     title: 'Transactional handlers that insert a row, 16 at a time',
@@ -138,7 +138,7 @@ module.exports = {
       '50,000': ourDrain({ total: 50_000, showsMemory: true }),
       '500,000': ourDrain({ total: 500_000, showsMemory: true }),
     },
-    checks: (r) => [over(r, '500,000', '50,000', 0.8), atMost('peak MB of the worker', r['500,000']['peak MB'], 250)],
+    checks: (r) => [over(r, '500,000', '50,000', 0.8), under(r, '500,000', 250, 'peak MB')],
   },
   processes: {
     title: 'Worker processes with 24 handlers of 10 ms each',
@@ -161,7 +161,7 @@ module.exports = {
       '1 stream': () => idleQueries({ system: 'outbox', settings: UNTUNED }),
       '3 streams': () => idleQueries({ system: 'outbox', settings: { ...UNTUNED, streams: ['b', 'c'] } }),
     },
-    checks: (r) => [atMost('1 stream', r['1 stream'].value, 3), atMost('3 streams', r['3 streams'].value, 5)],
+    checks: (r) => [under(r, '1 stream', 3), under(r, '3 streams', 5)],
   },
   admin: {
     title: 'Admin queries beside 1M finished messages',
@@ -169,7 +169,7 @@ module.exports = {
     lowerIsBetter: true,
     isHeavy: true,
     entries: { slowest: adminQueries },
-    checks: (r) => [atMost('slowest', r.slowest.value, 500)],
+    checks: (r) => [under(r, 'slowest', 500)],
   },
   history: {
     title: 'An overview and a 7-day history, beside a week of finished messages',
@@ -178,7 +178,10 @@ module.exports = {
     isHeavy: true,
     entries: { '100,000': () => reports(sized(100_000)), '10M': () => reports(sized(10_000_000)) },
     checks: (r) =>
-      ['overview', 'history'].map((name) => atMost(`${name}, 10M ÷ 100,000`, r['10M'][name] / r['100,000'][name], 3)),
+      ['overview', 'history'].map((name) => {
+        const ratio = r['10M'][name] / r['100,000'][name];
+        return atMost('10M', ratio, 3, times(ratio, `the smaller ${name}`));
+      }),
   },
   'key-cost': {
     title: 'Nudges, key index entries and advisory locks',
@@ -186,6 +189,6 @@ module.exports = {
     lowerIsBetter: true,
     isCount: true,
     entries: { 'no key': () => keyCost(() => ({})), orderingKey: () => keyCost((n) => ({ orderingKey: `k${n}` })) },
-    checks: (r) => [atMost('no key', r['no key'].value, 0)],
+    checks: (r) => [under(r, 'no key', 0)],
   },
 };

@@ -1,9 +1,10 @@
 const { throttled } = require('../neighbours');
+const { figure } = require('../statistics');
 const { drain } = require('../trials/drain');
 const { idleQueries, latency } = require('../trials/idle');
 const { allowedRate } = require('../trials/rate');
 const { US } = require('../work');
-const { atMost, ourDrain, over, TUNED, UNTUNED } = require('./parts');
+const { atMost, ourDrain, over, TUNED, UNTUNED, under } = require('./parts');
 
 const system = 'outbox-throttled';
 const ONE_A_MINUTE = { rate: { max: 1, per: '1m' } };
@@ -64,7 +65,7 @@ module.exports = {
           settings: { ...UNTUNED, limits: {}, groups: Infinity, neighbourMs: 10 },
         }),
     },
-    checks: (r) => [atMost('started ahead of it, at p50', r['24 handlers of 10 ms']['started ahead of it'], 24)],
+    checks: (r) => [under(r, '24 handlers of 10 ms', 24, 'started ahead of it')],
   },
   'held-back': {
     title: 'Drain 100,000 beside throttled messages',
@@ -87,9 +88,8 @@ module.exports = {
     isCount: true,
     entries: { '1 process': () => allowedRate(1), '4 processes': () => allowedRate(4) },
     checks: (r) =>
-      Object.entries(r).map(([name, { value }]) => ({
-        name,
-        value,
+      Object.entries(r).map(([entry, { value }]) => ({
+        entry,
         target: '90 to 100',
         met: value >= 90 && value <= 100,
       })),
@@ -109,6 +109,9 @@ module.exports = {
           settings: { ...UNTUNED, limits: ONE_A_MINUTE, neighbourMs: 0 },
         }),
     },
-    checks: (r) => [atMost('held back − with no work', r['held back'].value - r['with no work'].value, 1)],
+    checks: (r) => {
+      const more = r['held back'].value - r['with no work'].value;
+      return [atMost('held back', more, 1, `${figure(more)} more`)];
+    },
   },
 };

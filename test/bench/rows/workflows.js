@@ -2,7 +2,7 @@ const { waitingWorkflows } = require('../neighbours');
 const { idleQueries, latency } = require('../trials/idle');
 const { workflows } = require('../trials/workflows');
 const { US } = require('../work');
-const { atMost, ourDrain, over, TUNED, UNTUNED } = require('./parts');
+const { ourDrain, over, TUNED, UNTUNED, under } = require('./parts');
 
 const also = 'outbox-signals';
 const SHORT = { workflows: 2000, steps: 5, handlers: 48 };
@@ -38,7 +38,7 @@ module.exports = {
     isUnreleased: true,
     isHeavy: true,
     entries: { '10,000': ours({ ...TUNED, children: 10_000 }), '100,000': ours({ ...TUNED, children: 100_000 }) },
-    checks: (r) => [over(r, '100,000', '10,000', 0.8), atMost('peak MB of the worker', r['100,000']['peak MB'], 300)],
+    checks: (r) => [over(r, '100,000', '10,000', 0.8), under(r, '100,000', 300, 'peak MB')],
   },
   'long-workflow': {
     title: '5,000 steps, one at a time',
@@ -71,7 +71,7 @@ module.exports = {
     entries: {
       '1 stream': () => idleQueries({ system: 'outbox', beside: waitingWorkflows, settings: { ...UNTUNED, also } }),
     },
-    checks: (r) => [atMost('1 stream', r['1 stream'].value, 3)],
+    checks: (r) => [under(r, '1 stream', 3)],
   },
   signal: {
     title: "A signal's commit to the next step, on an idle worker",
