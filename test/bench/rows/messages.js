@@ -173,6 +173,7 @@ module.exports = {
   },
   history: {
     title: 'An overview and a 7-day history, beside a week of finished messages',
+    isUnreleased: true,
     unit: 'ms',
     lowerIsBetter: true,
     isHeavy: true,
