@@ -161,7 +161,8 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
     this.#move(this.#isHandlerRunning ? 'overdue' : 'done');
     this.supervisor.onSettled(this, settlements);
     for (let i = 0; i < settlements.length; i++) {
-      const [claim, result] = [this.claims[i]!, results[i] ?? 'lost'];
+      const claim = this.claims[i]!;
+      const result = results[i] ?? 'lost';
       if (result !== 'New') engine.pardons.forget(claim);
       const settlement = settlements[i]!;
       if (settlement.sequels) for (const sequel of settlement.sequels) sequel.after?.();
@@ -237,11 +238,11 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
   }
 
   #decide(ofRun: Outcome): Decided[] {
-    const outcomes: Outcome[] = (this.#outcomes = []);
-    return this.#loaded().map((claim) => {
+    const outcomes = (this.#outcomes = new Array<Outcome>(this.claims.length));
+    return this.#loaded().map((claim, i) => {
       const outcome = this.#leftOut?.has(claim.id) ? LEFT_OUT : (this.#attempt?.outcomeOf(claim.id, ofRun) ?? ofRun);
       // What a handler returns may be as long as its payload, so it is not kept while the result waits to be written.
-      outcomes.push(outcome.kind === 'returned' ? RETURNED : outcome);
+      outcomes[i] = outcome.kind === 'returned' ? RETURNED : outcome;
       return settlementOf(this.supervisor.engine, claim, outcome);
     });
   }

@@ -99,6 +99,16 @@ describe('claim', () => {
     expect((await kit.worker.readContents([id!])).get(id!)).toEqual(content);
   });
 
+  test.each([2, 1000])('says the same of its messages at a limit of %i', async (limit) => {
+    await add({ availableAt: year(2001), payload: JSON.stringify('x'.repeat(200)) });
+    await kit.expired();
+    await add({});
+    const [unusual, usual] = await take({ limit, inlineLength: 100 });
+    expect(unusual).toMatchObject({ recovered: true, deferred: true, scheduledAt: Date.parse(year(2001)) });
+    expect(usual).toMatchObject({ recovered: false, cancelRequested: false, ordered: false, deferred: false });
+    expect(usual!.scheduledAt).toBe(usual!.createdAt);
+  });
+
   test('returns a message whose body is missing, so that it can be failed', async () => {
     const [id] = await add({});
     await harness.dataSource.query(`DELETE FROM ${harness.table('body')}`);

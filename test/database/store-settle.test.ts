@@ -17,6 +17,14 @@ describe('settle', () => {
     expect(await kit.worker.heartbeat(claims)).toMatchObject({ lost: { length: 2200 } });
   });
 
+  test("takes no claim's token for another's", async () => {
+    const [a, b] = [await kit.running(), await kit.running()];
+    const settle = (...claims: (typeof a)[]) => kit.worker.settle(claims.map((claim) => settlement(claim)));
+    expect(await settle({ ...a, token: b.token }, { ...b, token: a.token })).toEqual(['lost', 'lost']);
+    expect(await settle({ ...a, token: b.token }, b)).toEqual(['lost', 'Succeeded']);
+    expect(await row(a.id)).toMatchObject({ state: 'InProgress' });
+  });
+
   test('applies a mixture of states in one call', async () => {
     const states = ['Failed', 'New', 'Succeeded', 'Cancelled'] as const;
     await add({}, {}, {}, {});

@@ -9,6 +9,16 @@ import { writeSql } from './writes';
 
 const HAS_WON = 'EXISTS (SELECT FROM guard)';
 
+/** From this limit on, `SPARSE_COLUMNS` save more time than they take to plan. */
+const MANY = 100;
+
+/** The driver reads a null much faster than a value, so what is usual is sent as null. */
+const SPARSE_COLUMNS = `id, type, attempts, "createdAt", nullif("scheduledAt", "createdAt") AS "scheduledAt",
+  recovered OR NULL AS recovered, "cancelRequested" OR NULL AS "cancelRequested", ordered OR NULL AS ordered,
+  deferred OR NULL AS deferred, "entityId", "userId", "tenantId", "correlationId", retry, payload, metadata, extras`;
+
+type Row = { -readonly [Column in keyof ClaimedMessage]: ClaimedMessage[Column] };
+
 export async function claim(
   { schema }: Database,
   query: Query,
@@ -19,16 +29,27 @@ export async function claim(
   const sql = new PostgresSql(schema);
   sql.parameters.push(stream, names, limits, limit, charged, token, instanceId, lease, inlineLength);
   sql.parameters.push(choice ? JSON.stringify(choice.ids) : (cursor ?? null));
-  const call = (last: string): string => `SELECT * FROM ${schema}.claim($1, $2, $3, $4, $5, $6, $7, $8, $9, ${last})`;
+  const columns = limit < MANY ? '*' : SPARSE_COLUMNS;
+  const call = (last: string): string =>
+    `SELECT ${columns} FROM ${schema}.claim($1, $2, $3, $4, $5, $6, $7, $8, $9, ${last})`;
   const text = choice
     ? `WITH guard AS (${writeSql(sql, choice.guard)} RETURNING 1)
        ${choice.inserts.map((insert, n) => `, insert${n} AS (${writeSql(sql, insert)} WHERE ${HAS_WON})`).join('')}
        ${call(`CASE WHEN ${HAS_WON} THEN $10::jsonb ELSE '[]' END`)} WHERE ${HAS_WON}`
     : call('$10');
-  const rows = await query<ClaimedMessage>(text, sql.parameters);
+  const rows = await query<Row>(text, sql.parameters);
   if (rows.length === 0) return { messages: [], paused: false, more: true, contended: [], wasOutrun: true };
   const summary = JSON.parse(rows[0]!.payload!) as Omit<ClaimResult, 'messages'>;
-  return { ...summary, messages: rows.slice(1) };
+  return { ...summary, messages: rows.slice(1).map(fillIn) };
+}
+
+function fillIn(row: Row): ClaimedMessage {
+  row.scheduledAt ??= row.createdAt;
+  row.recovered ??= false;
+  row.cancelRequested ??= false;
+  row.ordered ??= false;
+  row.deferred ??= false;
+  return row;
 }
 
 export async function walkGroups<Beside>(

@@ -6,6 +6,8 @@ LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = o
 SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off SET lock_timeout = '5s' AS $$
 DECLARE
   v_now timestamptz := "outbox".now();
+  -- Most batches come from one claim, and then no pairs need to be compared.
+  v_only_token uuid := CASE WHEN p_tokens[1] = ALL (p_tokens) THEN p_tokens[1] END;
   v_done_ids uuid[];
   v_done_tokens uuid[];
   v_streams text[];
@@ -15,10 +17,11 @@ BEGIN
     PERFORM set_config('idle_in_transaction_session_timeout', p_hold_ms::text, true);
   END IF;
 
-  -- IS TRUE keeps the pairs from becoming a join, which scans the whole table if its statistics say that it is empty.
+  -- CASE keeps the pairs from becoming a join, which scans the whole table if its statistics say that it is empty.
   WITH done AS (
     DELETE FROM "outbox".pending p
-    WHERE p.id = ANY (p_ids) AND ((p.id, p.token) IN (SELECT * FROM unnest(p_ids, p_tokens))) IS TRUE
+    WHERE p.id = ANY (p_ids) AND CASE WHEN v_only_token IS NOT NULL THEN p.token = v_only_token
+      ELSE (p.id, p.token) IN (SELECT * FROM unnest(p_ids, p_tokens)) END
     RETURNING p.id, p.token, p.attempts, p.stream, p.type, p.ordering_key
   ), recorded AS (
     INSERT INTO "outbox".outcome (id, finished_at, attempts, state, stream, type)

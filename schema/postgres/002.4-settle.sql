@@ -1,0 +1,59 @@
+-- Marks claims Succeeded in bulk. Returns the positions, from 0, of those whose token no longer matched.
+CREATE OR REPLACE FUNCTION "outbox".acknowledge(p_ids uuid[], p_tokens uuid[], p_hold_ms integer) RETURNS integer[]
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off SET lock_timeout = '5s' AS $$
+DECLARE
+  v_now timestamptz := "outbox".now();
+  -- Most batches come from one claim, and then no pairs need to be compared.
+  v_only_token uuid := CASE WHEN p_tokens[1] = ALL (p_tokens) THEN p_tokens[1] END;
+  v_done_ids uuid[];
+  v_done_tokens uuid[];
+  v_streams text[];
+  v_keys text[];
+BEGIN
+  IF p_hold_ms IS NOT NULL THEN
+    PERFORM set_config('idle_in_transaction_session_timeout', p_hold_ms::text, true);
+  END IF;
+
+  -- CASE keeps the pairs from becoming a join, which scans the whole table if its statistics say that it is empty.
+  WITH done AS (
+    DELETE FROM "outbox".pending p
+    WHERE p.id = ANY (p_ids) AND CASE WHEN v_only_token IS NOT NULL THEN p.token = v_only_token
+      ELSE (p.id, p.token) IN (SELECT * FROM unnest(p_ids, p_tokens)) END
+    RETURNING p.id, p.token, p.attempts, p.stream, p.type, p.ordering_key
+  ), recorded AS (
+    INSERT INTO "outbox".outcome (id, finished_at, attempts, state, stream, type)
+    SELECT id, v_now, attempts, 'Succeeded', stream, type FROM done
+  )
+  SELECT array_agg(id), array_agg(token),
+    array_agg(stream) FILTER (WHERE ordering_key IS NOT NULL),
+    array_agg(ordering_key) FILTER (WHERE ordering_key IS NOT NULL)
+  INTO v_done_ids, v_done_tokens, v_streams, v_keys FROM done;
+
+  IF v_keys IS NOT NULL THEN
+    PERFORM "outbox".advance_keys(v_streams, v_keys);
+  END IF;
+  IF cardinality(v_done_ids) = cardinality(p_ids) THEN
+    RETURN '{}';
+  END IF;
+  RETURN ARRAY(SELECT (c.n - 1)::integer FROM unnest(p_ids, p_tokens) WITH ORDINALITY c(id, token, n)
+    WHERE (c.id, c.token) NOT IN (SELECT * FROM unnest(v_done_ids, v_done_tokens)));
+END $$;
+
+-- For a COMMIT that follows in the same round trip, and must not happen if the claim is lost.
+CREATE OR REPLACE FUNCTION "outbox".acknowledge_or_fail(p_id uuid, p_token uuid) RETURNS void
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET lock_timeout = '5s' AS $$
+DECLARE
+  m record;
+BEGIN
+  DELETE FROM "outbox".pending p WHERE p.id = p_id AND p.token = p_token
+  RETURNING p.attempts, p.stream, p.type, p.ordering_key INTO m;
+  IF NOT FOUND THEN
+    RAISE 'The claim on message % was lost.', p_id USING ERRCODE = 'OB001';
+  END IF;
+  INSERT INTO "outbox".outcome (id, finished_at, attempts, state, stream, type)
+  VALUES (p_id, "outbox".now(), m.attempts, 'Succeeded', m.stream, m.type);
+  IF m.ordering_key IS NOT NULL THEN
+    PERFORM "outbox".advance_keys(ARRAY[m.stream], ARRAY[m.ordering_key]);
+  END IF;
+END $$;
