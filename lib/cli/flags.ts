@@ -103,7 +103,9 @@ export function parseTime(text: string): Date {
   const age = millisOf(text);
   if (age !== undefined) return new Date(Date.now() - age);
   if (/\d *(mo|mth)/i.test(text)) throw new InvalidArgumentError('Months differ in length, so use days, such as 90d.');
-  throw new InvalidArgumentError('Give an age such as 180d or 6m, a date, or a time such as 2027-01-31T09:00:00Z.');
+  throw new InvalidArgumentError(
+    'Give an age such as 180d or 6m (minutes), a date, or a time such as 2027-01-31T09:00:00Z.',
+  );
 }
 
 function parseTimeToDelete(text: string): Date {

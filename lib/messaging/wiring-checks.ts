@@ -32,7 +32,8 @@ export function checkWiring(settings: Settings, registry: Registry): void {
 }
 
 /** Warns of what is probably a mistake, but is right if messages are enqueued to another stream than their own. */
-export function warnOfWiring({ consumers, logger }: Settings, registry: Registry): void {
+export function warnOfWiring({ consumers, isWebHost, logger }: Settings, registry: Registry): void {
+  if (isWebHost) return;
   const handled = new Set<string>();
   for (const [name, { definition }] of registry.routes) {
     handled.add(definition.stream);

@@ -78,6 +78,8 @@ export interface Settings extends Readonly<z.output<typeof messagingOptions>> {
   readonly jobRetry: RetryPolicy;
   /** Whether `schema` was given, rather than left to its default. */
   readonly isSchemaChosen: boolean;
+  /** Whether `consumers` was given and is empty, as `MESSAGING_CONSUMERS=none` makes it. */
+  readonly isWebHost: boolean;
 }
 
 export type ConsumerSettings = z.output<typeof consumer>;
@@ -90,7 +92,8 @@ export function resolveSettings(options: MessagingOptions): Settings {
   const retry = completeRetry(parsed.retry, DEFAULT_RETRY);
   const jobRetry = completeRetry(parsed.jobRetry, { ...retry, maxAttempts: 1 });
   warnOfShortRetention(options.retention, parsed.logger);
-  return { ...parsed, streams, retry, jobRetry, isSchemaChosen: options.schema !== undefined };
+  const isWebHost = options.consumers !== undefined && Object.keys(parsed.consumers).length === 0;
+  return { ...parsed, streams, retry, jobRetry, isSchemaChosen: options.schema !== undefined, isWebHost };
 }
 
 /** Reads the option as it was given, since an age with a unit is meant, however short. */

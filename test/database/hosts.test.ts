@@ -1,6 +1,6 @@
 import { PassThrough } from 'node:stream';
 import pino from 'pino';
-import { defineMessage, handler, type HandlerContext } from 'typeorm-outbox';
+import { bindOptions, defineMessage, handler, type HandlerContext } from 'typeorm-outbox';
 import winston from 'winston';
 import { aborted, gate, until, useHarness } from '../support/harness';
 
@@ -70,6 +70,12 @@ describe('consumers', () => {
     const mail = handler(defineMessage('mail.send', { stream: 'mail' }), () => undefined);
     const { logs } = await harness.worker([succeed, mail], { streams: ['mail'] });
     expect(logs).toEqual([expect.stringMatching(/'mail.send'.*'mail' has no consumer/)]);
+  });
+
+  test('start() does not warn a host that is told to consume nothing, but one that is not told', async () => {
+    const web = await harness.worker([succeed], bindOptions({ env: { MESSAGING_CONSUMERS: 'none' } }));
+    const forgetful = await harness.worker([succeed], { consumers: undefined });
+    expect([web.logs, forgetful.logs]).toEqual([[], [expect.stringContaining('has no consumer here')]]);
   });
 });
 
