@@ -9,7 +9,7 @@ import { writeSql } from './writes';
 
 const HAS_WON = 'EXISTS (SELECT FROM guard)';
 
-/** From this limit on, `SPARSE_COLUMNS` save more time than they take to plan. */
+/** A small claim would spend more on planning `SPARSE_COLUMNS` than they save. */
 const MANY = 100;
 
 /** The driver reads a null much faster than a value, so what is usual is sent as null. */
