@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from 'pg';
-import { handler } from 'typeorm-outbox';
+import { handler, JobWorker } from 'typeorm-outbox';
 import { groupIdOf } from '../../lib/enqueue/groups';
 import { callOf, recorder, useThrottles } from '../database/fixtures/throttle-kit';
 import { until } from '../support/harness';
@@ -92,6 +92,16 @@ describe('a worker whose only work is held back', () => {
   const t = useThrottles();
   const POLL = 200;
 
+  /** A start sets off upkeep in the background, such as a purge, which must not be taken for part of a turn. */
+  async function startAndRest(...given: Parameters<typeof t.worker>) {
+    const start = jest.spyOn(JobWorker.prototype, 'start');
+    const worker = await t.worker(...given);
+    const tasks = start.mock.contexts as JobWorker[];
+    expect(tasks.map(({ name }) => name)).toContain('retention');
+    await until(() => tasks.every(({ state }) => state.runCount > 0));
+    await worker.drain();
+  }
+
   /** The statements of turns in about five polls, and how many polls there can have been. */
   async function watch() {
     const [query, since] = [jest.spyOn(Client.prototype, 'query'), performance.now()];
@@ -110,8 +120,7 @@ describe('a worker whose only work is held back', () => {
     const Call = callOf(limits);
     const calls = recorder();
     await t.fill(Call, 'abcdefghijklmnopqrst', 10);
-    const worker = await t.worker([calls.of(Call)], { pollInterval: POLL });
-    await worker.drain();
+    await startAndRest([calls.of(Call)], { pollInterval: POLL });
     await until(() => calls.started.length === started);
 
     const { texts, polls } = await watch();
@@ -124,8 +133,7 @@ describe('a worker whose only work is held back', () => {
   test('searches a large backlog for messages to file in only some of its turns', async () => {
     const Call = callOf(hourly);
     await t.fill(Call, 'a', 20_000);
-    const worker = await t.worker([handler(Call, () => {})], { pollInterval: 5 });
-    await worker.drain();
+    await startAndRest([handler(Call, () => {})], { pollInterval: 5 });
 
     const turns = (await watch()).texts.filter((text) => text.includes('walk_groups'));
 
