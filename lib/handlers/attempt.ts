@@ -8,12 +8,12 @@ import type { Outcome } from '../lifecycle/verdict';
 import { Snoozed } from '../support/handler-errors';
 import { inScope, scopeOf, type Scope } from '../support/scope';
 import type { Settings } from '../support/settings';
-import { clearTimeout, now } from '../support/timers';
+import { now } from '../support/timers';
 import { Batch } from './batch';
 import { createContext, type Writers } from './context';
 import { readInPlace } from './read-message';
-import { ownDefinition, type Route } from './registry';
-import { watchDeadline } from './timeouts';
+import { ownDefinition, type Route, type Step } from './registry';
+import { forgetDeadline, watchDeadline, type Timed } from './timeouts';
 
 /** Why an attempt is told to stop. */
 export type Interruption = 'timeout' | 'cancel' | 'lost' | 'shutdown';
@@ -78,7 +78,7 @@ export class Attempt {
   hasReturned = false;
   duration = 0;
   deadline = Infinity;
-  timer: NodeJS.Timeout | undefined;
+  watch: Timed['watch'];
   private readonly batch: Batch | undefined;
   private startedAt = 0;
   private value: unknown;
@@ -183,23 +183,30 @@ export class Attempt {
   }
 
   private async invoke(): Promise<void> {
-    const { batch, plan } = this;
-    const { route, damage, trace } = plan;
     let outcome: Outcome;
     try {
-      if (batch) {
-        await batch.read(damage);
-        this.message = batch.lead();
-      } else {
-        const read = readInPlace(route, this.message, damage?.get(this.message.id));
-        if (read) await read;
-      }
-      const next = (): Promise<void> => inScope(this.scope, () => this.callHandlers());
-      if (batch?.readable.length !== 0) await (trace ? trace(this, next) : next());
+      const reading = this.read();
+      if (reading) await reading;
+      if (this.batch?.readable.length !== 0) await this.callTraced();
       outcome = { kind: 'returned', value: this.value };
     } catch (error) {
       outcome = this.isFinal ? { kind: 'threw', error, isFinal: true } : { kind: 'threw', error };
     }
+    this.onReturn(outcome);
+  }
+
+  /** Gives a promise only if it has to wait. */
+  private read(): Promise<void> | undefined {
+    const { route, damage } = this.plan;
+    return this.batch ? this.readBatch(this.batch) : readInPlace(route, this.message, damage?.get(this.message.id));
+  }
+
+  private async readBatch(batch: Batch): Promise<void> {
+    await batch.read(this.plan.damage);
+    this.message = batch.lead();
+  }
+
+  private onReturn(outcome: Outcome): void {
     this.hasReturned = true;
     const { snoozed } = this;
     if (this.isOver) this.listener?.onLateReturn?.();
@@ -211,9 +218,18 @@ export class Attempt {
     this.isOver = true;
     this.batch?.abandon();
     this.duration = now() - this.startedAt;
-    if (this.timer) clearTimeout(this.timer);
+    forgetDeadline(this);
     // A handler that returns after its signal was aborted may have stopped half-way, so that is no success.
     this.listener?.onOutcome(this.wasCancelled ? { kind: 'cancelled', hasRun: true } : outcome);
+  }
+
+  private callTraced(): Promise<void> {
+    const { trace } = this.plan;
+    return trace ? trace(this, this.callScoped.bind(this)) : this.callScoped();
+  }
+
+  private callScoped(): Promise<void> {
+    return inScope(this.scope, () => this.callHandlers());
   }
 
   private callHandlers(): Promise<void> {
@@ -235,22 +251,29 @@ export class Attempt {
   }
 
   private async callSteps(context: HandlerContext): Promise<void> {
-    const { route, transaction, around } = this.plan;
+    const { route } = this.plan;
     const { batch, message } = this;
     if (this.services.settings.onError) this.innermost = new AsyncResource('typeorm-outbox.attempt');
     const argument = batch ? [...batch.readable] : route.definition.kind === 'message' ? message : message.payload;
-    for (const step of route.steps) {
+    for (let i = 0; i < route.steps.length; i++) {
       this.throwIfAborted();
-      const own = transaction && !step.transactional ? this.contextIn(undefined) : context;
       try {
-        this.value = await (around
-          ? around(this, own, (given) => step.call(argument, given as HandlerContext, message))
-          : step.call(argument, own, message));
+        this.value = await this.callStep(route.steps[i]!, argument, context);
       } finally {
         batch?.close();
       }
       if (this.snoozed) throw this.snoozed;
     }
+  }
+
+  private callStep(step: Step, argument: unknown, shared: HandlerContext): unknown {
+    const { transaction, around } = this.plan;
+    const context = transaction && !step.transactional ? this.contextIn(undefined) : shared;
+    return around ? this.callAround(around, step, argument, context) : step.call(argument, context, this.message);
+  }
+
+  private callAround(around: Around, step: Step, argument: unknown, context: HandlerContext): Promise<unknown> {
+    return around(this, context, (given) => step.call(argument, given as HandlerContext, this.message));
   }
 
   private contextIn(transaction: EntityManager | undefined): HandlerContext {

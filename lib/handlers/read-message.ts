@@ -16,7 +16,7 @@ export interface StoredEnvelope extends Labels {
 
 /** The message with its payload as it was stored, before any schema. */
 export function rawMessage(row: StoredEnvelope, stream: string, content: Content, read = readJson): Message {
-  return {
+  const message: Message = {
     id: row.id,
     type: row.type,
     stream,
@@ -27,8 +27,8 @@ export function rawMessage(row: StoredEnvelope, stream: string, content: Content
     correlationId: row.correlationId ?? undefined,
     metadata: content.metadata === null ? {} : (read(content.metadata) as Metadata),
     createdAt: new Date(row.createdAt ?? 0),
-    ...eventIdOf(content.extras),
   };
+  return content.extras === null ? message : Object.assign(message, eventIdOf(content.extras));
 }
 
 /** A publisher does not know its subscribers, so it is the worker that refuses a delivery with no tenant. */
@@ -42,12 +42,19 @@ export function readInPlace(route: Route, message: Message, damage: Error | unde
   if (damage) throw damage;
   requireTenant(route, message);
   const { definition } = route;
-  const assign = (payload: unknown): undefined => void ((message as { payload: unknown }).payload = payload);
   const payload =
     definition.kind === 'failure'
       ? readFailure(definition, message.payload)
       : parsePayload(definition.schema, message.payload);
-  return payload instanceof Promise ? payload.then(assign) : assign(payload);
+  return payload instanceof Promise ? assignLater(message, payload) : assign(message, payload);
+}
+
+function assign(message: { payload: unknown }, payload: unknown): undefined {
+  message.payload = payload;
+}
+
+async function assignLater(message: Message, payload: Promise<unknown>): Promise<void> {
+  assign(message, await payload);
 }
 
 async function readFailure({ source }: FailureDefinition, stored: unknown): Promise<MessageFailed> {

@@ -41,11 +41,13 @@ export class Buffer<T extends Waiter> {
       line.waiters[line.next++] = undefined;
   }
 
-  /** The oldest whose needs pass the test. */
-  first(test: (needs: Needs) => boolean): T | undefined {
+  /** The oldest that can start with so many connections and so much of the quarantine. */
+  first(spare: number, quarantineRoom: number, onlyDirect: boolean): T | undefined {
     let first: T | undefined;
     for (const { needs, waiters, next, size } of this.lines) {
-      if (size > 0 && (!first || waiters[next]!.number < first.number) && test(needs)) first = waiters[next];
+      if (size === 0 || (first && first.number < waiters[next]!.number)) continue;
+      const hasRoom = (!needs.connection || spare > 0) && needs.place?.free !== 0 && needs.quarantine <= quarantineRoom;
+      if (hasRoom && (needs.isDirect || !onlyDirect)) first = waiters[next];
     }
     return first;
   }
@@ -57,6 +59,7 @@ export class Buffer<T extends Waiter> {
   }
 
   private lineOf(needs: Needs): Line<T> | undefined {
-    return this.lines.find((line) => line.needs === needs);
+    for (const line of this.lines) if (line.needs === needs) return line;
+    return undefined;
   }
 }

@@ -148,7 +148,7 @@ export class Consumer implements Claimant, Supervisor {
     }
     const { route, pass } = execution.claims[0]!;
     // Its place in a throttle is free.
-    if (pass) this.onNewsFor(this.feeds.find(({ routes }) => routes.includes(route))!);
+    if (pass) this.onNewsFor(this.feedOf(route));
     if (execution.claims.some(({ row }) => row.ordered)) {
       // The key's next message keeps its due time, which may lie behind the cursor.
       for (const feed of this.feeds) feed.resetCursor();
@@ -227,7 +227,7 @@ export class Consumer implements Claimant, Supervisor {
       const isFull = limit < allowance.limit && runs.filter(([claim]) => claim!.route === route).length >= limit;
       if (isFull) this.recheck([route]);
     }
-    const executions = runs.map((claims) => new Execution(this, claims, sentAt));
+    const executions = Array.from(runs, (claims) => new Execution(this, claims, sentAt));
     this.held += executions.length;
     this.engine.leases.hold(executions);
     this.slots.accept(executions);
@@ -241,6 +241,10 @@ export class Consumer implements Claimant, Supervisor {
       });
     }
     this.poll.onClaimed(runs.length);
+  }
+
+  private feedOf(route: Route): Feed {
+    return this.feeds.find(({ routes }) => routes.includes(route))!;
   }
 
   private onNewsFor(feed: Feed): void {

@@ -2,20 +2,19 @@ import type { MessageEnding, MessageEventBase } from '../contracts/events';
 import type { FailedAttempt } from '../contracts/handler';
 import type { Attempt } from '../handlers/attempt';
 import { damagedMessage } from '../handlers/read-message';
-import type { Outcome } from '../lifecycle/verdict';
 import type { Settlement, SettleResult } from '../storage/records';
 import { describeError, errorClass } from '../support/describe-error';
 import { inScope } from '../support/scope';
 import type { Claim } from './claim';
 import type { Runtime } from './runtime';
+import type { Decided } from './settlement';
 
 // Only an error's class is logged. Its text can quote the payload, so that stays in the database and in events$.
 
 /** How one claim ended. */
 export interface Ending {
-  readonly outcome: Outcome;
   readonly duration: number;
-  readonly settlement: Settlement;
+  readonly settlement: Decided;
   readonly result: SettleResult;
 }
 
@@ -67,7 +66,7 @@ export function reportTrouble({ reporter }: Runtime, { id, row }: Claim, thrown:
 
 /** Tells the application, and other workers, how a claim ended. */
 export function reportEnding({ reporter, announcer }: Runtime, claim: Claim, ended: Ending): void {
-  const { outcome, settlement, result } = ended;
+  const { settlement, result } = ended;
   if (result !== 'lost') {
     if (settlement.followUp) announcer.announce([settlement.followUp.stream]);
     const freesWork = result === 'New' ? !settlement.delay : claim.row.ordered;
@@ -76,6 +75,7 @@ export function reportEnding({ reporter, announcer }: Runtime, claim: Claim, end
   if (result === 'Succeeded' && !reporter.events.observed) return;
 
   const ending = toEnding(ended);
+  const { outcome } = settlement;
   const subject = `Message ${claim.id} (${claim.row.type})`;
   const topic = `${ending.type} ${claim.row.type}`;
   if ('error' in ending && 'error' in outcome) {
@@ -92,7 +92,7 @@ export function reportEnding({ reporter, announcer }: Runtime, claim: Claim, end
   reporter.events.next({ ...base, attempt, ...ending });
 }
 
-function toEnding({ outcome, duration, settlement: { error, delay }, result }: Ending): MessageEnding {
+function toEnding({ duration, settlement: { outcome, error, delay }, result }: Ending): MessageEnding {
   switch (result) {
     case 'Succeeded':
       return { type: 'succeeded', duration };

@@ -43,7 +43,6 @@ export interface Supervisor {
 
 const RELEASED: Outcome = { kind: 'released' };
 const LEFT_OUT: Outcome = { kind: 'cancelled', hasRun: false };
-const RETURNED: Outcome = { kind: 'returned', value: undefined };
 
 let count = 0;
 
@@ -67,8 +66,6 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
   #attempt: Attempt | undefined;
   #isHandlerRunning = false;
   #duration = 0;
-  /** One for each claim, once they are known. */
-  #outcomes: readonly Outcome[] = [];
   /** Of a batch: the messages that someone has asked to cancel, and those of them that were left out of the call. */
   #cancelled: Set<string> | undefined;
   #leftOut: ReadonlySet<string> | undefined;
@@ -117,10 +114,7 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
 
   start(): void {
     if (this.#state !== 'admitting') return;
-    this.#context.runInAsyncScope(() => {
-      if (Admission.isNeedless(this.supervisor.engine, this)) this.#run(this.claims, undefined);
-      else void this.#admit();
-    });
+    this.#context.runInAsyncScope(this.#begin, this);
   }
 
   /** A batch is told to stop only when nothing that it does is wanted any more. */
@@ -166,7 +160,7 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
       if (result !== 'New') engine.pardons.forget(claim);
       const settlement = settlements[i]!;
       if (settlement.sequels) for (const sequel of settlement.sequels) sequel.after?.();
-      reportEnding(engine, claim, { outcome: this.#outcomes[i]!, duration: this.#duration, settlement, result });
+      reportEnding(engine, claim, { duration: this.#duration, settlement, result });
     }
     this.#giveBack();
   }
@@ -179,6 +173,11 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
     const endsUnstarted = to === 'settling' && from !== 'running';
     if (to === 'running' || endsUnstarted) for (const { pass } of this.claims) pass?.use(!endsUnstarted);
     if (to === 'done') this.supervisor.onDone(this);
+  }
+
+  #begin(): void {
+    if (Admission.isNeedless(this.supervisor.engine, this)) this.#run(this.claims, undefined);
+    else void this.#admit();
   }
 
   async #admit(): Promise<void> {
@@ -200,8 +199,8 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
   #run(claims: readonly Claim[], transaction: HandlerTransaction | undefined): void {
     const { engine } = this.supervisor;
     this.#move('running');
-    const leftOut = (this.#leftOut = this.#cancelled && new Set(this.#cancelled));
-    const wanted = leftOut ? claims.filter(({ id }) => !leftOut.has(id)) : claims;
+    this.#leftOut = this.#cancelled && new Set(this.#cancelled);
+    const wanted = this.#leftOut ? without(claims, this.#leftOut) : claims;
     this.#attempt = new Attempt(engine.services, planOf(engine, wanted, transaction));
     this.#attempt.start(this);
   }
@@ -230,7 +229,8 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
     const isPardoned = given.kind === 'threw' && !given.isFinal && this.#isPardoned(given.error, hadTrouble);
     const settlements = this.#decide(isPardoned ? RELEASED : given);
     this.#reportFailures(settlements);
-    this.#holdsLongContent = settlements.some(({ followUp }, i) => followUp && this.claims[i]!.row.deferred);
+    for (let i = 0; i < settlements.length; i++)
+      this.#holdsLongContent ||= settlements[i]!.followUp !== null && this.claims[i]!.row.deferred;
     this.#admission = this.#attempt = undefined;
     if (this.#isLost && this.claims.length === 1) return this.onWritten(settlements, []);
     this.supervisor.engine.settler.submit(settlements, this);
@@ -238,20 +238,22 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
   }
 
   #decide(ofRun: Outcome): Decided[] {
-    const outcomes = (this.#outcomes = new Array<Outcome>(this.claims.length));
-    return this.#loaded().map((claim, i) => {
+    const claims = this.#loaded();
+    const settlements = new Array<Decided>(claims.length);
+    for (let i = 0; i < claims.length; i++) {
+      const claim = claims[i]!;
       const outcome = this.#leftOut?.has(claim.id) ? LEFT_OUT : (this.#attempt?.outcomeOf(claim.id, ofRun) ?? ofRun);
-      // What a handler returns may be as long as its payload, so it is not kept while the result waits to be written.
-      outcomes[i] = outcome.kind === 'returned' ? RETURNED : outcome;
-      return settlementOf(this.supervisor.engine, claim, outcome);
-    });
+      settlements[i] = settlementOf(this.supervisor.engine, claim, outcome);
+    }
+    return settlements;
   }
 
-  #reportFailures(settlements: readonly Settlement[]): void {
-    this.#outcomes.forEach((outcome, i) => {
-      if (outcome.kind !== 'threw' && outcome.kind !== 'exhausted') return;
+  #reportFailures(settlements: readonly Decided[]): void {
+    for (let i = 0; i < settlements.length; i++) {
+      const { outcome } = settlements[i]!;
+      if (outcome.kind !== 'threw' && outcome.kind !== 'exhausted') continue;
       reportFailure(this.supervisor.engine, this.#loaded()[i]!, this.#attempt, outcome.error, settlements[i]!);
-    });
+    }
   }
 
   /** Trouble of ours spends no attempt. With no DataSource nothing more is claimed, so that needs no bound. */
@@ -281,4 +283,8 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
     this.#holds &= kept;
     this.supervisor.onChange();
   }
+}
+
+function without(claims: readonly Claim[], ids: ReadonlySet<string>): Claim[] {
+  return claims.filter(({ id }) => !ids.has(id));
 }

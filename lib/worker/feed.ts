@@ -75,7 +75,8 @@ export class Feed implements Source {
     this.resumesAt = haul.resumesAt;
     // A poll comes before anything later, and sets the timer then.
     if (retryIn <= 2 * this.runtime.settings.pollInterval) this.timer = setTimeout(() => this.wake(this), retryIn);
-    const runs = 'runs' in haul ? haul.runs : haul.claims.map((claim) => [claim]);
+    // The kind of array that `map` gives changes once V8 has compiled it, and all that reads it is then compiled again.
+    const runs = 'runs' in haul ? haul.runs : Array.from(haul.claims, (claim) => [claim]);
     // What is new may lie in the part that had already been searched.
     const more = haul.more || (this.isSearching && this.hasNews);
     this.isSearching = this.gate !== undefined && haul.more && runs.length === 0;

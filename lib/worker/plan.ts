@@ -6,8 +6,13 @@ import { isPlainSuccess, type Settlement, type SettleResult } from '../storage/r
 import { InvalidMessageError } from '../support/handler-errors';
 import type { Acknowledgement, HandlerTransaction } from '../typeorm/handler-transaction';
 import type { Claim } from './claim';
+import type { Hooks } from './feature';
 import type { Engine, Runtime } from './runtime';
 import { extrasOf, toStored } from './settlement';
+
+interface Reading {
+  damage: Map<string, Error> | undefined;
+}
 
 /** The attempt that runs these claims. */
 export function planOf(
@@ -17,38 +22,46 @@ export function planOf(
 ): Plan {
   const first = claims[0]!;
   const { row, route, retry } = first;
-  const { telemetry } = settings;
-  let damage: Map<string, Error> | undefined;
-  const read = ({ row, stream }: Claim): Message => {
-    try {
-      if (row.createdAt === null) throw new InvalidMessageError('The body row of the message is missing.');
-      return rawMessage(row, stream, row);
-    } catch (error) {
-      (damage ??= new Map()).set(row.id, error as Error);
-      return damagedMessage(row, stream, row);
-    }
-  };
-  const number = route.batch ? claims.reduce((most, { row }) => Math.max(most, row.attempts), 0) : row.attempts;
+  const reading: Reading = { damage: undefined };
   const plan: Plan = {
     route,
-    input: route.batch ? claims.map(read) : read(first),
-    damage,
-    number,
+    input: route.batch ? readAll(claims, reading) : read(first, reading),
+    damage: reading.damage,
+    number: route.batch ? Math.max(...claims.map(({ row }) => row.attempts)) : row.attempts,
     maxAttempts: retry.maxAttempts,
     scheduledAt: row.scheduledAt ?? row.createdAt ?? 0,
     timeout: ownDefinition(route)?.timeout ?? settings.stuckAfter,
     transaction: transaction?.manager,
-    trace:
-      telemetry &&
-      (({ message, signal }, next) => {
-        const traces = claims.map((claim) => extrasOf(claim).trace);
-        return telemetry.run(
-          { message, attempt: number, signal, ...(route.batch ? { batch: traces } : { trace: traces[0] }) },
-          next,
-        );
-      }),
+    trace: settings.telemetry && tracer(settings.telemetry, claims),
   };
-  return hooks.get(route)?.reduce((so, hook) => hook.plan?.(so, first) ?? so, plan) ?? plan;
+  const own = hooks.get(route);
+  return own ? withHooks(plan, own, first) : plan;
+}
+
+function read({ row, stream }: Claim, reading: Reading): Message {
+  try {
+    if (row.createdAt === null) throw new InvalidMessageError('The body row of the message is missing.');
+    return rawMessage(row, stream, row);
+  } catch (error) {
+    (reading.damage ??= new Map()).set(row.id, error as Error);
+    return damagedMessage(row, stream, row);
+  }
+}
+
+function readAll(claims: readonly Claim[], reading: Reading): Message[] {
+  return claims.map((claim) => read(claim, reading));
+}
+
+function tracer(telemetry: NonNullable<Engine['settings']['telemetry']>, claims: readonly Claim[]): Plan['trace'] {
+  return ({ message, signal, plan }, next) => {
+    const traces = claims.map((claim) => extrasOf(claim).trace);
+    const links = plan.route.batch ? { batch: traces } : { trace: traces[0] };
+    return telemetry.run({ message, attempt: plan.number, signal, ...links }, next);
+  };
+}
+
+function withHooks(plan: Plan, hooks: readonly Hooks[], claim: Claim): Plan {
+  return hooks.reduce((so, hook) => hook.plan?.(so, claim) ?? so, plan);
 }
 
 /** It is the transaction's only touch of the pending rows. If any claim is fenced off, nothing commits. */

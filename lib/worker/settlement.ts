@@ -11,8 +11,12 @@ import type { Claim } from './claim';
 import type { Sequel } from './feature';
 import type { Engine } from './runtime';
 
-/** A settlement, and what features do once it has been written or given up. */
+const RETURNED: Outcome = { kind: 'returned', value: undefined };
+
+/** A settlement, its cause, and what features do once it has been written or given up. */
 export interface Decided extends Settlement {
+  /** Without what a handler returned, which may be as long as a payload. */
+  readonly outcome: Outcome;
   readonly sequels?: readonly Sequel[];
 }
 
@@ -29,7 +33,8 @@ export function settlementOf(
   if (state === 'Succeeded') followUp = continuation(claim, settings);
   else if (state === 'Failed') followUp = messageFailed(claim, error!, row.attempts - Number(refund), registry);
   const blocksKey = state === 'Failed' && (ownDefinition(route)?.blockKeyOnFailure ?? false);
-  const settlement = { id, token, state, refund, delay, error, blocksKey, followUp };
+  const kept = outcome.kind === 'returned' ? RETURNED : outcome;
+  const settlement = { id, token, state, refund, delay, error, blocksKey, followUp, outcome: kept };
   const own = hooks.get(route);
   if (!own) return settlement;
   // Plain loops, since `flatMap` and a spread here cost more than an empty job does.

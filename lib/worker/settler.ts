@@ -5,17 +5,17 @@ import { now, setImmediate } from '../support/timers';
 import { pause, troubleDelay } from '../support/waiting';
 import { plainerForms } from './plainer-forms';
 import type { Runtime } from './runtime';
-import { toStored } from './settlement';
+import { toStored, type Decided } from './settlement';
 
 export interface Submitter {
   /** Called once. Where a result is missing, the write was given up and the claim is left to its lease. */
-  onWritten(settlements: readonly Settlement[], results: readonly (SettleResult | undefined)[]): void;
+  onWritten(settlements: readonly Decided[], results: readonly (SettleResult | undefined)[]): void;
 }
 
 /** One of the settlements of a run. */
 interface Entry {
   readonly submitter: Submitter;
-  readonly all: readonly Settlement[];
+  readonly all: readonly Decided[];
   readonly index: number;
   /** Shared by the entries of a run that has several. */
   readonly results: Map<number, SettleResult | undefined> | undefined;
@@ -45,7 +45,7 @@ export class Settler {
     return this.unwritten.values().next().value;
   }
 
-  submit(all: readonly Settlement[], submitter: Submitter): void {
+  submit(all: readonly Decided[], submitter: Submitter): void {
     const results = all.length > 1 ? new Map<number, SettleResult | undefined>() : undefined;
     for (let index = 0; index < all.length; index++) {
       const line = isPlainSuccess(all[index]!) ? this.successes : this.others;

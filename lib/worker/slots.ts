@@ -135,23 +135,12 @@ export class Slots implements Member {
   /** Suspects that wait for the quarantine. They hold no payload, and take no room from other messages. */
   private heldBack(): number {
     const { taken, free } = this.limits.quarantine;
-    return taken === 0
-      ? 0
-      : Math.min(
-          this.buffer.count(({ quarantine }) => quarantine > free),
-          MAX_HELD_BACK,
-        );
+    return taken === 0 ? 0 : Math.min(this.buffer.count(needsMoreQuarantineThan(free)), MAX_HELD_BACK);
   }
 
   private grantNext(spare: number, quarantineRoom = this.limits.quarantine.free, onlyDirect = false): boolean {
     if (this.buffer.size === 0 || this.freeSlots() <= 0) return false;
-    const next = this.buffer.first(
-      (needs) =>
-        (!needs.connection || spare > 0) &&
-        needs.place?.free !== 0 &&
-        needs.quarantine <= quarantineRoom &&
-        (needs.isDirect || !onlyDirect),
-    );
+    const next = this.buffer.first(spare, quarantineRoom, onlyDirect);
     if (!next) return false;
     const { needs } = next;
     this.running++;
@@ -173,16 +162,20 @@ export class Slots implements Member {
       const feed = feeds[(this.turn + step) % feeds.length]!;
       const room = feed.isDirect ? this.directRoom() : this.room();
       const allowance = room > 0 ? this.allow(feed, room, spare) : undefined;
-      if (allowance?.routes.some(({ route }) => claimant.mayHaveWork(route))) {
+      if (allowance && this.mayFindWork(allowance.routes.map(({ route }) => route))) {
         this.turn = (this.turn + step + 1) % feeds.length;
         this.setAside((this.allowance = allowance), 1);
         claimant.claim(allowance);
         return true;
       }
       // It keeps its turn until a slot is free, or a buffer that is refilled all the time would shut it out.
-      if (feed.isDirect && this.freeSlots() <= 0 && feed.routes.some((route) => claimant.mayHaveWork(route))) break;
+      if (feed.isDirect && this.freeSlots() <= 0 && this.mayFindWork(feed.routes)) break;
     }
     return false;
+  }
+
+  private mayFindWork(routes: readonly Route[]): boolean {
+    return routes.some((route) => this.claimant.mayHaveWork(route));
   }
 
   private directRoom(): number {
@@ -224,4 +217,8 @@ export class Slots implements Member {
     this.connections += count;
     this.capacity.connections.taken += count;
   }
+}
+
+function needsMoreQuarantineThan(free: number): (needs: Needs) => boolean {
+  return ({ quarantine }) => quarantine > free;
 }

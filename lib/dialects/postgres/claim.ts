@@ -12,10 +12,14 @@ const HAS_WON = 'EXISTS (SELECT FROM guard)';
 /** A small claim would spend more on planning `SPARSE_COLUMNS` than they save. */
 const MANY = 100;
 
-/** The driver reads a null much faster than a value, so what is usual is sent as null. */
-const SPARSE_COLUMNS = `id, type, attempts, "createdAt", nullif("scheduledAt", "createdAt") AS "scheduledAt",
-  recovered OR NULL AS recovered, "cancelRequested" OR NULL AS "cancelRequested", ordered OR NULL AS ordered,
-  deferred OR NULL AS deferred, "entityId", "userId", "tenantId", "correlationId", retry, payload, metadata, extras`;
+/**
+ * The driver reads a null much faster than a value, so what is usual is sent as null. The order is the function's own,
+ * since a row of another shape makes V8 throw away the code that it has compiled for a message's whole way.
+ */
+const SPARSE_COLUMNS = `id, type, attempts, recovered OR NULL AS recovered,
+  "cancelRequested" OR NULL AS "cancelRequested", ordered OR NULL AS ordered, deferred OR NULL AS deferred,
+  "createdAt", nullif("scheduledAt", "createdAt") AS "scheduledAt",
+  "entityId", "userId", "tenantId", "correlationId", retry, payload, metadata, extras`;
 
 type Row = { -readonly [Column in keyof ClaimedMessage]: ClaimedMessage[Column] };
 
