@@ -21,7 +21,7 @@ export async function outcomeCounts(connection: Connection, recentSince: number)
 /** Whole days, then whole minutes, and then the messages that are not yet counted. */
 function parts(sql: Sql, stream: string, until: number, since: number): string[] {
   const fresh = `SELECT o.type, o.state, ${COUNT} AS total, ${countOf(`o.finished_at >= ${sql.value('instant', since)}`)} AS recent
-    ${outcomesIn(sql, stream, until)} GROUP BY o.type, o.state`;
+    ${outcomesIn(sql, stream, until || undefined)} GROUP BY o.type, o.state`;
   if (until === 0) return [fresh];
   const [lastDay, firstMinute] = [floorTo(DAY, until), Math.min(ceilTo(MINUTE, since), until)];
   const from = (instant: number): string =>

@@ -1,7 +1,7 @@
 import { v7 as uuidv7 } from 'uuid';
 import type { Connection, Write } from './dialect';
 import { readVersion } from './schema-version';
-import { COUNT, type Sql } from './sql';
+import { allOf, COUNT, type Sql } from './sql';
 
 // Tallies spare reports the reading of history. Workers count each minute of a stream once it is well past, so that no
 // acknowledgement pays for it. What has finished since is read from `outcome`.
@@ -33,10 +33,13 @@ export function minuteOf(sql: Sql): string {
   return `floor(${sql.wholeMillis('o.finished_at')} / ${MINUTE}) * ${MINUTE}`;
 }
 
-/** The FROM and WHERE of a stream's outcomes, as `o`. With no `to`, they go on to the last. */
-export function outcomesIn(sql: Sql, stream: string, from: number, to?: number): string {
-  return `FROM ${sql.lookup('outcome', 'o', 'unlocked')} WHERE o.stream = ${sql.value('name', stream)}
-    AND o.finished_at >= ${sql.value('instant', from)}${to === undefined ? '' : ` AND o.finished_at < ${sql.value('instant', to)}`}`;
+/** The FROM and WHERE of a stream's outcomes, as `o`. With no `from` or `to`, they are open at that end. */
+export function outcomesIn(sql: Sql, stream: string, from?: number, to?: number): string {
+  return `FROM ${sql.lookup('outcome', 'o', 'unlocked')} WHERE ${allOf([
+    `o.stream = ${sql.value('name', stream)}`,
+    from !== undefined && `o.finished_at >= ${sql.value('instant', from)}`,
+    to !== undefined && `o.finished_at < ${sql.value('instant', to)}`,
+  ])}`;
 }
 
 /** The FROM and WHERE of a stream's tallies, as `y`. */
