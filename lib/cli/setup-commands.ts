@@ -10,7 +10,6 @@ export function addSetupCommands(program: Command, session: Session): void {
     .command('migrate')
     .description('create or upgrade the tables')
     .action(async () => {
-      // A role that may not upgrade the tables gets a warning, and they stay usable at their version.
       await (await session.messaging()).migrate();
       session.report({ schema: session.schema }, () => `The schema '${session.schema}' is ready for use.`);
     });

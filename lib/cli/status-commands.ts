@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import ms from 'ms';
-import { SchemaError } from '../index';
 import type { Counts, LiveInstance, Overview } from '../index';
 import { EXIT } from './errors';
 import type { Session } from './session';
@@ -16,11 +15,7 @@ export function addStatusCommands(program: Command, session: Session): void {
     .action(async ({ window }: { window: string }) => {
       const admin = await session.admin();
       const [overview, instances] = [await admin.overview({ window }), await admin.instances()];
-      const subscriptions = await admin.subscriptions.list().catch((error: unknown) => {
-        // Version 1 of the schema has no subscriptions.
-        if (error instanceof SchemaError) return [];
-        throw error;
-      });
+      const subscriptions = await admin.subscriptions.list();
       session.report({ ...overview, instances, subscriptions }, () =>
         [countsTable(overview), warnings(overview), unattended(subscriptions), instancesTable(instances)]
           .filter(Boolean)

@@ -1,8 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { QueryRunner } from 'typeorm';
-import { NoTransactionError } from '../contracts/errors';
-import type { Logger } from '../contracts/logger';
-import { loggerOption } from '../support/logger';
+import { NoTransactionError, SchemaError } from '../contracts/errors';
 import { lockedOut, PATIENCE_MS, PAUSE_MS, type Holder, type MigrationTarget } from './migration-target';
 import { lockedBy, type SchemaFiles, type Script } from './schema-files';
 
@@ -17,16 +15,17 @@ export class Migrator {
     private readonly schemaName: string,
   ) {}
 
-  async migrate(to: number, runner?: QueryRunner, logger: Logger = loggerOption.parse(undefined)): Promise<void> {
+  async migrate(to: number, runner?: QueryRunner): Promise<void> {
     if (runner) return this.migrateFor(runner, to);
     const from = await this.install(undefined, to);
     try {
       await this.upgrade(undefined, from, to);
     } catch (error) {
       if (!this.target.isRefusal(error)) throw error;
-      logger.warn(
-        `The schema '${this.schemaName}' stays at version ${from}, since this connection may not change it ` +
+      throw new SchemaError(
+        `The schema '${this.schemaName}' has version ${from}, and this connection may not change it ` +
           `(${(error as Error).message}). Have its owner migrate it to version ${to}.`,
+        { cause: error },
       );
     }
   }

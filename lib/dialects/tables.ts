@@ -1,4 +1,5 @@
-const OF_VERSION_1 = [
+/** Every table but those of the version and the subscriptions. By name, since the schema may hold the application's too. */
+export const DATA_TABLES: readonly string[] = [
   'pending',
   'outcome',
   'body',
@@ -8,9 +9,6 @@ const OF_VERSION_1 = [
   'paused_stream',
   'instance',
   'schedule',
-];
-
-const OF_VERSION_2 = [
   'event',
   'idempotency_key',
   'throttle',
@@ -24,8 +22,3 @@ const OF_VERSION_2 = [
   'tally',
   'tally_cursor',
 ];
-
-/** Every table but those of the version and the subscriptions. By name, since the schema may hold the application's too. */
-export function dataTables(version: number): string[] {
-  return version < 2 ? OF_VERSION_1 : [...OF_VERSION_1, ...OF_VERSION_2];
-}

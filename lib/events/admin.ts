@@ -3,7 +3,6 @@ import { LIMITS } from '../contracts/limits';
 import type { AdminSubscriptions } from '../contracts/subscriptions';
 import type { Outbox } from '../enqueue/writer';
 import type { StoredSubscription } from '../storage/dialect';
-import { requireVersion } from '../storage/schema-version';
 import { instant, name } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { quote } from '../support/text';
@@ -18,9 +17,7 @@ function checkType(type: string): void {
 }
 
 export function adminSubscriptions({ store: { connections }, announcer }: Outbox): AdminSubscriptions {
-  const requireTables = (): Promise<void> => requireVersion(connections.in('autocommit'), 2, 'Events');
-  const stored = (): Promise<StoredSubscription[]> =>
-    requireTables().then(() => readSubscriptions(connections.in('autocommit')));
+  const stored = (): Promise<StoredSubscription[]> => readSubscriptions(connections.in('autocommit'));
   return {
     async list() {
       const subscriptions = await stored();
@@ -33,7 +30,6 @@ export function adminSubscriptions({ store: { connections }, announcer }: Outbox
 
     async remove(type) {
       checkType(type);
-      await requireTables();
       return removeSubscription(connections, type);
     },
 

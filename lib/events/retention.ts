@@ -13,8 +13,7 @@ import { isKept, Ledger } from './ledger';
  * no live worker looks after, and forgets who has had the events that are gone, whoever deleted them.
  */
 export async function purgeEvents(runtime: Runtime, signal: AbortSignal): Promise<void> {
-  const { workerStore, settings, announcer, hasVersion } = runtime;
-  if (!(await hasVersion(2))) return;
+  const { workerStore, settings, announcer } = runtime;
   const { connections } = workerStore;
   const connection = connections.in('autocommit');
   let stream = await nextStream(connection, '');
@@ -33,8 +32,8 @@ export async function purgeEvents(runtime: Runtime, signal: AbortSignal): Promis
 
 /** The longest that any live worker keeps messages, so that no service cuts another's history short. 0 is for ever. */
 function ageOf(stream: string, workers: Pick<WorkerDetails, 'consumers' | 'keepFor' | 'retains'>[]): number {
-  if (workers.some(({ consumers, retains }) => Object.hasOwn(consumers, stream) || retains?.includes(stream))) return 0;
-  const ages = workers.flatMap(({ keepFor }) => keepFor ?? []);
+  if (workers.some(({ consumers, retains }) => Object.hasOwn(consumers, stream) || retains.includes(stream))) return 0;
+  const ages = workers.map(({ keepFor }) => keepFor);
   return ages.includes(0) ? 0 : Math.max(...ages);
 }
 

@@ -26,9 +26,9 @@ async function warnOfRivals({ workerStore, settings, registry, instanceId }: Run
     (other) =>
       other.instanceId !== instanceId && Object.keys(own.consumers).some((s) => Object.hasOwn(other.consumers, s)),
   );
-  for (const [type, marks] of own.handlers ?? []) {
+  for (const [type, marks] of own.handlers) {
     const rival = others.find((other) => {
-      const theirs = other.handlers?.find(([name]) => name === type)?.[1];
+      const theirs = other.handlers.find(([name]) => name === type)?.[1];
       return theirs?.every((a) => marks.every((b) => differ(a, b, areOtherServices(own, other))));
     });
     if (!rival) continue;
@@ -51,8 +51,7 @@ function areOtherServices(a: WorkerDetails, b: WorkerDetails): boolean {
 }
 
 /** Only a warning, since a message type that has become an event may have a backlog left to run. */
-async function warnOfTakenNames({ workerStore, settings, registry, hasVersion }: Runtime): Promise<void> {
-  if (!(await hasVersion(2))) return;
+async function warnOfTakenNames({ workerStore, settings, registry }: Runtime): Promise<void> {
   const events = new Set((await readSubscriptions(workerStore.connections.in('autocommit'))).map(({ event }) => event));
   for (const name of events) {
     if (!registry.routes.has(name)) continue;

@@ -3,7 +3,6 @@ import { isSubscription } from '../enqueue/define-message';
 import type { Registry } from '../handlers/registry';
 import { JobWorker } from '../hosting/job-worker';
 import type { StoredSubscription } from '../storage/dialect';
-import { versionNeeded } from '../storage/schema-version';
 import type { Runtime, Upkeep } from '../worker/runtime';
 import { Ledger } from './ledger';
 import { readSubscriptions, storeSubscription } from './subscriptions';
@@ -45,9 +44,7 @@ class Subscriber implements Upkeep {
     const {
       workerStore: { connections },
       settings,
-      hasVersion,
     } = this.runtime;
-    if (!(await hasVersion(2))) throw versionNeeded(2, `Subscriptions, such as '${this.subscriptions[0]!.name}',`);
     const stored = new Map((await readSubscriptions(connections.in('autocommit'))).map((row) => [row.type, row]));
     // The events that have committed by now are settled first, or a new subscription would be owed them.
     if (this.subscriptions.some(({ name }) => !stored.has(name))) await this.ledger.check('wait');

@@ -1,6 +1,5 @@
 import type { Progress } from '../contracts/handler';
 import type { ClaimRef } from '../storage/records';
-import { versionNeeded } from '../storage/schema-version';
 import { replace } from '../storage/writer';
 import { clearTimeout, now, setTimeout } from '../support/timers';
 import type { RunWriter } from '../worker/run-writer';
@@ -16,15 +15,12 @@ export class ProgressWriter {
   private nextWriteAt = 0;
   private timer: NodeJS.Timeout | undefined;
   private writing: Promise<void> = Promise.resolve();
-  private readonly hasTable: Promise<boolean>;
 
   constructor(
     private readonly runtime: Runtime,
     private readonly writer: RunWriter,
     private readonly claim: ClaimRef,
-  ) {
-    this.hasTable = runtime.hasVersion(2);
-  }
+  ) {}
 
   /** It waits for a write when one is due, so a loop that never yields otherwise still gets its progress out. */
   async report(given: Progress): Promise<void> {
@@ -32,7 +28,6 @@ export class ProgressWriter {
     this.isUnwritten = true;
     if (now() >= this.nextWriteAt) await this.flush();
     else this.timer ??= setTimeout(() => void this.flush(), Math.min(this.nextWriteAt - now(), INTERVAL_MS));
-    if (!(await this.hasTable)) throw versionNeeded(2, 'Reports of progress');
   }
 
   /** Resolves when all that was reported has been written. A failure is reported, and does not fail the job. */
@@ -46,7 +41,7 @@ export class ProgressWriter {
   private async write(): Promise<void> {
     const { claim, writer, runtime } = this;
     try {
-      if (!this.isUnwritten || !(await this.hasTable)) return;
+      if (!this.isUnwritten) return;
       this.isUnwritten = false;
       const writes = [replace('job_progress', { id: claim.id, progress: JSON.stringify(this.latest) })];
       await writer.write({ claim, writes }, () => false);

@@ -1,13 +1,12 @@
 import type { JobDefinition } from '../contracts/definition';
 import type { Around } from '../handlers/attempt';
 import { ownDefinition, type Route } from '../handlers/registry';
-import { versionNeeded } from '../storage/schema-version';
 import { replace } from '../storage/writer';
 import type { JsonBounds } from '../support/json';
 import { encodePayload } from '../support/payload';
 import type { Feature, Hooks } from '../worker/feature';
 import type { RunWriter } from '../worker/run-writer';
-import type { Runtime, Upkeep } from '../worker/runtime';
+import type { Runtime } from '../worker/runtime';
 import { ProgressWriter } from './progress-writer';
 
 /** What the run of a job with a `result` returns: that value as it is stored. */
@@ -18,19 +17,12 @@ export class StoredResult {
 /** Stores what jobs return, and how far they have come. It must come after any feature that runs a job's function. */
 export function resultsFeature(runtime: Runtime, writer: RunWriter): Feature {
   const hooks = new Map<Route, Hooks>();
-  const withResult: string[] = [];
   for (const route of runtime.registry.routes.values()) {
     const job = ownDefinition(route);
     if (job?.kind !== 'job') continue;
     hooks.set(route, hooksOf(runtime, writer, job as JobDefinition));
-    if (job.result) withResult.push(job.name);
   }
-  const check: Upkeep = {
-    async prepare() {
-      if (!(await runtime.hasVersion(2))) throw versionNeeded(2, `Results, such as those of '${withResult[0]}',`);
-    },
-  };
-  return { hooks, upkeep: withResult.length > 0 ? [check] : [] };
+  return { hooks };
 }
 
 export function resultBounds(name: string, maxBytes: number): JsonBounds {

@@ -6,6 +6,7 @@ import { mysqlDialect } from '../dialects/mysql/dialect';
 import { mysqlSchemaSql } from '../dialects/mysql/schema';
 import { postgresDialect } from '../dialects/postgres/dialect';
 import { postgresSchemaSql } from '../dialects/postgres/schema';
+import type { Dialect } from '../storage/dialect';
 import { Store } from '../storage/store';
 import { quote } from '../support/text';
 
@@ -14,15 +15,19 @@ interface SupportedDatabase {
   schemaSql(schema: string, from: number, to: number): string;
 }
 
+function storeOn(open: (dataSource: DataSource, schema: string) => Dialect): SupportedDatabase['createStore'] {
+  return (dataSource, schema) => new Store(open(dataSource, schema), schema);
+}
+
 const mysql: SupportedDatabase = {
-  createStore: (...args) => new Store(mysqlDialect(...args)),
+  createStore: storeOn(mysqlDialect),
   schemaSql: mysqlSchemaSql,
 };
 
 // No dialect imports its driver. Each takes it from the DataSource, so an application needs only the one that it uses.
 const DIALECTS = new Map<string, SupportedDatabase>([
-  ['postgres', { createStore: (...args) => new Store(postgresDialect(...args)), schemaSql: postgresSchemaSql }],
-  ['mssql', { createStore: (...args) => new Store(mssqlDialect(...args)), schemaSql: mssqlSchemaSql }],
+  ['postgres', { createStore: storeOn(postgresDialect), schemaSql: postgresSchemaSql }],
+  ['mssql', { createStore: storeOn(mssqlDialect), schemaSql: mssqlSchemaSql }],
   ['mysql', mysql],
   ['mariadb', mysql],
 ]);

@@ -7,7 +7,6 @@ import type { Selection } from '../storage/admin-store';
 import { slices } from '../storage/batches';
 import type { Connection } from '../storage/dialect';
 import { hasEnded } from '../storage/locks';
-import { readVersion } from '../storage/schema-version';
 import { allOf } from '../storage/sql';
 import { CANCEL_SIGNAL, type Store } from '../storage/store';
 import { timerDuration } from '../support/duration';
@@ -37,7 +36,7 @@ export async function erase(outbox: Outbox, filter: EraseFilter, options: EraseO
   const labels = parseStrictFilter(eraseFilter, filter, 'Bad filter of erase');
   const { timeout } = parseOrThrow(eraseOptions, options, 'Bad options of erase', ValidationError);
   const connection = outbox.store.connections.in('autocommit');
-  const eraser = new Eraser(outbox, (await readVersion(connection)) >= 2);
+  const eraser = new Eraser(outbox);
   for (let deadline: number | undefined; ;) {
     const isLast = deadline !== undefined && now() >= deadline;
     const left = new Set<string>();
@@ -71,10 +70,7 @@ class Eraser {
   private readonly store: Store;
   private readonly connection: Connection;
 
-  constructor(
-    private readonly outbox: Outbox,
-    private readonly hasWorkflows: boolean,
-  ) {
+  constructor(private readonly outbox: Outbox) {
     this.store = outbox.store;
     this.connection = this.store.connections.in('autocommit');
   }
@@ -90,13 +86,13 @@ class Eraser {
       );
       // Read before the dependants are. One that has ended by now can get no more of them.
       const kept = new Set(await this.unfinished(ids));
-      for (const [id, workflowId] of this.hasWorkflows ? await this.eraseDependants(ids) : []) {
+      for (const [id, workflowId] of await this.eraseDependants(ids)) {
         left.push(id);
         if (workflowId) kept.add(workflowId);
       }
       const doomed = ids.filter((id) => !kept.has(id));
       if (doomed.length > 0) {
-        if (this.hasWorkflows) await forgetInWorkflows(this.store.connections, doomed);
+        await forgetInWorkflows(this.store.connections, doomed);
         const deleted = await writes.delete(doomed, FINISHED);
         this.outbox.announcer.announce(new Set(deleted.map(({ stream }) => stream)));
         this.erased += deleted.length;

@@ -6,7 +6,6 @@ import { rivalWatch } from '../events/rivals';
 import { subscriberUpkeep } from '../events/subscriber';
 import { resultsFeature } from '../jobs/results';
 import { ScheduleTicker } from '../jobs/schedule-ticker';
-import { versionLatch } from '../storage/schema-version';
 import { adminThrottles } from '../throttles/admin';
 import { purgeMarks, throttleFeature } from '../throttles/feature';
 import { readHeldBack } from '../throttles/held-back';
@@ -38,16 +37,15 @@ export function featuresOf(runtime: Runtime): Feature[] {
   ];
 }
 
-/** What features add for operators. The reads that the release also had must work on version 1. */
+/** What features add for operators. */
 export function operatorsOf(outbox: Outbox): AdminFeatures {
   const { connections } = outbox.store;
-  const check = versionLatch(connections, 2);
   return {
     subscriptions: adminSubscriptions(outbox),
     throttles: adminThrottles(outbox),
     erase: (filter, options) => erase(outbox, filter, options),
     signal: (id, name, payload) => signalByName(outbox, id, name, payload),
-    jobDetails: async (message) => ((await check()) ? readJobDetails(connections.in('autocommit'), message) : {}),
+    jobDetails: (message) => readJobDetails(connections.in('autocommit'), message),
     heldBack: () => readHeldBack(connections.in('autocommit')),
   };
 }

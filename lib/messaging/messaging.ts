@@ -13,7 +13,7 @@ import type { HandlerServices } from '../handlers/attempt';
 import { expandGlobs, findHandlers } from '../handlers/discovery';
 import { Dispatcher } from '../handlers/dispatcher';
 import { Registry } from '../handlers/registry';
-import { checkSchema, SCHEMA_VERSION } from '../storage/schema-version';
+import { SCHEMA_VERSION } from '../storage/schema-version';
 import { Reporter } from '../support/reporter';
 import { resolveSettings } from '../support/settings';
 import { within } from '../support/waiting';
@@ -109,7 +109,7 @@ export class Messaging implements AsyncDisposable {
 
   /** Creates or upgrades the tables. Any number of hosts may call it at once. */
   migrate(): Promise<void> {
-    return this.#outbox.store.schema.migrate(SCHEMA_VERSION, undefined, this.#outbox.settings.logger);
+    return this.#outbox.store.schema.migrate(SCHEMA_VERSION);
   }
 
   /** Checks the schema's version and starts the consumers, if there are any. It changes no table's definition. */
@@ -176,8 +176,7 @@ export class Messaging implements AsyncDisposable {
   async #startWorker(): Promise<Worker | undefined> {
     const { settings, store } = this.#outbox;
     const registry = await this.#loadRegistry();
-    const checked = checkSchema(store.schema, store.connections.in('autocommit'), settings.schema);
-    const hasVersion = await within(settings.queryTimeout, 'The database', checked);
+    await within(settings.queryTimeout, 'The database', store.checkSchema());
     warnOfWiring(settings, registry);
     if (Object.keys(settings.consumers).length === 0) return undefined;
     const instanceId = settings.instanceId ?? takeDefaultInstanceId();
@@ -185,7 +184,6 @@ export class Messaging implements AsyncDisposable {
       ...this.#outbox,
       instanceId,
       registry,
-      hasVersion,
       reporter: this.#reporter,
       services: this.#services,
     };

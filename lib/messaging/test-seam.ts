@@ -20,7 +20,6 @@ import { RetryPolicies } from '../handlers/retry-policies';
 import { resultBounds } from '../jobs/results';
 import { ScopedScheduler } from '../jobs/scheduler';
 import type { Outcome } from '../lifecycle/verdict';
-import { onVersion } from '../storage/schema-version';
 import type { Store } from '../storage/store';
 import { parseJson } from '../support/json';
 import { encodePayload, parsePayload } from '../support/payload';
@@ -78,7 +77,7 @@ export async function subscribe({ settings, store }: Outbox): Promise<string[]> 
   if (Object.keys(settings.consumers).length === 0) return [];
   const registry = new Registry(findHandlers(await expandGlobs(settings.handlers)), settings.resolve);
   const subscriptions = subscriptionsIn(registry).map(toStored);
-  for (const row of subscriptions) await onVersion(2, 'Subscriptions', storeSubscription(store.connections, row));
+  for (const row of subscriptions) await storeSubscription(store.connections, row);
   return subscriptions.map(({ type }) => type);
 }
 

@@ -6,7 +6,7 @@ import { countedUntil, finishedStreams, floorTo, MINUTE, talliesIn } from './tal
 type Counts = Pick<HistoryRow, 'bucket' | 'succeeded' | 'failed' | 'cancelled'>;
 
 /** One row for each stream and bucket. */
-export function history(connections: Connections, query: HistoryQuery, hasWorkflows: boolean): Promise<HistoryRow[]> {
+export function history(connections: Connections, query: HistoryQuery): Promise<HistoryRow[]> {
   const buckets = Array.from({ length: query.buckets }, (_, n) => n);
   // A transaction of our own has the planner's settings that keep a statement on its indexes.
   return connections.transaction(async (connection) => {
@@ -15,7 +15,7 @@ export function history(connections: Connections, query: HistoryQuery, hasWorkfl
     for (const stream of query.stream ? [query.stream] : await finishedStreams(connection)) {
       const until = counted.get(stream) ?? 0;
       const fresh = await connection.select<HistoryRow>((sql) =>
-        sql.forEach('integer', buckets, (n) => bucket(sql, { ...query, stream, until, hasWorkflows }, n)),
+        sql.forEach('integer', buckets, (n) => bucket(sql, { ...query, stream, until }, n)),
       );
       const tallied = until > query.from ? await readTallied(connection, query, stream, until) : [];
       const earlier = new Map(tallied.map((counts) => [counts.bucket, counts]));
@@ -30,12 +30,8 @@ export function history(connections: Connections, query: HistoryQuery, hasWorkfl
 }
 
 /** The counts from `until` on, and the lag of the whole bucket. */
-function bucket(
-  sql: Sql,
-  query: HistoryQuery & { stream: string; until: number; hasWorkflows: boolean },
-  n: string,
-): string {
-  const { stream, until, hasWorkflows } = query;
+function bucket(sql: Sql, query: HistoryQuery & { stream: string; until: number }, n: string): string {
+  const { stream, until } = query;
   const edge = (index: string): string =>
     sql.plus(sql.value('instant', query.from), `${index} * ${sql.value('integer', query.bucket)}`);
   const inBucket = `${sql.lookup('outcome', 'o', 'unlocked')} WHERE ${allOf([
@@ -44,12 +40,10 @@ function bucket(
   ])}`;
   const waited = `${sql.millis('o.finished_at')} - ${sql.millis('b.scheduled_at')}`;
   // A workflow that has waited three days for a signal was not late.
-  const isNoWorkflow =
-    hasWorkflows &&
-    `(SELECT w.workflow_id FROM ${sql.lookup('workflow_step', 'w', 'unlocked')} WHERE w.workflow_id = b.id
+  const isNoWorkflow = `(SELECT w.workflow_id FROM ${sql.lookup('workflow_step', 'w', 'unlocked')} WHERE w.workflow_id = b.id
       ORDER BY w.workflow_id ${sql.first(1)}) IS NULL`;
   const lag = `SELECT CASE WHEN b.scheduled_at > o.finished_at THEN 0 ELSE ${waited} END
-    FROM ${sql.lookup('body', 'b', 'unlocked')} WHERE ${allOf(['b.id = o.id', isNoWorkflow])}`;
+    FROM ${sql.lookup('body', 'b', 'unlocked')} WHERE b.id = o.id AND ${isNoWorkflow}`;
   return `SELECT CAST(${n} AS int) AS bucket, counts.*, lags.* FROM (
       SELECT ${countOf(`o.state = 'Succeeded'`)} AS succeeded, ${countOf(`o.state = 'Failed'`)} AS failed,
         ${countOf(`o.state = 'Cancelled'`)} AS cancelled

@@ -23,23 +23,17 @@ import type {
 } from './admin-store';
 import { outcomeCounts } from './admin-totals';
 import type { Connection, Connections } from './dialect';
-import { versionLatch, versionNeeded } from './schema-version';
 import { COUNT, countOf, flag, type Sql } from './sql';
 
 /** The operators' queries, for every database. */
 export class SqlAdminReads implements AdminReads {
-  private readonly knowsWorkflows: () => Promise<boolean>;
-
-  constructor(private readonly connections: Connections) {
-    this.knowsWorkflows = versionLatch(connections, 2);
-  }
+  constructor(private readonly connections: Connections) {}
 
   now(): Promise<number> {
     return readClock(this.connections.in('autocommit'));
   }
 
   async ids(selection: Selection, slice: Slice): Promise<string[]> {
-    await this.allow(selection);
     const rows = await this.read<{ id: string }>(
       (sql) => `SELECT x.id FROM (${this.slice(sql, selection, slice)}) x
         ORDER BY x.id ${direction(slice)}`,
@@ -48,7 +42,6 @@ export class SqlAdminReads implements AdminReads {
   }
 
   async messages(selection: Selection, slice: Slice, withContent: boolean): Promise<MessageRow[]> {
-    await this.allow(selection);
     return this.describe((sql) => this.slice(sql, selection, slice), direction(slice), withContent);
   }
 
@@ -62,7 +55,6 @@ export class SqlAdminReads implements AdminReads {
   }
 
   async count(selection: Selection): Promise<number> {
-    await this.allow(selection);
     const [row] = await this.read<{ n: number }>((sql) => {
       const counts = sources(sql, selection).map((source) => `(SELECT ${COUNT} ${source})`);
       return `SELECT ${counts.join(' + ') || '0'} AS n`;
@@ -79,7 +71,6 @@ export class SqlAdminReads implements AdminReads {
   }
 
   async waits(ids: readonly string[]): Promise<WaitRow[]> {
-    if (!(await this.knowsWorkflows())) return [];
     return this.read(
       (sql) => `SELECT w.workflow_id AS "workflowId", w.name, w.kind, w.awaits, ${sql.millis('w.due_at')} AS "dueAt"
         FROM ${sql.lookup('workflow_step', 'w', 'unlocked')}
@@ -116,11 +107,10 @@ export class SqlAdminReads implements AdminReads {
   }
 
   async history(query: HistoryQuery): Promise<HistoryRow[]> {
-    return history(this.connections, query, await this.knowsWorkflows());
+    return history(this.connections, query);
   }
 
   async failures(selection: Selection, limit: number): Promise<FailureRow[]> {
-    await this.allow(selection);
     return this.read(
       (sql) => `SELECT m.type, coalesce(min(m.error_name), '') AS "errorName",
           coalesce(min(m.error_message), '') AS "errorMessage", ${COUNT} AS "count",
@@ -131,7 +121,6 @@ export class SqlAdminReads implements AdminReads {
   }
 
   async finalErrors(selection: Selection, slice: Slice): Promise<FinalErrorRow[]> {
-    await this.allow(selection);
     return this.read(
       (sql) => `SELECT m.id, m.type, coalesce(m.error_name, '') AS "errorName",
           coalesce(m.error_message, '') AS "errorMessage", ${sql.millis('m.finished_at')} AS "finishedAt"
@@ -166,10 +155,6 @@ export class SqlAdminReads implements AdminReads {
   async isReadOnly(): Promise<boolean> {
     const [row] = await this.read<{ answer: number }>((sql) => `SELECT ${flag(sql.isReadOnly)} AS answer`);
     return row!.answer === 1;
-  }
-
-  private async allow({ workflow, parentId }: Selection): Promise<void> {
-    if ((workflow || parentId) && !(await this.knowsWorkflows())) throw versionNeeded(2, 'Workflows');
   }
 
   /** The messages whose ids a query finds. */

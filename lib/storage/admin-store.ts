@@ -29,7 +29,6 @@ export interface Selection {
   readonly delayed?: boolean;
   readonly parked?: boolean;
   readonly blocking?: boolean;
-  /** These two need version 2. */
   readonly workflow?: true;
   readonly parentId?: string;
   readonly createdAfter?: number;
@@ -194,7 +193,7 @@ export interface AdminReads {
   failures(selection: Selection, limit: number): Promise<FailureRow[]>;
   /** The errors that messages ended with. The selection must name finished states only. */
   finalErrors(selection: Selection, slice: Slice): Promise<FinalErrorRow[]>;
-  /** The ids of an event's deliveries, oldest first. Undefined if there is no such event. It needs version 2. */
+  /** The ids of an event's deliveries, oldest first. Undefined if there is no such event. */
   deliveries(query: DeliveriesQuery): Promise<string[] | undefined>;
   schedules(search: ScheduleSearch): Promise<{ rows: StoredSchedule[]; total: number }>;
   /** Those whose last heartbeat still holds. */

@@ -2,7 +2,7 @@ import type { Table } from './columns';
 import type { Connection, Write } from './dialect';
 import type { Sql } from './sql';
 
-/** A table of version 2 whose rows belong to a message. */
+/** A table whose rows belong to a message. */
 export interface Attachment {
   readonly table: Table;
   /** The column that holds the message's id. */

@@ -1,7 +1,6 @@
 import { erase } from '../lifecycle/erase';
 import type { Connections } from './dialect';
 import { lockFinished } from './locks';
-import { versionLatch } from './schema-version';
 import { allOf, flag, type Sql } from './sql';
 import { applyChanges, remove, writeRows } from './writer';
 
@@ -13,14 +12,10 @@ export class Purge {
    * sweep, and the next one begins at the front again, where it finds what was locked or committed late.
    */
   private readonly cursors = new Map<string, number>();
-  private readonly hasEvents: () => Promise<boolean>;
 
-  constructor(private readonly connections: Connections) {
-    this.hasEvents = versionLatch(connections, 2);
-  }
+  constructor(private readonly connections: Connections) {}
 
   async nextBatch(stream: string, age: number, limit: number): Promise<number> {
-    const hasEvents = await this.hasEvents();
     const from = this.cursors.get(stream);
     const purged = await this.connections.transaction(async (connection) => {
       const old = await lockFinished<{ finishedAt: number }>(connection, (sql) => ({
@@ -29,7 +24,7 @@ export class Purge {
           `t.stream = ${sql.value('name', stream)} AND t.blocks_key IS NULL`,
           `t.finished_at < ${sql.value('fromNow', -age)}`,
           from !== undefined && `t.finished_at >= ${sql.value('instant', from)}`,
-          hasEvents && isOwedToNone(sql),
+          isOwedToNone(sql),
         ]),
         columns: { finishedAt: sql.millis('t.finished_at') },
         ifLocked: 'skip',

@@ -95,7 +95,7 @@ class Counter {
   }
 
   /**
-   * Takes in the changes, and finds what has left no record: a deletion by an older release or by hand, or a late commit.
+   * Takes in the changes, and finds what has left no record: a deletion by hand, or a late commit.
    * While all is well it reads only an index. Resolves with whether more is left.
    */
   private async checkNext(connection: Connection, { checkedUntil: from, countedUntil }: Cursor): Promise<boolean> {

@@ -15,8 +15,8 @@ export interface Sql {
   readonly now: string;
   /** A test that this connection cannot write. */
   readonly isReadOnly: string;
-  /** A test that a table exists, and that this connection's role may read it. */
-  mayRead(table: Table): string;
+  /** A test that the schema has this version or a later one. A role that may only enqueue can evaluate it. */
+  hasVersion(version: number): string;
   /** A table to search. */
   scan(table: Table, alias: string, read: Read): string;
   /** A table in which rows are looked up by the first column of an index. */

@@ -11,7 +11,7 @@ import { atomically, type Connections, type Dialect } from './dialect';
 import type { NewMessage, Published } from './records';
 import type { ScheduleStore } from './schedule-store';
 import { SqlSchedules } from './schedules';
-import { onVersion, type SchemaStore } from './schema-version';
+import { SchemaCheck, type SchemaStore } from './schema-version';
 import { WorkerStore, type WorkerIdentity } from './worker-store';
 import { writeOnce } from './write-once';
 
@@ -38,43 +38,53 @@ export class Store {
   readonly admin: AdminStore;
   /** For the statements of a feature. */
   readonly connections: Connections;
+  private readonly schemaCheck: SchemaCheck;
 
-  constructor(private readonly dialect: Dialect) {
+  constructor(
+    private readonly dialect: Dialect,
+    schemaName: string,
+  ) {
     this.schema = dialect.schema;
-    this.connections = dialect;
-    this.schedules = new SqlSchedules(dialect);
-    this.admin = { reads: new SqlAdminReads(dialect), writes: new SqlAdminWrites(dialect) };
+    this.schemaCheck = new SchemaCheck(dialect.schema, schemaName);
+    this.connections = this.schemaCheck.guard(dialect);
+    this.schedules = new SqlSchedules(this.connections);
+    this.admin = { reads: new SqlAdminReads(this.connections), writes: new SqlAdminWrites(this.connections) };
+  }
+
+  /** Rejects unless this code can run on the server and on the schema. */
+  checkSchema(): Promise<void> {
+    return this.schemaCheck.atStart();
   }
 
   /** Writes all or none. Resolves with an id for each, which is the holder's if its key or idempotency key is taken. */
   async enqueue(session: Session, messages: readonly NewMessage[]): Promise<string[]> {
     if (messages.some(({ idempotency }) => idempotency)) {
-      return (await onVersion(2, 'Idempotency keys', writeOnce(this.dialect, session, messages, false))).ids;
+      return (await writeOnce(this.connections, session, messages, false)).ids;
     }
-    const direct = this.dialect.in(session);
+    const direct = this.connections.in(session);
     if (direct.admit) await direct.admit(messages);
     const batches = toBatches(messages, direct.batchSize);
     const written =
       batches.length > 1
-        ? atomically(this.dialect, session, (connection) => writeBatches(connection, batches))
+        ? atomically(this.connections, session, (connection) => writeBatches(connection, batches))
         : writeBatches(direct, batches);
-    const waitingIds = await (messages.some(({ groupId }) => groupId) ? onVersion(2, 'Throttles', written) : written);
+    const waitingIds = await written;
     return messages.map(({ id }) => waitingIds.get(id) ?? id);
   }
 
   /** Writes events, each with a delivery for every subscription that it sees. All or none. */
   publish(session: Session, events: readonly NewMessage[]): Promise<Published> {
-    return onVersion(2, 'Events', writeOnce(this.dialect, session, events, true));
+    return writeOnce(this.connections, session, events, true);
   }
 
   /** Ends a waiting message, or one that is Failed and blocks its key. For a running one it leaves a request. */
   cancel(session: Session, id: string): Promise<CancelResult> {
-    return atomically(this.dialect, session, (connection) => cancel(connection, id));
+    return atomically(this.connections, session, (connection) => cancel(connection, id));
   }
 
   /** The same, for every unfinished message that matches. */
   cancelAll(session: Session, matching: Matching): Promise<CancelAllResult> {
-    return atomically(this.dialect, session, (connection) => cancelAll(connection, matching));
+    return atomically(this.connections, session, (connection) => cancelAll(connection, matching));
   }
 
   /** Tells workers in other processes, where the database can. */

@@ -1,6 +1,5 @@
 import { v7 as uuidv7 } from 'uuid';
 import type { Connection, Write } from './dialect';
-import { readVersion } from './schema-version';
 import { allOf, COUNT, type Sql } from './sql';
 
 // Tallies spare reports the reading of history. Workers count each minute of a stream once it is well past, so that no
@@ -69,7 +68,6 @@ export async function finishedStreams(connection: Connection): Promise<string[]>
 
 /** For each stream that has tallies, the instant up to which they go. It only grows, so an earlier answer stays true. */
 export async function countedUntil(connection: Connection): Promise<Map<string, number>> {
-  if ((await readVersion(connection)) < 2) return new Map();
   const rows = await connection.select<{ stream: string; until: number }>(
     (sql) =>
       `SELECT c.stream, ${sql.millis('c.counted_until')} AS "until" FROM ${sql.scan('tally_cursor', 'c', 'dirty')}`,

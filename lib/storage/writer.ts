@@ -5,7 +5,6 @@ import { writeMessages } from './batches';
 import { keyOf, type RowOf, type Table } from './columns';
 import type { Connection, Connections, Row, Write } from './dialect';
 import type { NewMessage } from './records';
-import { readVersion } from './schema-version';
 import { uncount } from './tallies';
 
 /** The value of a `fromNow` column for the database's now. */
@@ -78,9 +77,8 @@ export async function applyChanges(
 ): Promise<void> {
   const erased = changes.flatMap((change) => (change.kind === 'erase' ? change.id : []));
   const leaving = changes.flatMap((change) => ('id' in change && removesOutcome(change) ? change.id : []));
-  const hasVersion2 = erased.length + leaving.length > 0 && (await readVersion(connection)) >= 2;
-  const attachments = hasVersion2 && erased.length > 0 ? eraseAttachments(erased) : [];
-  const tallies = hasVersion2 && leaving.length > 0 ? await uncount(connection, leaving) : [];
+  const attachments = erased.length > 0 ? eraseAttachments(erased) : [];
+  const tallies = leaving.length > 0 ? await uncount(connection, leaving) : [];
   await writeRows(connection, [...changes.flatMap(writesOf), ...more, ...attachments, ...tallies]);
   await writeMessages(connection, followUps);
 }

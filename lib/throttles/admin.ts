@@ -4,7 +4,6 @@ import type { AdminThrottles } from '../contracts/throttles';
 import { digestOf, groupIdOf } from '../enqueue/groups';
 import type { Outbox } from '../enqueue/writer';
 import type { Connection, Write } from '../storage/dialect';
-import { requireVersion } from '../storage/schema-version';
 import { remove, replace, update, writeRows } from '../storage/writer';
 import { identifier } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
@@ -29,7 +28,6 @@ function checkTarget(name: string, options: object): { group: string | null; id:
 
 export function adminThrottles({ store: { connections }, announcer }: Outbox): AdminThrottles {
   const autocommit = (): Connection => connections.in('autocommit');
-  const requireTables = (): Promise<void> => requireVersion(connections.in('autocommit'), 2, 'Throttles');
 
   /** With a new revision, no turn that was decided under the old rules can claim. Resolves with whether it wrote. */
   const change = async (name: string, writesOf: (connection: Connection) => Promise<Write[]>): Promise<boolean> => {
@@ -54,7 +52,6 @@ export function adminThrottles({ store: { connections }, announcer }: Outbox): A
 
   return {
     async list() {
-      await requireTables();
       const overridden = await autocommit().select<{ throttle: string }>(
         (sql) => `SELECT DISTINCT r.throttle FROM ${sql.scan('throttle_rule', 'r', 'committed')}`,
       );
@@ -70,7 +67,6 @@ export function adminThrottles({ store: { connections }, announcer }: Outbox): A
       );
       if (limits === '{}' || limits === '{"perGroup":{}}')
         throw new ValidationError(`${subject}: give at least one limit. To remove an override, use reset.`);
-      await requireTables();
       await createThrottle(autocommit(), name);
       await change(name, () =>
         Promise.resolve([replace('throttle_rule', { id, throttle: name, group_name: group, limits })]),
@@ -79,7 +75,6 @@ export function adminThrottles({ store: { connections }, announcer }: Outbox): A
 
     async reset(name, options = {}) {
       const { group, id } = checkTarget(name, options);
-      await requireTables();
       return change(name, async (connection) => {
         const rules = await connection.select<{ id: string }>(
           (sql) =>

@@ -6,7 +6,6 @@ import type { ThrottleDefinition } from '../contracts/throttles';
 import { ownDefinition, type Registry, type Route } from '../handlers/registry';
 import { JobWorker } from '../hosting/job-worker';
 import { purgeExpired } from '../storage/purge';
-import { versionNeeded } from '../storage/schema-version';
 import { insert, update } from '../storage/writer';
 import type { Snoozed } from '../support/handler-errors';
 import type { Feature, Gatekeeper, Hooks } from '../worker/feature';
@@ -79,7 +78,7 @@ function hooksOf(throttle: Throttle): Hooks {
 }
 
 function upkeepOf(runtime: Runtime, throttles: readonly Throttle[]): Upkeep {
-  const { settings, reporter, hasVersion } = runtime;
+  const { settings, reporter } = runtime;
   const purge = async (signal: AbortSignal): Promise<void> => {
     if (!throttles.some(({ hasMarked }) => hasMarked)) return;
     for (const throttle of throttles) throttle.hasMarked = false;
@@ -94,17 +93,13 @@ function upkeepOf(runtime: Runtime, throttles: readonly Throttle[]): Upkeep {
     logger: settings.logger,
   });
   return {
-    async prepare() {
-      if (!(await hasVersion(2))) throw versionNeeded(2, `Throttles, such as '${throttles[0]!.definition.name}',`);
-    },
     start: () => worker.start(),
     stop: () => worker.stop(),
   };
 }
 
 /** Deletes the starts and holds that no longer count. Nothing else is kept for a group. */
-export async function purgeMarks({ workerStore, hasVersion }: Runtime, signal: AbortSignal): Promise<void> {
-  if (!(await hasVersion(2))) return;
+export async function purgeMarks({ workerStore }: Runtime, signal: AbortSignal): Promise<void> {
   for (let purged = PURGE_BATCH; purged === PURGE_BATCH && !signal.aborted;) {
     purged = await purgeExpired(workerStore.connections, 'throttle_mark', PURGE_BATCH);
   }

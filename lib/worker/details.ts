@@ -3,27 +3,31 @@ import type { ThrottleDefinition } from '../contracts/throttles';
 import { ownDefinition, type HandlerMark, type Registry } from '../handlers/registry';
 import { liveInstances } from '../storage/admin-reads';
 import type { Connection } from '../storage/dialect';
+import { SCHEMA_VERSION } from '../storage/schema-version';
 import type { Settings } from '../support/settings';
 import { retainedStreams } from './retention';
 
-/** What a worker says of itself to operators and to other workers. One of the first release leaves out the optional ones. */
+/** What a worker says of itself to operators and to other workers. */
 export interface WorkerDetails {
+  /** The schema version that its code needs. Workers of version 2 leave it out. */
+  readonly schemaVersion?: number;
   readonly host: string;
   readonly pid: number;
   readonly consumers: Settings['consumers'];
   readonly types: readonly string[];
   /** The handlers of each message type and subscription. */
-  readonly handlers?: readonly (readonly [type: string, marks: readonly HandlerMark[]])[];
-  readonly keepFor?: number;
+  readonly handlers: readonly (readonly [type: string, marks: readonly HandlerMark[]])[];
+  readonly keepFor: number;
   /** The streams whose finished messages it looks after. */
-  readonly retains?: readonly string[];
+  readonly retains: readonly string[];
   /** The throttle of each type that has one. */
-  readonly throttles?: readonly (readonly [type: string, throttle: ThrottleDefinition])[];
+  readonly throttles: readonly (readonly [type: string, throttle: ThrottleDefinition])[];
 }
 
 export function detailsOf(settings: Settings, { routes }: Registry): WorkerDetails {
   const ofMessages = [...routes].filter(([, { definition }]) => definition.kind === 'message');
   return {
+    schemaVersion: SCHEMA_VERSION,
     host: hostname(),
     pid: process.pid,
     consumers: settings.consumers,
@@ -38,13 +42,27 @@ export function detailsOf(settings: Settings, { routes }: Registry): WorkerDetai
   };
 }
 
+/** Fills the gaps in a row that an earlier release has left behind. */
+const NO_DETAILS: WorkerDetails = {
+  host: '',
+  pid: 0,
+  consumers: {},
+  types: [],
+  handlers: [],
+  keepFor: 0,
+  retains: [],
+  throttles: [],
+};
+
 /** The workers whose last heartbeat still holds. */
 export async function liveWorkers(
   connection: Connection,
 ): Promise<(WorkerDetails & { instanceId: string; startedAt: number })[]> {
   const rows = await liveInstances(connection);
   return rows.map(({ instanceId, startedAt, details }) => ({
-    ...{ instanceId, startedAt, host: '', pid: 0, consumers: {}, types: [] },
+    ...NO_DETAILS,
     ...(JSON.parse(details) as Partial<WorkerDetails>),
+    instanceId,
+    startedAt,
   }));
 }

@@ -16,7 +16,7 @@ export function retainedStreams({ consumers, retention }: Settings): Map<string,
 
 /** Purges finished messages and expired idempotency keys, and then what features add. */
 export function createRetention(runtime: Runtime, ofFeatures: Purges): JobWorker {
-  const { settings, workerStore, reporter, hasVersion } = runtime;
+  const { settings, workerStore, reporter } = runtime;
   const { sweepInterval, batchSize } = settings.retention;
 
   const sweep = async (signal: AbortSignal): Promise<void> => {
@@ -34,7 +34,7 @@ export function createRetention(runtime: Runtime, ofFeatures: Purges): JobWorker
     }
     await attempt(
       'idempotency keys',
-      inBatches(async () => ((await hasVersion(2)) ? workerStore.purgeKeys(batchSize) : 0)),
+      inBatches(() => workerStore.purgeKeys(batchSize)),
     );
     for (const [what, purge] of Object.entries(ofFeatures))
       if (!signal.aborted) await attempt(what, purge(runtime, signal));

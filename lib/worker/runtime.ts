@@ -1,7 +1,6 @@
 import type { Outbox } from '../enqueue/writer';
 import type { HandlerServices } from '../handlers/attempt';
 import type { Registry, Route } from '../handlers/registry';
-import type { HasVersion } from '../storage/schema-version';
 import type { Signal } from '../storage/store';
 import type { WorkerStore } from '../storage/worker-store';
 import type { Reporter } from '../support/reporter';
@@ -22,7 +21,6 @@ export interface Runtime extends Outbox {
   readonly services: HandlerServices;
   readonly capacity: Capacity;
   readonly pardons: Pardons;
-  readonly hasVersion: HasVersion;
 }
 
 /** With it, the parts that take a claim to its settlement. */

@@ -3,10 +3,10 @@ import { TEND_EVERY_MS, tendTallies } from '../storage/recount';
 import type { Runtime } from './runtime';
 
 /** Keeps the tallies of all streams, since nobody consumes that of an event. */
-export function createTallying({ workerStore, settings, reporter, hasVersion }: Runtime): JobWorker {
+export function createTallying({ workerStore, settings, reporter }: Runtime): JobWorker {
   const process = async (signal: AbortSignal): Promise<void> => {
     try {
-      if (await hasVersion(2)) await tendTallies(workerStore.connections, signal);
+      await tendTallies(workerStore.connections, signal);
     } catch (error) {
       if (!signal.aborted) reporter.problem('count finished messages', error, 'upkeep');
     }

@@ -27,7 +27,7 @@ interface Watched extends StepRef {
   readonly failFast: boolean;
   readonly hasOpen: 0 | 1;
   readonly hasFailure: 0 | 1;
-  /** Whether a child has ended in a way that wrote nothing here: by a cancel, a deletion or an older worker. */
+  /** Whether a child has ended in a way that wrote nothing here: by a cancel or a deletion. */
   readonly hasUnrecorded: 0 | 1;
   readonly isParentGone: 0 | 1;
   /** Null while the workflow is unfinished, and once it is deleted. */

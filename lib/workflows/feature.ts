@@ -5,7 +5,6 @@ import type { Around, Attempt } from '../handlers/attempt';
 import { ownDefinition, type Route } from '../handlers/registry';
 import { StoredResult } from '../jobs/results';
 import type { Outcome, Verdict } from '../lifecycle/verdict';
-import { versionNeeded } from '../storage/schema-version';
 import { update } from '../storage/writer';
 import { MAX_DURATION_MS } from '../support/duration';
 import { Borrowers } from '../worker/borrowers';
@@ -27,8 +26,7 @@ export function workflowFeature(runtime: Runtime, writer: RunWriter): Feature {
   const jobs = [...runtime.registry.routes.values()].filter(({ definition }) => definition.kind === 'job');
   if (jobs.length === 0) return {};
   const isWorkflow = (route: Route): boolean => ownDefinition(route)!.isWorkflow === true;
-  const first = jobs.find(isWorkflow);
-  const waker = new Waker(runtime, first !== undefined);
+  const waker = new Waker(runtime, jobs.some(isWorkflow));
   const workshop: Workshop = { runtime, writer, borrowers: new Borrowers(runtime.capacity), isStopping: false };
   const driver = new Driver(workshop, waker);
 
@@ -42,10 +40,6 @@ export function workflowFeature(runtime: Runtime, writer: RunWriter): Feature {
     },
   };
   const lifetime: Upkeep = {
-    async prepare() {
-      if (first && !(await runtime.hasVersion(2)))
-        throw versionNeeded(2, `Workflows, such as '${first.definition.name}',`);
-    },
     async stop() {
       workshop.isStopping = true;
     },

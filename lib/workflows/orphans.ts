@@ -10,11 +10,10 @@ const PAGE = 1000;
 /** How many pages of a table that have nothing to purge one sweep reads. The next goes on from there. */
 const CLEAN_PAGES = 50;
 
-/** A release that knows nothing of results and steps leaves them behind when it deletes a message. This finds them. */
+/** Finds the results and steps of messages that were deleted by hand, or whose children had yet to end. */
 export function orphanPurge(): Purges[string] {
   const cursors = new Map<Attachment, string>();
-  return async ({ workerStore: { connections }, announcer, hasVersion, registry }, signal) => {
-    if (!(await hasVersion(2))) return;
+  return async ({ workerStore: { connections }, announcer, registry }, signal) => {
     // A worker that runs workflows does this all the time, but none may be up.
     const runsWorkflows = [...registry.definitions.values()].some((definition) => 'isWorkflow' in definition);
     if (!runsWorkflows) await sweepAll(new ChildWatch(connections, (signals) => announcer.announce(signals)), signal);

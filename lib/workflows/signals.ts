@@ -6,7 +6,6 @@ import { hasKind } from '../enqueue/define-message';
 import { Writer, type Outbox } from '../enqueue/writer';
 import { atomically, type Connection } from '../storage/dialect';
 import { hasEnded } from '../storage/locks';
-import { versionNeeded } from '../storage/schema-version';
 import type { Sql } from '../storage/sql';
 import type { Signal } from '../storage/store';
 import { NOW } from '../storage/writer';
@@ -63,12 +62,13 @@ export async function sendSignal(
     const text = await encoded;
     if (!isMeant) return 0;
     const { connections } = store;
-    const found = await connections.in(session).select<{ id: string; version: number }>(
-      (sql) => `SELECT b.id, (SELECT max(v.version) FROM ${sql.scan('schema_version', 'v', 'committed')}) AS "version"
-        FROM ${sql.lookup('body', 'b', 'unlocked')} WHERE ${isMeant(sql)} AND NOT ${hasEnded(sql, 'b.id')}`,
-    );
+    const found = await connections
+      .in(session)
+      .select<{ id: string }>(
+        (sql) =>
+          `SELECT b.id FROM ${sql.lookup('body', 'b', 'unlocked')} WHERE ${isMeant(sql)} AND NOT ${hasEnded(sql, 'b.id')}`,
+      );
     if (found.length === 0) return 0;
-    if (found[0]!.version < 2) throw versionNeeded(2, 'Signals');
     const rows = found.map(({ id }) => ({
       id: uuidv7(),
       workflow_id: id,

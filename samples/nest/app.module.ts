@@ -15,7 +15,7 @@ import { AskForFeedbackJob, ReportUsersJob, WelcomeHandler } from './users.handl
       useFactory: () => ({
         ...connectionOptions(),
         entities: [User],
-        migrations: [messagingMigration({ to: 2, schema: bindOptions().schema }), CreateUsers],
+        migrations: [messagingMigration({ to: 3, schema: bindOptions().schema }), CreateUsers],
         migrationsRun: true,
       }),
     }),

@@ -23,7 +23,7 @@ class CreateShop implements MigrationInterface {
 export const dataSource = new DataSource({
   ...connectionOptions(),
   entities: [Order, Payment, Stock],
-  migrations: [messagingMigration({ to: 2 }), CreateShop],
+  migrations: [messagingMigration({ to: 3 }), CreateShop],
 });
 
 /** Opens the DataSource for as long as a host runs. Added first, it closes last. */

@@ -36,5 +36,6 @@ BEGIN
       "outbox".publish(text, anycompatible, text, text, text, text, text, json, interval, timestamptz, integer, text, text,
         interval, text, integer);
   END IF;
+  DROP FUNCTION IF EXISTS "outbox".version_3();
   DROP SEQUENCE IF EXISTS "outbox".position;
 END $$;

@@ -68,7 +68,7 @@ function runtimeOf(worker: WorkerStore, row: object, more: object = {}): Runtime
     connections: finding(worker.connections, row),
     ...more,
   });
-  const parts = { announcer: { announce: ignore }, registry: { definitions: new Map() }, hasVersion: async () => true };
+  const parts = { announcer: { announce: ignore }, registry: { definitions: new Map() } };
   return { workerStore, settings: { pollInterval: 1000 }, ...parts } as unknown as Runtime;
 }
 

@@ -1,10 +1,9 @@
 import type { QueryRunner } from 'typeorm';
-import type { Logger } from '../../contracts/logger';
 import type { SchemaStore } from '../../storage/schema-version';
 import { LOCK_WAIT_MS } from '../migration-target';
 import { Migrator } from '../migrator';
 import { SchemaFiles } from '../schema-files';
-import { dataTables } from '../tables';
+import { DATA_TABLES } from '../tables';
 import { BEGIN, type Database } from './database';
 import { batchesOf, checkServer, MssqlMigration, readVersion } from './migration';
 import { millis, plus } from './sql';
@@ -25,11 +24,13 @@ export class MssqlSchema implements SchemaStore {
     });
   }
 
-  migrate(to: number, runner?: QueryRunner, logger?: Logger): Promise<void> {
+  migrate(to: number, runner?: QueryRunner): Promise<void> {
     const { schemaName } = this.db;
     const files = new SchemaFiles('mssql', schemaName);
-    return new Migrator(new MssqlMigration(this.db), files, schemaName).migrate(to, runner, logger);
+    return new Migrator(new MssqlMigration(this.db), files, schemaName).migrate(to, runner);
   }
+
+  async verify(): Promise<void> {}
 
   async setClock(at?: number): Promise<void> {
     const { db } = this;
@@ -52,7 +53,6 @@ export class MssqlSchema implements SchemaStore {
   }
 
   async clear(): Promise<void> {
-    const tables = dataTables(await this.version());
-    await this.db.in('autocommit')(tables.map((table) => `DELETE FROM ${this.db.schema}.[${table}];`).join('\n'));
+    await this.db.in('autocommit')(DATA_TABLES.map((table) => `DELETE FROM ${this.db.schema}.[${table}];`).join('\n'));
   }
 }

@@ -46,9 +46,8 @@ export class MssqlSql implements Sql {
     return `${this.prefix}_${this.names++}`;
   }
 
-  /** The server hides an object from a login that has no right on it. */
-  mayRead(table: Table): string {
-    return `OBJECT_ID(N'${this.schema}.[${table}]') IS NOT NULL`;
+  hasVersion(version: number): string {
+    return `(SELECT max(v.version) FROM ${this.scan('schema_version', 'v', 'committed')}) >= ${version}`;
   }
 
   scan(table: Table, alias: string, read: Read, hint = ''): string {

@@ -1,7 +1,7 @@
 import { ConfigurationError, SchemaError } from '../../contracts/errors';
 import type { SchemaStore } from '../../storage/schema-version';
 import { SchemaFiles } from '../schema-files';
-import { dataTables } from '../tables';
+import { DATA_TABLES } from '../tables';
 import type { Link } from './channel';
 import type { Database } from './database';
 import { getLock } from './locks';
@@ -22,7 +22,7 @@ const LOWEST = { MySQL: '8.0.17', MariaDB: '10.6.0' };
 /** How long a migration that has frozen keeps others from their turn. */
 const HOLD_MS = 60_000;
 
-const TABLES = [...dataTables(FIRST_VERSION), 'waiting_key'];
+const TABLES = [...DATA_TABLES, 'waiting_key'];
 
 export function checkName(schemaName: string): string {
   if (schemaName.length <= MAX_NAME) return schemaName;
@@ -85,6 +85,8 @@ export class MysqlSchema implements SchemaStore {
       pool.close();
     }
   }
+
+  async verify(): Promise<void> {}
 
   async setClock(at?: number): Promise<void> {
     const { db } = this;

@@ -107,9 +107,8 @@ export class MysqlSql implements Sql {
     return this.scan(table, alias);
   }
 
-  /** There is no earlier version here, as which a user who lacks rights could go on. */
-  mayRead(): string {
-    return '1 = 1';
+  hasVersion(version: number): string {
+    return `(SELECT max(v.version) FROM ${this.scan('schema_version', 'v')}) >= ${version}`;
   }
 
   equals(column: string, value: string): string {

@@ -1,4 +1,3 @@
-import { SchemaError } from '../../contracts/errors';
 import { contentLength } from '../../storage/batches';
 import type { NewMessage } from '../../storage/records';
 import { jsonArray, uuidArray } from './arrays';
@@ -14,26 +13,11 @@ export function enqueue<Found>(db: Database, query: Query, batch: readonly NewMe
   return query(callWithArrays(db), toColumns(batch));
 }
 
-/** The databases that have been seen to offer `enqueue_one`, which version 1 of the schema lacks. */
-const offering = new WeakSet<Database>();
-
-/** Calling a function that is missing would abort the caller's transaction, so the first call only asks for it. */
-async function enqueueOne(db: Database, query: Query, m: NewMessage): Promise<void> {
-  const name = `${db.schema}.enqueue_one`;
-  if (!offering.has(db)) {
-    const ifOffered = `SELECT NULL, NULL WHERE has_function_privilege(to_regproc(${db.literal(name)}), 'execute')`;
-    if ((await query(`${callWithArrays(db)} UNION ALL ${ifOffered}`, toColumns([m]))).length > 0) offering.add(db);
-    return;
-  }
-  try {
-    await query(`SELECT ${name}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`, [
-      ...[m.id, m.type, m.stream, m.priority, contentLength(m), m.payload, m.metadata, m.extras, m.retry],
-      ...[m.entityId, m.userId, m.tenantId, m.correlationId],
-    ]);
-  } catch (error) {
-    if (error instanceof SchemaError) offering.delete(db);
-    throw error;
-  }
+function enqueueOne({ schema }: Database, query: Query, m: NewMessage): Promise<unknown> {
+  const content = [contentLength(m), m.payload, m.metadata, m.extras, m.retry];
+  const labels = [m.entityId, m.userId, m.tenantId, m.correlationId];
+  const parameters = [m.id, m.type, m.stream, m.priority, ...content, ...labels];
+  return query(`SELECT ${schema}.enqueue_one($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`, parameters);
 }
 
 function isPlain({ delay, availableAt, key, orderingKey }: NewMessage): boolean {

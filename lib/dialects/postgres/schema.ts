@@ -1,10 +1,9 @@
 import type { QueryRunner } from 'typeorm';
-import type { Logger } from '../../contracts/logger';
 import type { SchemaStore } from '../../storage/schema-version';
 import { LOCK_WAIT_MS } from '../migration-target';
 import { Migrator } from '../migrator';
 import { SchemaFiles } from '../schema-files';
-import { dataTables } from '../tables';
+import { DATA_TABLES } from '../tables';
 import type { Database } from './database';
 import { millis } from './instants';
 import { checkServer, PostgresMigration, readVersion } from './migration';
@@ -24,11 +23,13 @@ export class PostgresSchema implements SchemaStore {
     return readVersion(this.db, query);
   }
 
-  migrate(to: number, runner?: QueryRunner, logger?: Logger): Promise<void> {
+  migrate(to: number, runner?: QueryRunner): Promise<void> {
     const { schemaName } = this.db;
     const files = new SchemaFiles('postgres', schemaName);
-    return new Migrator(new PostgresMigration(this.db), files, schemaName).migrate(to, runner, logger);
+    return new Migrator(new PostgresMigration(this.db), files, schemaName).migrate(to, runner);
   }
+
+  async verify(): Promise<void> {}
 
   async setClock(at?: number): Promise<void> {
     const query = this.db.in('autocommit');
@@ -41,7 +42,6 @@ export class PostgresSchema implements SchemaStore {
   }
 
   async clear(): Promise<void> {
-    const tables = dataTables(await this.version());
-    await this.db.in('autocommit')(tables.map((table) => `DELETE FROM ${this.db.schema}.${table};`).join('\n'));
+    await this.db.in('autocommit')(DATA_TABLES.map((table) => `DELETE FROM ${this.db.schema}.${table};`).join('\n'));
   }
 }

@@ -42,8 +42,9 @@ export class PostgresSql implements Sql {
     return kind === 'fromNow' ? this.plus(this.now, sent) : kind === 'json' ? `${sent}::json` : sent;
   }
 
-  mayRead(table: Table): string {
-    return `has_table_privilege(to_regclass('${this.schema}.${table}'), 'SELECT')`;
+  /** Each version leaves a function of its name, since the catalog is open to a role that may read none of our tables. */
+  hasVersion(version: number): string {
+    return `to_regproc('${this.schema}.version_${version}') IS NOT NULL`;
   }
 
   scan(table: Table, alias: string): string {
