@@ -13,7 +13,7 @@ export function contentLength({ payload, metadata, extras }: Content): number {
  */
 export function toBatches(messages: readonly NewMessage[], maxRows: number): NewMessage[][] {
   const keyed = messages.filter(({ key }) => key !== null);
-  keyed.sort((a, b) => compare(a.type, b.type) || compare(a.key!, b.key!));
+  keyed.sort((a, b) => compare(a.type, b.type) || compare(a.key!, b.key!) || compareTenants(a, b));
   const ordered = keyed.length === 0 ? messages : keyed.concat(messages.filter(({ key }) => key === null));
   return filled(ordered, maxRows, MAX_BATCH_LENGTH, contentLength);
 }
@@ -54,6 +54,10 @@ export function slices<T>(items: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
 }
 
-function compare(a: string, b: string): number {
+export function compareTenants(a: NewMessage, b: NewMessage): number {
+  return compare(a.tenantId ?? '', b.tenantId ?? '');
+}
+
+export function compare(a: string, b: string): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }

@@ -1,4 +1,4 @@
-import { slices, toBatches, writeBatches } from './batches';
+import { compare, compareTenants, slices, toBatches, writeBatches } from './batches';
 import { atomically, type Connection, type Connections, type Written } from './dialect';
 import type { NewMessage, Published } from './records';
 import type { Session } from './store';
@@ -25,7 +25,7 @@ export async function writeOnce(
 /** The keys are taken first and sorted, so that two callers cannot deadlock and the messages still keep their order. */
 async function writeMany(connection: Connection, all: readonly NewMessage[], areEvents: boolean): Promise<Written[]> {
   const keyed = all.filter(({ idempotency }) => idempotency);
-  keyed.sort(({ idempotency: a }, { idempotency: b }) => Number(a!.key > b!.key) - Number(a!.key < b!.key));
+  keyed.sort((a, b) => compare(a.idempotency!.key, b.idempotency!.key) || compareTenants(a, b));
   const written: Written[] = [];
   for (const batch of slices(keyed, connection.batchSize)) written.push(...(await connection.reserveKeys(batch)));
 

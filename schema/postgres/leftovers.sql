@@ -36,6 +36,9 @@ BEGIN
       "outbox".publish(text, anycompatible, text, text, text, text, text, json, interval, timestamptz, integer, text, text,
         interval, text, integer);
   END IF;
-  DROP FUNCTION IF EXISTS "outbox".version_3();
+  IF to_regproc('"outbox".version_3') IS NOT NULL THEN
+    DROP FUNCTION IF EXISTS "outbox".version_3, "outbox".key_id, "outbox".tenant_of, "outbox".waiting_key,
+      "outbox".take_idempotency_key, "outbox".nudge_key, "outbox".raise_counters;
+  END IF;
   DROP SEQUENCE IF EXISTS "outbox".position;
 END $$;

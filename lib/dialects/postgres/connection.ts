@@ -58,14 +58,24 @@ export class PostgresConnection implements Connection {
     return (await this.query<Found>(lockUnclaimedSql(this.db, id, columns)))[0];
   }
 
-  /** One statement, which reads the clock once. */
-  async write(writes: readonly Write[]): Promise<void> {
+  /** One statement, which reads the clock once. Nudges follow in another, since each looks for its key's next message. */
+  async write(all: readonly Write[]): Promise<void> {
     const { schema } = this.db;
-    await this.select(
-      (sql) => `WITH clock AS (SELECT ${schema}.now() AS now),
-        ${writes.map((write, n) => `write${n} AS (${writeSql(sql, write)})`).join(',\n')} SELECT`,
-      new PostgresSql(schema, '(SELECT now FROM clock)'),
-    );
+    const writes = all.filter(({ table }) => table !== 'nudge');
+    const nudges = all.flatMap(({ table, rows }) => (table === 'nudge' ? rows : []));
+    if (writes.length > 0) {
+      await this.select(
+        (sql) => `WITH clock AS (SELECT ${schema}.now() AS now),
+          ${writes.map((write, n) => `write${n} AS (${writeSql(sql, write)})`).join(',\n')} SELECT`,
+        new PostgresSql(schema, '(SELECT now FROM clock)'),
+      );
+    }
+    if (nudges.length > 0) {
+      await this.query(
+        `SELECT count(${schema}.nudge_key(n.stream, n.key)) FROM unnest($1::text[], $2::text[]) n(stream, key)`,
+        [nudges.map((nudge) => nudge.stream), nudges.map((nudge) => nudge.ordering_key)],
+      );
+    }
   }
 
   async insertIfAbsent(table: Table, row: Row): Promise<boolean> {

@@ -70,9 +70,9 @@ export async function writeEach(
 }
 
 export function reserveKeys({ schema }: Database, query: Query, batch: readonly NewMessage[]): Promise<Written[]> {
-  const { from, columns, parameters } = rowsOf([...NAME, ...KEY], batch);
+  const { from, columns, parameters } = rowsOf([...NAME, ...KEY, ['text', (m) => m.tenantId]], batch);
   return query(
-    `SELECT ${columns[0]} AS asked, ${schema}.reserve_key(${columns.join(', ')}) AS holder FROM ${from}`,
+    `SELECT ${columns[0]} AS asked, ${schema}.take_idempotency_key(${columns.join(', ')}) AS holder FROM ${from}`,
     parameters,
   );
 }

@@ -1,5 +1,6 @@
 import type { QueryRunner } from 'typeorm';
-import type { SchemaStore } from '../../storage/schema-version';
+import { ConfigurationError } from '../../contracts/errors';
+import { SCHEMA_VERSION, type SchemaStore } from '../../storage/schema-version';
 import { LOCK_WAIT_MS } from '../migration-target';
 import { Migrator } from '../migrator';
 import { SchemaFiles } from '../schema-files';
@@ -23,13 +24,17 @@ export class PostgresSchema implements SchemaStore {
     return readVersion(this.db, query);
   }
 
-  migrate(to: number, runner?: QueryRunner): Promise<void> {
+  async migrate(to: number, runner?: QueryRunner): Promise<void> {
     const { schemaName } = this.db;
     const files = new SchemaFiles('postgres', schemaName);
-    return new Migrator(new PostgresMigration(this.db), files, schemaName).migrate(to, runner);
+    await new Migrator(new PostgresMigration(this.db), files, schemaName).migrate(to, runner);
+    if (!runner && to === SCHEMA_VERSION) await this.raiseCounters();
   }
 
-  async verify(): Promise<void> {}
+  async verify(): Promise<void> {
+    await this.refuseRowSecurity();
+    await this.raiseCounters();
+  }
 
   async setClock(at?: number): Promise<void> {
     const query = this.db.in('autocommit');
@@ -43,5 +48,26 @@ export class PostgresSchema implements SchemaStore {
 
   async clear(): Promise<void> {
     await this.db.in('autocommit')(DATA_TABLES.map((table) => `DELETE FROM ${this.db.schema}.${table};`).join('\n'));
+  }
+
+  /** A policy hides rows without an error, so messages would wait for ever or lose their order. */
+  private async refuseRowSecurity(): Promise<void> {
+    const { db } = this;
+    const tables = await db.in('autocommit')<{ name: string }>(
+      `SELECT c.relname::text AS name FROM pg_catalog.pg_class c
+       WHERE c.relnamespace = to_regnamespace($1) AND c.relname = ANY ($2::name[])
+         AND (row_security_active(c.oid) OR EXISTS (SELECT FROM pg_catalog.pg_policy p WHERE p.polrelid = c.oid))
+       ORDER BY 1`,
+      [db.schema, [...DATA_TABLES, 'subscription']],
+    );
+    if (tables.length === 0) return;
+    throw new ConfigurationError(
+      `Row-level security is set up on ${tables.map(({ name }) => `${db.schemaName}.${name}`).join(', ')}, ` +
+        'and would hide messages from workers. Drop the policies on the tables of typeorm-outbox, and disable it there.',
+    );
+  }
+
+  private async raiseCounters(): Promise<void> {
+    await this.db.in('autocommit')(`SELECT ${this.db.schema}.raise_counters()`);
   }
 }

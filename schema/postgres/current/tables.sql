@@ -63,9 +63,19 @@ CREATE TABLE "outbox".idempotency_key (
   id uuid NOT NULL,
   message_id uuid NOT NULL,
   expires_at timestamp with time zone NOT NULL,
+  is_scoped boolean,
   PRIMARY KEY (id)
 ) WITH (vacuum_truncate=false);
 CREATE INDEX idempotency_key_expiry ON "outbox".idempotency_key USING btree (expires_at);
+CREATE INDEX idempotency_key_unscoped ON "outbox".idempotency_key USING btree ((
+CASE
+    WHEN (is_scoped IS NULL) THEN id
+    ELSE NULL::uuid
+END)) WHERE (
+CASE
+    WHEN (is_scoped IS NULL) THEN id
+    ELSE NULL::uuid
+END IS NOT NULL);
 
 CREATE TABLE "outbox".instance (
   boot_id uuid NOT NULL,
@@ -135,6 +145,7 @@ CREATE TABLE "outbox".pending (
   key text COLLATE "C",
   ordering_key text COLLATE "C",
   group_id uuid,
+  key_is_scoped boolean,
   PRIMARY KEY (id)
 ) WITH (fillfactor=33, autovacuum_vacuum_scale_factor=0.05, autovacuum_vacuum_threshold=1000, vacuum_truncate=false);
 CREATE INDEX pending_claim ON "outbox".pending USING btree (stream, type, priority, available_at, id) WHERE (NOT parked);
@@ -142,6 +153,15 @@ CREATE INDEX pending_due ON "outbox".pending USING btree (stream, priority, avai
 CREATE INDEX pending_group ON "outbox".pending USING btree (stream, type, group_id, priority DESC, available_at, id) WHERE ((group_id IS NOT NULL) AND (NOT parked));
 CREATE UNIQUE INDEX pending_key ON "outbox".pending USING btree (type, key) WHERE (key IS NOT NULL);
 CREATE INDEX pending_order ON "outbox".pending USING btree (stream, ordering_key, parked, "position") WHERE (ordering_key IS NOT NULL);
+CREATE INDEX pending_unscoped_key ON "outbox".pending USING btree ((
+CASE
+    WHEN (key_is_scoped IS NULL) THEN ((type || chr(10)) || key)
+    ELSE NULL::text
+END)) WHERE (
+CASE
+    WHEN (key_is_scoped IS NULL) THEN ((type || chr(10)) || key)
+    ELSE NULL::text
+END IS NOT NULL);
 
 CREATE TABLE "outbox".schedule (
   id text COLLATE "C" NOT NULL,

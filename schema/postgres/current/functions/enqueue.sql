@@ -11,6 +11,7 @@ CREATE FUNCTION "outbox".enqueue(
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
   v_now timestamptz := "outbox".now();
+  v_key text;
   m record;
 BEGIN
   -- The usual call, with one lane and nothing that is decided for each message, is spared the rest.
@@ -42,9 +43,10 @@ BEGIN
           extras, retry, entity_id, user_id, tenant_id, correlation_id, key, replace)
       WHERE u.key IS NOT NULL
     LOOP
+      v_key := "outbox".waiting_key(m.type, m.key, m.tenant_id);
       -- Even 'ignore' updates, because the row lock keeps the waiting message from running before the caller commits.
-      INSERT INTO "outbox".pending AS p (id, available_at, priority, stream, type, key)
-      VALUES (m.id, m.due, m.priority, m.stream, m.type, m.key)
+      INSERT INTO "outbox".pending AS p (id, available_at, priority, stream, type, key, key_is_scoped)
+      VALUES (m.id, m.due, m.priority, m.stream, m.type, v_key, true)
       ON CONFLICT (type, key) WHERE key IS NOT NULL
       DO UPDATE SET available_at = CASE
         WHEN m.replace IS NOT TRUE THEN p.available_at
@@ -60,8 +62,12 @@ BEGIN
           m.entity_id, m.user_id, m.tenant_id, m.correlation_id, m.key, m.retry, m.payload, m.metadata, m.extras);
       ELSE
         IF m.replace THEN
-          UPDATE "outbox".body b SET payload = m.payload, scheduled_at = m.due,
-            content_length = m.length + coalesce(length(b.metadata::text), 0) + coalesce(length(b.extras::text), 0)
+          -- A throttled message that changes its group is filed anew by a worker.
+          UPDATE "outbox".pending p SET group_id = NULL WHERE p.id = waiting AND (p.group_id IS NOT NULL) IS TRUE
+            AND m.extras ->> 'group' IS DISTINCT FROM (SELECT b.extras ->> 'group' FROM "outbox".body b WHERE b.id = waiting);
+          -- The ids go with the content, so that an erasure by the new ones finds it.
+          UPDATE "outbox".body b SET payload = m.payload, metadata = m.metadata, extras = m.extras, scheduled_at = m.due,
+            content_length = m.length, entity_id = m.entity_id, user_id = m.user_id, correlation_id = m.correlation_id
           WHERE b.id = waiting;
         END IF;
         asked := m.id;

@@ -66,7 +66,8 @@ BEGIN
     coalesce(date_part('epoch', p_delay) * 1000, 0), p_instant, length(concat(p_payload, p_metadata, v_extras)),
     v_payload, p_metadata, v_extras::json, NULL, p_entity, p_user, p_tenant, p_correlation, p_ordering_key, p_key,
     p_on_conflict = 'replace', p_idempotency_key, date_part('epoch', coalesce(p_window, '7 days')) * 1000);
-  IF coalesce(p_delay, '0') = '0' THEN
+  -- A transaction that has notified cannot be prepared for a two-phase commit, so a setting leaves that out.
+  IF coalesce(p_delay, '0') = '0' AND coalesce(nullif(current_setting('typeorm_outbox.notify', true), ''), 'on')::boolean THEN
     PERFORM pg_notify('outbox_' || trim(BOTH '"' FROM '"outbox"'), stream)
     FROM unnest(string_to_array(v_written.o_streams, chr(10))) stream;
   END IF;

@@ -15,7 +15,7 @@ DECLARE
 BEGIN
   o_id := p_id;
   IF p_idempotency_key IS NOT NULL THEN
-    o_id := "outbox".reserve_key(p_id, p_type, p_idempotency_key, p_window_ms);
+    o_id := "outbox".take_idempotency_key(p_id, p_type, p_idempotency_key, p_window_ms, p_tenant);
     IF o_id <> p_id THEN
       RETURN;
     END IF;

@@ -1,0 +1,15 @@
+-- The functions of version 2 now call new ones. Where PUBLIC may not execute new functions, the roles that could enqueue
+-- or acknowledge would fail from the moment of the migration, so they get the new ones too.
+DO $$
+DECLARE
+  v_role text;
+BEGIN
+  FOR v_role IN
+    SELECT DISTINCT CASE WHEN a.grantee = 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+    FROM pg_catalog.pg_proc p, aclexplode(coalesce(p.proacl, acldefault('f', p.proowner))) a
+    WHERE p.oid IN ('"outbox".enqueue'::regproc, '"outbox".write_message'::regproc, '"outbox".acknowledge'::regproc)
+  LOOP
+    EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".key_id, "outbox".tenant_of, "outbox".waiting_key, '
+      '"outbox".take_idempotency_key, "outbox".nudge_key, "outbox".raise_counters TO ' || v_role;
+  END LOOP;
+END $$;
