@@ -1,5 +1,6 @@
 import type { TraceCarrier } from '../contracts/handler';
 import type { NewMessage } from '../storage/records';
+import { readJson } from '../support/read-json';
 
 /** The job to write when this one succeeds. */
 export type NextJob = Pick<NewMessage, 'type' | 'stream' | 'priority' | 'retry' | 'payload'>;
@@ -17,7 +18,7 @@ export interface Extras {
 }
 
 export function readExtras(text: string | null): Extras {
-  return text === null ? {} : ((JSON.parse(text) as Extras | null) ?? {});
+  return text === null ? {} : ((readJson(text) as Extras | null) ?? {});
 }
 
 /** One text of the extras. Damaged extras count as none, and those that lack it are not parsed. */

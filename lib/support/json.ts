@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import { z } from 'zod';
 import { ValidationError } from '../contracts/errors';
 import { LIMITS } from '../contracts/limits';
+import { readJson } from './read-json';
 
 export type Path = (string | number)[];
 
@@ -129,5 +130,5 @@ function stringifyKeepingSign(value: unknown): string {
 
 /** Reads a column of JSON, in which NULL stands for no value. */
 export function parseJson(text: string | null): unknown {
-  return text === null ? undefined : JSON.parse(text);
+  return text === null ? undefined : readJson(text);
 }

@@ -3,6 +3,7 @@ import type { PayloadSchema, SchemaResult } from '../contracts/definition';
 import { ValidationError } from '../contracts/errors';
 import { InvalidMessageError } from './handler-errors';
 import { refusal, toJson, type JsonBounds, type LossyValue, type Path } from './json';
+import { readJson } from './read-json';
 import { describeIssues, validate } from './standard-schema';
 
 /** A value, or a promise of one where there is a schema to wait for. */
@@ -29,7 +30,7 @@ export function encodePayload(
   return after(validate(schema, payload), (direct) => {
     if (direct.issues) throw new ValidationError(`${bounds.subject}: ${describeIssues(bounds.root, direct)}`);
     if (lossy.length === 0) return text;
-    return after(validate(schema, JSON.parse(text as string)), (stored) => {
+    return after(validate(schema, readJson(text as string)), (stored) => {
       const changed = lossy.find(({ path }) => !survives(path, direct, stored));
       if (changed) throw lossyRefusal(bounds, changed);
       return text;

@@ -1,4 +1,5 @@
 import type { ErrorInfo } from '../contracts/error-info';
+import { readJson } from './read-json';
 
 // The tables hold only a name, a message and a stack, so the rest of an error follows its stack as text:
 //
@@ -70,9 +71,9 @@ function readLines(root: Draft, lines: readonly string[]): boolean {
     if (!error) return false;
     path.length = depth + 1;
     if (stack !== undefined) error.stack = error.stack === undefined ? stack : `${error.stack}\n${stack}`;
-    if (code !== undefined) error.code = JSON.parse(code) as string | number;
+    if (code !== undefined) error.code = readJson(code) as string | number;
     if (link === undefined) continue;
-    const next = { name: JSON.parse(name!) as string, message: JSON.parse(message!) as string };
+    const next = { name: readJson(name!) as string, message: readJson(message!) as string };
     if (link === 'Includes') error.errors = [...(error.errors ?? []), next];
     else error.cause = next;
     path.push(next);

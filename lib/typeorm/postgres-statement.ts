@@ -1,5 +1,6 @@
 import type { ClientBase, QueryResult, Submittable } from 'pg';
 import { MAX_TIMER_MS } from '../support/duration';
+import { readJson } from '../support/read-json';
 import { within } from '../support/waiting';
 import { requireMethods } from './assumptions';
 
@@ -51,12 +52,12 @@ const TYPES: readonly [number, number, Parser][] = [
   [21, 1005, Number], // smallint
   [23, 1007, Number], // integer
   [25, 1009, asText], // text
-  [114, 199, JSON.parse], // json
+  [114, 199, readJson], // json
   [700, 1021, Number], // real
   [701, 1022, Number], // double precision
   [1043, 1015, asText], // varchar
   [2950, 2951, asText], // uuid
-  [3802, 3807, JSON.parse], // jsonb
+  [3802, 3807, readJson], // jsonb
 ];
 
 /** Our statements read their results in the same way whatever type parsers or `binary` the application has set. */

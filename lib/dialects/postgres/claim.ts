@@ -2,6 +2,7 @@ import type { Columns } from '../../storage/dialect';
 import type { ClaimedMessage, ClaimRequest, ClaimResult, GroupHeads, GroupWalk } from '../../storage/records';
 import { selectList, type Sql } from '../../storage/sql';
 import type { WorkerIdentity } from '../../storage/worker-store';
+import { readJson } from '../../support/read-json';
 import { toGroups, type Head } from '../heads';
 import type { Database, Query } from './database';
 import { PostgresSql } from './sql';
@@ -43,7 +44,7 @@ export async function claim(
     : call('$10');
   const rows = await query<Row>(text, sql.parameters);
   if (rows.length === 0) return { messages: [], paused: false, more: true, contended: [], wasOutrun: true };
-  const summary = JSON.parse(rows[0]!.payload!) as Omit<ClaimResult, 'messages'>;
+  const summary = readJson(rows[0]!.payload!) as Omit<ClaimResult, 'messages'>;
   return { ...summary, messages: rows.slice(1).map(fillIn) };
 }
 
@@ -66,5 +67,5 @@ export async function walkGroups<Beside>(
   sql.parameters.push(stream, types, after, groups, each);
   const columns = { ...beside(sql), groups: `${schema}.walk_groups($1, $2, $3, $4, $5)::text` };
   const [row] = await query<Beside & { groups: string }>(`SELECT ${selectList(columns)}`, sql.parameters);
-  return { ...row!, groups: toGroups(JSON.parse(row!.groups) as Head[]) };
+  return { ...row!, groups: toGroups(readJson(row!.groups) as Head[]) };
 }
