@@ -12,6 +12,9 @@ export type Query = <Row>(sql: string, parameters?: unknown[]) => Promise<Row[]>
 export class Database {
   /** The schema's name, ready to be written into SQL. */
   readonly schema: string;
+  /** How often a server has answered "read-only", and for each connection, what that count was at its first use. */
+  private readOnlyAnswers = 0;
+  private readonly firstUses = new WeakMap<PoolClient, number>();
 
   constructor(
     readonly dataSource: DataSource,
@@ -80,9 +83,7 @@ export class Database {
   private async borrow<T>(pool: Pool, work: (client: PoolClient) => Promise<T>): Promise<T> {
     let triesLeft: number | undefined;
     for (;;) {
-      const client = await pool.connect().catch((error: unknown) => {
-        throw isFromServer(error) ? explain(error, '', this.schemaName) : error;
-      });
+      const client = await this.connect(pool);
       try {
         const result = await work(client);
         client.release();
@@ -97,12 +98,31 @@ export class Database {
     }
   }
 
+  /**
+   * After a switchover the old primary may stay up and answer reads, which are all that an idle worker's claims are. So
+   * one read-only answer, such as to a renewal, ends every connection that was in use before it.
+   */
+  private async connect(pool: Pool): Promise<PoolClient> {
+    for (;;) {
+      const client = await pool.connect().catch((error: unknown) => {
+        throw isFromServer(error) ? explain(error, '', this.schemaName) : error;
+      });
+      const firstUse = this.firstUses.get(client);
+      if (firstUse === undefined) this.firstUses.set(client, this.readOnlyAnswers);
+      if (firstUse === undefined || firstUse === this.readOnlyAnswers) return client;
+      client.release(true);
+    }
+  }
+
   private async send<Row>(client: ClientBase, sql: string, values?: unknown[], options?: SendOptions): Promise<Row[]> {
     const { send } = lastPostgresDriver(this.dataSource);
     try {
       return (await send(client, sql, values, options)) as Row[];
     } catch (error) {
-      if (isReadOnly(error)) retirePostgres(client);
+      if (isReadOnly(error)) {
+        this.readOnlyAnswers++;
+        retirePostgres(client);
+      }
       throw explain(error, sql, this.schemaName);
     }
   }
