@@ -99,7 +99,14 @@ export interface IJobScheduler {
 export type ScheduleItem<Input> = ScheduleOptions & ParamsField<Input>;
 
 /** The id of a workflow, or all unfinished workflows of one definition that were scheduled with this `entityId`. */
-export type SignalTarget = string | { readonly workflow: WorkflowDefinition; readonly entityId: Identifier };
+export type SignalTarget =
+  | string
+  | {
+      readonly workflow: WorkflowDefinition;
+      readonly entityId: Identifier;
+      /** Null means no tenant. Default: the tenant of the current scope, and workflows that have none. */
+      readonly tenantId?: Identifier | null;
+    };
 
 /** What `messaging.jobs()` and a handler's context give. */
 export interface JobScheduler extends IJobScheduler {

@@ -25,15 +25,15 @@ export interface EnqueueOptions extends EnvelopeOptions {
   availableAt?: Date | string;
   /** Among messages that are due, higher runs first. Default: the definition's priority. */
   priority?: number;
-  /** At most one message of this type and key waits for its first run. */
+  /** At most one message of this type, tenant and key waits for its first run. */
   key?: string;
-  /** With a `key` that already waits: keep that message as it is (default), or swap its payload and due time. */
+  /** With a `key` that already waits: keep that message as it is (default), or give it this content, ids and due time. */
   onConflict?: 'ignore' | 'replace';
   /** Messages of one stream that share this key run one at a time, in order. */
   orderingKey?: string;
   /** The group in which a throttled message takes its turn. Default: its tenant, else one that all such share. */
   group?: Identifier;
-  /** Within the window, a repeat of this type and key writes nothing and gives the first id, whatever became of it. */
+  /** Within the window, a repeat of this type, tenant and key writes nothing and gives the first id, whatever became of it. */
   idempotencyKey?: string;
   /** Counted from the first enqueue. Default: 7 days. */
   idempotencyWindow?: Duration;
@@ -91,6 +91,7 @@ export interface CancelFilter {
   stream?: string;
   entityId?: Identifier;
   userId?: Identifier;
+  /** Default inside a tenant's scope: that tenant, and messages that have none. Default elsewhere: all tenants. */
   tenantId?: Identifier;
   correlationId?: Identifier;
   key?: string;

@@ -2,9 +2,11 @@ import { z } from 'zod';
 import { ValidationError } from '../contracts/errors';
 import type { CancelResult } from '../contracts/message';
 import type { CancelAllResult, CancelFilter } from '../contracts/queue';
+import type { Matching } from '../storage/cancel-all';
 import { CANCEL_SIGNAL } from '../storage/store';
 import { identifier, key, storedTypeName, streamName, toMessageId } from '../support/fields';
 import { optionsObject } from '../support/parse';
+import { tenantOf, type Scope } from '../support/scope';
 import { parseStrictFilter } from '../support/strict-filter';
 import { quote } from '../support/text';
 import { hasKind } from './define-message';
@@ -34,8 +36,12 @@ export async function cancelMessage(writer: Writer, id: string): Promise<CancelR
   });
 }
 
-export async function cancelMatching(writer: Writer, filter: CancelFilter): Promise<CancelAllResult> {
-  const matching = parseStrictFilter(cancelFilter, filter, 'Bad filter of cancelAll');
+/** Checks a filter, and adds the tenant of the caller's scope. `inherited` applies where there is no async scope. */
+export function toMatching(filter: CancelFilter, inherited: Scope | undefined): Matching {
+  return { ...parseStrictFilter(cancelFilter, filter, 'Bad filter of cancelAll'), callerTenant: tenantOf(inherited) };
+}
+
+export async function cancelMatching(writer: Writer, matching: Matching): Promise<CancelAllResult> {
   return writer.write(async (session, signals) => {
     const result = await writer.outbox.store.cancelAll(session, matching);
     if (result.requested > 0) signals.add(CANCEL_SIGNAL);

@@ -8,7 +8,7 @@ import type { NewMessage } from '../storage/records';
 import type { Session, Signal, Store } from '../storage/store';
 import type { Eventually } from '../support/payload';
 import type { Scope } from '../support/scope';
-import { cancelMatching, cancelMessage } from './cancel';
+import { cancelMatching, cancelMessage, toMatching } from './cancel';
 import { kindOf } from './define-message';
 import { Envelopes, requireKind } from './envelope';
 import { addExtras } from './extras';
@@ -20,7 +20,7 @@ type Sealable = Definition | EventDefinition;
 export class ScopedQueue implements IMessageQueue {
   constructor(
     protected readonly writer: Writer,
-    private readonly inherited?: Scope,
+    protected readonly inherited?: Scope,
   ) {}
 
   async enqueue(type: MessageDefinition, payload: unknown, options?: EnqueueOptions): Promise<string> {
@@ -37,8 +37,8 @@ export class ScopedQueue implements IMessageQueue {
     return cancelMessage(this.writer, id);
   }
 
-  cancelAll(filter: CancelFilter): Promise<CancelAllResult> {
-    return cancelMatching(this.writer, filter);
+  async cancelAll(filter: CancelFilter): Promise<CancelAllResult> {
+    return cancelMatching(this.writer, toMatching(filter, this.inherited));
   }
 
   protected sealOne(verb: Verb, type: Sealable, payload: unknown, options?: EnqueueOptions): Eventually<NewMessage> {

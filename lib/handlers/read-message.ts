@@ -5,6 +5,7 @@ import { eventIdOf } from '../enqueue/extras';
 import type { Content, Labels } from '../storage/records';
 import { InvalidMessageError } from '../support/handler-errors';
 import { parsePayload } from '../support/payload';
+import { readJson } from '../support/read-json';
 import type { Route } from './registry';
 
 /** A message as stored, apart from its content. */
@@ -15,7 +16,7 @@ export interface StoredEnvelope extends Labels {
 }
 
 /** The message with its payload as it was stored, before any schema. */
-export function rawMessage(row: StoredEnvelope, stream: string, content: Content, read = readJson): Message {
+export function rawMessage(row: StoredEnvelope, stream: string, content: Content, read = readOrRefuse): Message {
   const message: Message = {
     id: row.id,
     type: row.type,
@@ -31,10 +32,14 @@ export function rawMessage(row: StoredEnvelope, stream: string, content: Content
   return content.extras === null ? message : Object.assign(message, eventIdOf(content.extras));
 }
 
-/** A publisher does not know its subscribers, so it is the worker that refuses a delivery with no tenant. */
+/** Neither SQL nor a publisher knows the definition of what it writes, so the worker refuses a message with no tenant too. */
 function requireTenant({ definition }: Route, { tenantId }: Message): void {
-  if (tenantId !== undefined || !isSubscription(definition) || !definition.requireTenant) return;
-  throw new InvalidMessageError(`The subscription '${definition.name}' requires a tenant, and the event has none.`);
+  if (tenantId !== undefined || definition.kind === 'failure' || !definition.requireTenant) return;
+  throw new InvalidMessageError(
+    isSubscription(definition)
+      ? `The subscription '${definition.name}' requires a tenant, and the event has none.`
+      : `'${definition.name}' requires a tenant, and was enqueued with none.`,
+  );
 }
 
 /** Gives a message the payload that the route's handlers are to get. It returns a promise only if it has to wait. */
@@ -73,16 +78,16 @@ async function readFailure({ source }: FailureDefinition, stored: unknown): Prom
 export function damagedMessage(row: StoredEnvelope, stream: string, content: Content): Message {
   return rawMessage(row, stream, content, (text) => {
     try {
-      return JSON.parse(text);
+      return readJson(text);
     } catch {
       return text;
     }
   });
 }
 
-function readJson(text: string): unknown {
+function readOrRefuse(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return readJson(text);
   } catch {
     // The parser's own message would quote the text.
     throw new InvalidMessageError('The stored payload or metadata is not JSON.');

@@ -34,7 +34,7 @@ export class ScopedScheduler implements IJobScheduler {
 
   constructor(
     protected readonly writer: Writer,
-    private readonly inherited?: Scope,
+    protected readonly inherited?: Scope,
   ) {
     this.schedules = writer.outbox.store.schedules;
   }
@@ -87,7 +87,7 @@ export class ScopedScheduler implements IJobScheduler {
   async enableRecurring(id: string): Promise<boolean> {
     checkId(id);
     return this.writer.write(async (session) => {
-      const [stored] = await this.schedules.list(session, { id });
+      const stored = await this.schedules.find(session, id);
       if (!stored) return false;
       return this.schedules.enable(session, id, nextRun(stored, await this.schedules.now(session)));
     });
@@ -101,7 +101,7 @@ export class ScopedScheduler implements IJobScheduler {
   async runRecurringNow(id: string): Promise<string | undefined> {
     checkId(id);
     return this.writer.write(async (session, signals) => {
-      const [stored] = await this.schedules.list(session, { id });
+      const stored = await this.schedules.find(session, id);
       if (!stored) return undefined;
       signals.add(stored.stream);
       return (await this.writer.outbox.store.enqueue(session, [occurrenceJob(stored)]))[0];

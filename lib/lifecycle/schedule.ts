@@ -1,3 +1,5 @@
+import { ValidationError } from '../contracts/errors';
+
 /** When a schedule runs. Instants are milliseconds since the epoch. */
 export interface Timing {
   readonly cron: string;
@@ -16,4 +18,21 @@ export function upsertedTiming(
   // A worker may have fired that occurrence since the caller worked it out.
   const hasRun = stored.lastRunAt !== null && wanted.nextRunAt <= stored.lastRunAt;
   return { cron, timeZone, nextRunAt: isChanged && !hasRun ? wanted.nextRunAt : stored.nextRunAt };
+}
+
+/** Who a schedule belongs to. */
+export interface Ownership {
+  readonly id: string;
+  readonly tenantId: string | null;
+  readonly declared: boolean;
+}
+
+/** Refuses to overwrite the schedule of another tenant. Only a deploy may move a declared schedule to another. */
+export function requireSameTenant(stored: Ownership, wanted: Ownership): void {
+  if (stored.tenantId === wanted.tenantId || (stored.declared && wanted.declared)) return;
+  throw new ValidationError(
+    `Cannot store the schedule '${wanted.id}': a schedule with that id belongs to ` +
+      `${stored.tenantId === null ? 'no tenant' : 'another tenant'}. ` +
+      'All tenants share the ids of schedules, so put the tenant in the id.',
+  );
 }

@@ -24,6 +24,7 @@ import type { Store } from '../storage/store';
 import { parseJson } from '../support/json';
 import { encodePayload, parsePayload } from '../support/payload';
 import { Reporter } from '../support/reporter';
+import type { Scope } from '../support/scope';
 import { resolveSettings, type Settings } from '../support/settings';
 import { checkSignal, type Addressee } from '../workflows/signals';
 
@@ -32,15 +33,19 @@ export { hasKind } from '../enqueue/define-message';
 export { envelopeOptions, Envelopes } from '../enqueue/envelope';
 export { readExtras } from '../enqueue/extras';
 export type { Outbox } from '../enqueue/writer';
+export { requireSameTenant } from '../lifecycle/schedule';
+export type { Matching } from '../storage/cancel-all';
 export type { NewMessage, Published } from '../storage/records';
 export type { NewSchedule, ScheduleQuery, ScheduleStore, StoredSchedule } from '../storage/schedule-store';
+export { reachesTenant } from '../storage/tenant-reach';
 export { describeError } from '../support/describe-error';
 export { duration } from '../support/duration';
 export { instant } from '../support/fields';
 export type { Snoozed } from '../support/handler-errors';
 export { integer, optionsObject, parseOrThrow } from '../support/parse';
+export { requireOneTenant } from '../workflows/signals';
 export { outboxes } from './messaging';
-export { rawMessage, requireKind, type Addressee, type Outcome, type Route };
+export { parseJson, rawMessage, requireKind, type Addressee, type Outcome, type Route };
 
 /** The part of a store that queues and schedulers write to. */
 export interface CallerStore extends Pick<Store, 'enqueue' | 'publish' | 'cancel' | 'cancelAll' | 'schedules'> {
@@ -60,15 +65,17 @@ export function detachedHost(callerStore: CallerStore, options: Partial<Messagin
   const settings = resolveSettings({ ...options, dataSource, notifications: false });
   const announcer = new Announcer(store, settings, new Reporter(settings.logger));
   const writer = new Writer({ settings, store, announcer }, 'autocommit');
-  const signal = async (target: unknown, type: SignalDefinition, ...[payload]: unknown[]): Promise<number> => {
-    requireKind(type, 'signal', 'signal');
-    const { addressee, encoded } = checkSignal(settings, target, type, payload);
-    return callerStore.signal(addressee, type.name, await encoded);
-  };
+  const signalIn =
+    (inherited: Scope) =>
+    async (target: unknown, type: SignalDefinition, ...[payload]: unknown[]): Promise<number> => {
+      requireKind(type, 'signal', 'signal');
+      const { addressee, encoded } = checkSignal(settings, target, type, payload, inherited);
+      return callerStore.signal(addressee, type.name, await encoded);
+    };
   return {
     settings,
     queue: (_scope, inherited) => new EventQueue(writer, inherited),
-    jobs: (_scope, inherited) => Object.assign(new ScopedScheduler(writer, inherited), { signal }),
+    jobs: (_scope, inherited) => Object.assign(new ScopedScheduler(writer, inherited), { signal: signalIn(inherited) }),
   };
 }
 

@@ -4,8 +4,10 @@ import { bodyConditions } from './admin-selection';
 import type { Selection } from './admin-store';
 import { cancel } from './cancel';
 import type { Connection } from './dialect';
+import { selectWithLatest } from './latest';
 import { lockUnfinished } from './locks';
-import { allOf, flag } from './sql';
+import { allOf, flag, type Condition, type Sql } from './sql';
+import { tenantCondition, type TenantReach } from './tenant-reach';
 import { applyChanges } from './writer';
 
 const PAGE = 1000;
@@ -19,7 +21,7 @@ const OUT_OF_REACH_MS = 60_000;
 export type Matching = Pick<
   Selection,
   'type' | 'stream' | 'entityId' | 'userId' | 'tenantId' | 'correlationId' | 'orderingKey'
-> & { readonly key?: string };
+> & { readonly key?: string } & Pick<TenantReach, 'callerTenant'>;
 
 /** A caller's cancel of every unfinished message that matches, in a transaction. It locks no message that is running. */
 export async function cancelAll(connection: Connection, matching: Matching): Promise<CancelAllResult> {
@@ -44,22 +46,35 @@ export async function cancelAll(connection: Connection, matching: Matching): Pro
 }
 
 /** It must not pass over a row that a claim or a renewal has locked just now. */
-function readPage(
+async function readPage(
   connection: Connection,
-  { type, stream, key, ...labels }: Matching,
+  { type, stream, ...ofBody }: Matching,
   idAbove: string | undefined,
 ): Promise<{ id: string; isOutOfReach: 0 | 1 }[]> {
-  return connection.select((sql) => {
+  const rows = await selectWithLatest<{ id: string; isOutOfReach: 0 | 1 }>(connection, (sql) => {
     const isOutOfReach = `p.token IS NULL AND p.available_at > ${sql.value('fromNow', OUT_OF_REACH_MS)}`;
     const conditions = [
       idAbove && `p.id > ${sql.value('id', idAbove)}`,
       type && sql.equals('p.type', type),
       stream && sql.equals('p.stream', stream),
-      key && sql.equals('b."key"', key),
-      ...bodyConditions(sql, { ...labels, idAbove }),
+      ...matchingBodies(sql, ofBody, idAbove),
     ];
     return `SELECT p.id, ${flag(isOutOfReach)} AS "isOutOfReach"
       FROM ${sql.scan('pending', 'p', 'dirty')} JOIN ${sql.lookup('body', 'b', 'dirty')} ON b.id = p.id
       WHERE ${allOf(conditions)} ORDER BY p.id ${sql.first(PAGE)}`;
   });
+  return rows.slice(0, PAGE);
+}
+
+/** The part of a filter that tests the table `body`, named `b`. */
+export function matchingBodies(
+  sql: Sql,
+  { key, callerTenant, ...labels }: Omit<Matching, 'type' | 'stream'>,
+  idAbove?: string,
+): Condition[] {
+  return [
+    key && sql.equals('b."key"', key),
+    labels.tenantId === undefined && tenantCondition(sql, { callerTenant }),
+    ...bodyConditions(sql, { ...labels, idAbove }),
+  ];
 }

@@ -72,11 +72,20 @@ function isTooLate(sql: Sql): string {
   return hasEnded(sql, 't.message_id');
 }
 
+/** A caller's snapshot may be older than the message, or than the retry that has led to its claim. */
 async function whereabouts(connection: Connection, id: string): Promise<Whereabouts> {
-  const [found] = await connection.select<Whereabouts>(
-    (sql) => `SELECT ${flag(sql.mayBePending(sql.value('id', id)))} AS "mayBePending",
-      (SELECT ${flag('o.blocks_key IS NOT NULL')} FROM ${sql.lookup('outcome', 'o', 'committed')}
-        WHERE o.id = ${sql.value('id', id)}) AS "blocksKey"`,
-  );
-  return found!;
+  const columns = (sql: Sql): string => `${flag(sql.mayBePending(sql.value('id', id)))} AS "mayBePending",
+    (SELECT ${flag('o.blocks_key IS NOT NULL')} FROM ${sql.lookup('outcome', 'o', 'committed')}
+      WHERE o.id = ${sql.value('id', id)}) AS "blocksKey"`;
+  const seen = (await connection.select<Whereabouts>((sql) => `SELECT ${columns(sql)}`))[0]!;
+  const [latest] =
+    (await connection.selectLatest?.<Whereabouts & { isUnclaimed: 0 | 1 | null }>(
+      (
+        sql,
+      ) => `SELECT ${columns(sql)}, (SELECT ${flag('p.token IS NULL')} FROM ${sql.lookup('pending', 'p', 'committed')}
+        WHERE p.id = ${sql.value('id', id)}) AS "isUnclaimed"`,
+    )) ?? [];
+  // The latest rows lack the caller's own work: a message that it has enqueued, or has already cancelled.
+  if (!latest || (!latest.mayBePending && latest.blocksKey === null)) return seen;
+  return seen.blocksKey === 0 && (latest.isUnclaimed === 1 || latest.blocksKey === 1) ? seen : latest;
 }

@@ -77,6 +77,11 @@ export interface Connection {
   /** Rejects if the database is not set up for one of these. It comes first, so that a refusal leaves nothing written. */
   admit?(messages: readonly NewMessage[]): Promise<void>;
   select<Found>(build: (sql: Sql) => string): Promise<Found[]>;
+  /**
+   * For a caller's transaction that reads an older snapshot than it locks: the rows that a query finds now, outside that
+   * transaction. It is absent, or finds nothing, where `select` sees all that the transaction could change.
+   */
+  selectLatest?<Found>(build: (sql: Sql) => string): Promise<Found[]>;
   lock<Found>(build: (sql: Sql) => Lock): Promise<Found[]>;
   /**
    * Locks a pending row that has no token, waiting if need be. If a claim gets there first it must keep no lock, since

@@ -71,6 +71,7 @@ export interface ScheduleStore {
    * cron or zone changes; with `keepTiming` those three always are. A declared schedule stays declared.
    */
   upsert(session: Session, schedule: NewSchedule, keepTiming: boolean): Promise<void>;
+  find(session: Session, id: string): Promise<StoredSchedule | undefined>;
   disable(session: Session, id: string): Promise<boolean>;
   /** `nextRunAt` is used only if the schedule was disabled. */
   enable(session: Session, id: string, nextRunAt: number): Promise<boolean>;

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { MessagingError } from '../contracts/errors';
 import type { RecurringSchedule } from '../contracts/jobs';
-import { upsertedTiming } from '../lifecycle/schedule';
+import { requireSameTenant, upsertedTiming } from '../lifecycle/schedule';
 import { parseJson } from '../support/json';
 import { readClock } from './admin-reads';
 import type { RowOf } from './columns';
-import { atomically, type Connections, type Write } from './dialect';
+import { atomically, type Connection, type Connections, type Write } from './dialect';
 import type { NewSchedule, ScheduleQuery, ScheduleStore, StoredSchedule } from './schedule-store';
 import { allOf, selectList, type Sql } from './sql';
 import type { Session } from './store';
@@ -56,6 +56,7 @@ export class SqlSchedules implements ScheduleStore {
       const row = { ...toRow(schedule), revision: randomUUID() };
       if (await this.connections.in(session).insertIfAbsent('schedule', row)) return;
       const isUpdated = await this.change(session, schedule.id, (stored) => {
+        requireSameTenant(stored, schedule);
         const timing = upsertedTiming(stored, schedule, keepTiming);
         return revise(toRow({ ...schedule, ...timing, declared: stored.declared || schedule.declared }));
       });
@@ -79,6 +80,12 @@ export class SqlSchedules implements ScheduleStore {
     return this.change(session, id, () => remove('schedule', { id }));
   }
 
+  async find(session: Session, id: string): Promise<StoredSchedule | undefined> {
+    const [seen] = await this.list(session, { id });
+    // A lock can find a schedule that is newer than the caller's snapshot.
+    return seen ?? (session === 'autocommit' ? undefined : lockSchedule(this.connections.in(session), id));
+  }
+
   list(session: Session, { id, jobType, tenantId, after, limit }: ScheduleQuery): Promise<StoredSchedule[]> {
     return this.connections.in(session).select((sql) => {
       const table =
@@ -96,16 +103,21 @@ export class SqlSchedules implements ScheduleStore {
 
   private change(session: Session, id: string, decide: (stored: StoredSchedule) => Write): Promise<boolean> {
     return atomically(this.connections, session, async (connection) => {
-      const [stored] = await connection.lock<StoredSchedule>((sql) => ({
-        table: 'schedule',
-        rows: [id],
-        columns: scheduleColumns(sql),
-        ifLocked: 'wait',
-      }));
+      const stored = await lockSchedule(connection, id);
       if (stored) await writeRows(connection, [decide(stored)]);
       return stored !== undefined;
     });
   }
+}
+
+async function lockSchedule(connection: Connection, id: string): Promise<StoredSchedule | undefined> {
+  const [stored] = await connection.lock<StoredSchedule>((sql) => ({
+    table: 'schedule',
+    rows: [id],
+    columns: scheduleColumns(sql),
+    ifLocked: 'wait',
+  }));
+  return stored;
 }
 
 function toRow(schedule: NewSchedule): RowOf<'schedule'> {

@@ -37,6 +37,11 @@ export function currentScope(): Scope | undefined {
   return storage.getStore();
 }
 
+/** The tenant for which a queue or a scheduler acts. `inherited` is the scope of the run whose context gave it. */
+export function tenantOf(inherited: Scope | undefined): string | undefined {
+  return (currentScope() ?? inherited)?.tenantId;
+}
+
 /** Runs `fn` in exactly this scope. An empty one is not entered, as the first use slows every promise before Node 24. */
 export function inScope<T>({ tenantId, correlationId, inherited }: Scope, fn: () => T): T {
   const isEmpty = tenantId === undefined && correlationId === undefined && inherited === undefined;

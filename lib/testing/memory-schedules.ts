@@ -1,3 +1,4 @@
+import { requireSameTenant } from '../messaging/test-seam';
 import type { NewSchedule, ScheduleQuery, ScheduleStore, StoredSchedule } from '../messaging/test-seam';
 
 /** The schedules of a recorder. None ever fires. */
@@ -9,8 +10,14 @@ export class MemorySchedules implements ScheduleStore {
   }
 
   async upsert(_session: unknown, schedule: NewSchedule): Promise<void> {
-    const enabled = this.rows.get(schedule.id)?.enabled ?? true;
+    const stored = this.rows.get(schedule.id);
+    if (stored) requireSameTenant(stored, schedule);
+    const enabled = stored?.enabled ?? true;
     this.rows.set(schedule.id, { ...schedule, enabled, revision: '', lastRunAt: null, lastJobId: null });
+  }
+
+  async find(_session: unknown, id: string): Promise<StoredSchedule | undefined> {
+    return this.rows.get(id);
   }
 
   async disable(_session: unknown, id: string): Promise<boolean> {

@@ -1,6 +1,6 @@
 import type { CancelAllResult, CancelResult, Message } from '../index';
-import { rawMessage, readExtras } from '../messaging/test-seam';
-import type { Addressee, CallerStore, NewMessage, Published } from '../messaging/test-seam';
+import { parseJson, rawMessage, reachesTenant, readExtras, requireOneTenant } from '../messaging/test-seam';
+import type { Addressee, CallerStore, Matching, NewMessage, Published } from '../messaging/test-seam';
 import { MemorySchedules } from './memory-schedules';
 
 /** A message, a job or an event that a recorder was given. Its payload is as it would be stored, before its schema. */
@@ -32,9 +32,9 @@ export class MemoryStore implements CallerStore {
   readonly schedules = new MemorySchedules();
   readonly messages = new Map<string, RecordedMessage>();
   readonly signals: RecordedSignal[] = [];
-  /** The id that last took each type and key. */
+  /** The id that last took each key of a type and tenant. */
   private readonly keys = new Map<string, string>();
-  /** The id that took each type and idempotency key, and the end of its window. */
+  /** The id that took each idempotency key of a type and tenant, and the end of its window. */
   private readonly firsts = new Map<string, { id: string; until: number }>();
   private readonly eventIds = new Set<string>();
 
@@ -56,25 +56,28 @@ export class MemoryStore implements CallerStore {
     return 'cancelled';
   }
 
-  async cancelAll(session: unknown, matching: object): Promise<CancelAllResult> {
+  async cancelAll(session: unknown, { callerTenant, ...matching }: Matching): Promise<CancelAllResult> {
     const fields = Object.entries(matching) as [keyof RecordedMessage, string][];
     let cancelled = 0;
     for (const message of [...this.messages.values()]) {
       const matches = fields.every(([field, value]) => message[field] === value);
-      if (matches && (await this.cancel(session, message.id)) === 'cancelled') cancelled++;
+      const isInReach = reachesTenant({ tenantId: matching.tenantId, callerTenant }, message.tenantId);
+      if (matches && isInReach && (await this.cancel(session, message.id)) === 'cancelled') cancelled++;
     }
     return { cancelled, requested: 0 };
   }
 
   /** It is kept even if it reaches nothing, since a unit test seldom schedules the workflow that it signals. */
   signal(to: Addressee, name: string, payload: string | null): number {
+    const isMeant = ({ id, type, entityId, tenantId }: RecordedMessage): boolean =>
+      typeof to === 'string'
+        ? id === to.trim().toLowerCase() && !this.eventIds.has(id)
+        : type === to.workflow.name && entityId === to.entityId && reachesTenant(to, tenantId);
+    const reached = [...this.messages.values()].filter((message) => message.state === 'New' && isMeant(message));
+    requireOneTenant(to, name, reached);
     const target = typeof to === 'string' ? to : { workflow: to.workflow.name, entityId: to.entityId };
-    this.signals.push({ name, target, payload: payload === null ? undefined : JSON.parse(payload) });
-    const isMeant = ({ id, type, entityId }: RecordedMessage): boolean =>
-      typeof target === 'string'
-        ? id === target.trim().toLowerCase() && !this.eventIds.has(id)
-        : type === target.workflow && entityId === target.entityId;
-    return [...this.messages.values()].filter((message) => message.state === 'New' && isMeant(message)).length;
+    this.signals.push({ name, target, payload: parseJson(payload) });
+    return reached.length;
   }
 
   clear(): void {
@@ -84,7 +87,7 @@ export class MemoryStore implements CallerStore {
 
   private addOnce(row: NewMessage): string {
     if (row.idempotency) {
-      const key = JSON.stringify([row.type, row.idempotency.key]);
+      const key = JSON.stringify([row.type, row.tenantId, row.idempotency.key]);
       const first = this.firsts.get(key);
       if (first && Date.now() < first.until) return first.id;
       this.firsts.set(key, { id: row.id, until: Date.now() + row.idempotency.window });
@@ -94,11 +97,11 @@ export class MemoryStore implements CallerStore {
 
   private add(message: RecordedMessage, replace: boolean): string {
     if (message.key !== undefined) {
-      const key = JSON.stringify([message.type, message.key]);
+      const key = JSON.stringify([message.type, message.tenantId, message.key]);
       const twin = this.messages.get(this.keys.get(key) ?? '');
       if (twin?.state === 'New') {
-        const { payload, delay, availableAt } = message;
-        if (replace) this.messages.set(twin.id, { ...twin, payload, delay, availableAt });
+        const { id, stream, priority, createdAt } = twin;
+        if (replace) this.messages.set(id, { ...message, id, stream, priority, createdAt });
         return twin.id;
       }
       this.keys.set(key, message.id);
@@ -121,6 +124,6 @@ function toRecorded(row: NewMessage): RecordedMessage {
     orderingKey: row.orderingKey ?? undefined,
     idempotencyKey: row.idempotency?.key,
     group,
-    continueWith: next && { type: next.type, params: next.payload === null ? undefined : JSON.parse(next.payload) },
+    continueWith: next && { type: next.type, params: parseJson(next.payload) },
   };
 }

@@ -8,6 +8,6 @@ import { sendSignal } from './signals';
 export class WorkflowScheduler extends ScopedScheduler implements JobScheduler {
   async signal(target: SignalTarget, signal: SignalDefinition, ...[payload]: unknown[]): Promise<number> {
     requireKind(signal, 'signal', 'signal');
-    return sendSignal(this.writer, target, signal, payload);
+    return sendSignal(this.writer, target, signal, payload, this.inherited);
   }
 }

@@ -5,13 +5,16 @@ import { ValidationError } from '../contracts/errors';
 import { hasKind } from '../enqueue/define-message';
 import { Writer, type Outbox } from '../enqueue/writer';
 import { atomically, type Connection } from '../storage/dialect';
+import { selectWithLatest } from '../storage/latest';
 import { hasEnded } from '../storage/locks';
-import type { Sql } from '../storage/sql';
+import { allOf, type Sql } from '../storage/sql';
 import type { Signal } from '../storage/store';
+import { tenantCondition, type TenantReach } from '../storage/tenant-reach';
 import { NOW } from '../storage/writer';
 import { identifier, toMessageId } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { encodePayload } from '../support/payload';
+import { tenantOf, type Scope } from '../support/scope';
 import { quote } from '../support/text';
 import { signalName } from './declarations';
 
@@ -24,10 +27,11 @@ const byEntity = optionsObject({
     'must be what defineWorkflow() returned',
   ),
   entityId: identifier,
+  tenantId: identifier.nullish(),
 });
 
 /** An id, or the workflows of one definition and entity. */
-export type Addressee = string | z.output<typeof byEntity>;
+export type Addressee = string | (z.output<typeof byEntity> & TenantReach);
 
 /** The checks of a signal, which need no database. */
 export function checkSignal(
@@ -35,12 +39,16 @@ export function checkSignal(
   target: unknown,
   { name, schema }: SignalDefinition,
   payload: unknown,
+  inherited?: Scope,
 ): { addressee: Addressee; encoded: Promise<string | null> } {
   const subject = `Cannot send the signal '${name}'`;
   if (typeof target !== 'string' && (typeof target !== 'object' || target === null)) {
     throw new ValidationError(`${subject}: the target must be an id or { workflow, entityId }, not ${quote(target)}`);
   }
-  const addressee = typeof target === 'string' ? target : parseOrThrow(byEntity, target, subject, ValidationError);
+  const addressee =
+    typeof target === 'string'
+      ? target
+      : { ...parseOrThrow(byEntity, target, subject, ValidationError), callerTenant: tenantOf(inherited) };
   const bounds = { subject, root: 'payload', maxBytes: maxPayloadBytes, limitName: 'maxPayloadBytes' };
   const encoded = Promise.resolve(encodePayload(schema, payload, bounds));
   encoded.catch(() => undefined);
@@ -53,21 +61,22 @@ export async function sendSignal(
   target: unknown,
   signal: SignalDefinition,
   payload: unknown,
+  inherited?: Scope,
 ): Promise<number> {
   const { store, settings } = writer.outbox;
   const { name } = signal;
-  const { addressee, encoded } = checkSignal(settings, target, signal, payload);
+  const { addressee, encoded } = checkSignal(settings, target, signal, payload, inherited);
   const isMeant = conditionOf(addressee);
   return writer.write(async (session, signals) => {
     const text = await encoded;
     if (!isMeant) return 0;
     const { connections } = store;
-    const found = await connections
-      .in(session)
-      .select<{ id: string }>(
-        (sql) =>
-          `SELECT b.id FROM ${sql.lookup('body', 'b', 'unlocked')} WHERE ${isMeant(sql)} AND NOT ${hasEnded(sql, 'b.id')}`,
-      );
+    const found = await selectWithLatest<{ id: string; tenantId: string | null }>(
+      connections.in(session),
+      (sql) => `SELECT b.id, b.tenant_id AS "tenantId" FROM ${sql.lookup('body', 'b', 'unlocked')}
+        WHERE ${isMeant(sql)} AND NOT ${hasEnded(sql, 'b.id')}`,
+    );
+    requireOneTenant(addressee, name, found);
     if (found.length === 0) return 0;
     const rows = found.map(({ id }) => ({
       id: uuidv7(),
@@ -86,6 +95,16 @@ export async function sendSignal(
   });
 }
 
+/** A caller with no tenant cannot mean the entities of several, which only happen to share an id. */
+export function requireOneTenant(to: Addressee, name: string, found: readonly { tenantId?: string | null }[]): void {
+  if (typeof to === 'string' || to.callerTenant !== undefined) return;
+  if (new Set(found.map(({ tenantId }) => tenantId)).size <= 1) return;
+  throw new ValidationError(
+    `Cannot send the signal '${name}': several tenants have a workflow '${to.workflow.name}' with this entityId. ` +
+      'Add tenantId to the target, which may be null for no tenant, or call inside withTenant().',
+  );
+}
+
 /** For an operator, who has no definition. The workflow checks the payload as it receives it. */
 export async function signalByName(outbox: Outbox, id: string, name: string, payload: unknown): Promise<number> {
   parseOrThrow(signalName, name, 'The name of a signal', ValidationError);
@@ -100,7 +119,11 @@ function conditionOf(target: Addressee): ((sql: Sql) => string) | undefined {
   }
   const { workflow, entityId } = target;
   return (sql) =>
-    `${sql.equals('b.entity_id', entityId)} AND b.entity_id IS NOT NULL AND b.type = ${sql.value('name', workflow.name)}`;
+    allOf([
+      `${sql.equals('b.entity_id', entityId)} AND b.entity_id IS NOT NULL`,
+      `b.type = ${sql.value('name', workflow.name)}`,
+      tenantCondition(sql, target),
+    ]);
 }
 
 /** The oldest signal of this name that a workflow has not taken. */

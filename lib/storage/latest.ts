@@ -1,0 +1,16 @@
+import type { Connection } from './dialect';
+import type { Sql } from './sql';
+
+/**
+ * The rows that a caller's transaction should act on, in the order of their ids: those that it sees, which include its
+ * own, and those that have committed since its snapshot began.
+ */
+export async function selectWithLatest<Found extends { readonly id: string }>(
+  connection: Connection,
+  build: (sql: Sql) => string,
+): Promise<Found[]> {
+  const seen = await connection.select<Found>(build);
+  const latest = (await connection.selectLatest?.<Found>(build)) ?? [];
+  const byId = new Map([...seen, ...latest].map((row) => [row.id, row]));
+  return [...byId.values()].sort((a, b) => (a.id < b.id ? -1 : 1));
+}
