@@ -1,12 +1,13 @@
-import { Logger, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
+import { Logger, type OnApplicationBootstrap } from '@nestjs/common';
 import type { DataSource } from 'typeorm';
 import { ConfigurationError, createMessaging, type Messaging } from '../index';
 import type { HandlerProviders } from './handler-providers';
 import type { MessagingModuleOptions } from './options';
 
-/** Makes the `Messaging` of one registration, and starts and stops it with the application. */
-export class MessagingLifecycle implements OnApplicationBootstrap, OnModuleDestroy {
+/** Makes the `Messaging` of one registration. The modules in hook-order.ts start and stop it with the application. */
+export class MessagingLifecycle implements OnApplicationBootstrap {
   readonly messaging: Messaging;
+  isBootstrapped = false;
   private readonly logger = new Logger('Messaging');
 
   constructor(
@@ -26,12 +27,21 @@ export class MessagingLifecycle implements OnApplicationBootstrap, OnModuleDestr
     });
   }
 
-  async onApplicationBootstrap(): Promise<void> {
-    const { autoStart = true, consumers = {}, dataSource, schema } = this.options;
+  /** Whether {@link start} begins to run handlers, and so has to wait for the other modules. */
+  get startsConsumers(): boolean {
+    return this.options.autoStart !== false && this.streams.length > 0;
+  }
+
+  onApplicationBootstrap(): void {
     this.providers.requireNoneHidden();
     this.providers.requireMethods();
+    this.isBootstrapped = true;
+  }
+
+  async start(): Promise<void> {
+    const { autoStart = true, dataSource, schema } = this.options;
     if (!autoStart) return;
-    const streams = Object.keys(consumers);
+    const { streams } = this;
     // A web process shares its providers with the worker. A host with no handlers checks the schema's version for it,
     // without warning of each handler that has no consumer.
     await (streams.length > 0 ? this.messaging : createMessaging({ dataSource, schema })).start();
@@ -40,8 +50,9 @@ export class MessagingLifecycle implements OnApplicationBootstrap, OnModuleDestr
     );
   }
 
-  /** The first phase of a shutdown. `@nestjs/typeorm` closes the DataSource in the last. */
-  onModuleDestroy(): Promise<void> {
-    return this.messaging.stop();
+  /** The streams that this process consumes. */
+  private get streams(): string[] {
+    const { consumers = {} } = this.options;
+    return Object.keys(consumers).filter((stream) => consumers[stream] !== undefined);
   }
 }

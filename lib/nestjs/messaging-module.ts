@@ -11,7 +11,7 @@ import type { DataSource } from 'typeorm';
 import { ConfigurationError, type Messaging } from '../index';
 import { HandlerProviders, WIRING } from './handler-providers';
 import { MessagingHealthIndicator } from './health-indicator';
-import { EarlyStopModule, startLastAndStopFirst } from './hook-order';
+import { MessagingFirstModule, MessagingLastModule } from './hook-order';
 import { MessagingLifecycle } from './lifecycle';
 import type { MessagingModuleOptions, MessagingModuleWiring } from './options';
 import { getMessagingToken } from './tokens';
@@ -24,7 +24,8 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModule
   .build();
 
 /** Provides `Messaging` to every module, and runs the providers that are handlers or jobs. */
-@Module({ imports: [EarlyStopModule] })
+// The last module is listed first, so that a Nest which simply went by this list would fail the check in hook-order.ts.
+@Module({ imports: [MessagingLastModule, MessagingFirstModule] })
 export class MessagingModule {
   /** Registers the module with options that are known at once. */
   static forRoot(options: MessagingModuleOptions & MessagingModuleWiring = {}): DynamicModule {
@@ -74,7 +75,6 @@ function lifecycleProvider(wiring: MessagingModuleWiring): Provider {
       const dataSource = chooseDataSource(options?.dataSource ?? managed, wiring);
       const providers = new HandlerProviders(container, moduleRef, wiring);
       const lifecycle = new MessagingLifecycle({ ...options, dataSource }, providers);
-      startLastAndStopFirst(container);
       if (options?.migrate) await lifecycle.messaging.migrate();
       return lifecycle;
     },
