@@ -1,14 +1,12 @@
 import { isDate } from 'node:util/types';
-import { CronExpressionParser, type CronFieldCollection } from 'cron-parser';
 import { z } from 'zod';
 import { ConfigurationError } from '../contracts/errors';
-import { describeError } from '../support/describe-error';
 import { integer, optionsObject, parseOrThrow } from '../support/parse';
 import { quote } from '../support/text';
-import { unwrapRanges } from './cron-ranges';
+import { parseCronFields, type CronFields } from './cron-fields';
 
-// cron-parser reads the fields, and the search is done here: its own search gives different answers near a clock
-// change depending on where it starts. A "wall" time is a local clock reading, held as if it were a UTC instant.
+// The search for occurrences is done here, because cron-parser's own gives different answers near a clock change
+// depending on where it starts. A "wall" time is a local clock reading, held as if it were a UTC instant.
 
 /** Options of {@link nextOccurrences}. */
 export interface NextOccurrencesOptions {
@@ -25,20 +23,13 @@ type OffsetAt = (instant: number) => number;
 
 const SECOND = 1000;
 const DAY = 86_400_000;
+const MONDAY = 1;
+const FRIDAY = 5;
 /** The rarest day, a fifth Monday or the like in February, can be 40 years away. */
 const LONGEST_GAP = 41 * 366 * DAY;
 const MAX_CRON_LENGTH = 200;
 const MAX_ZONE_LENGTH = 64;
 const CACHE_SIZE = 1000;
-
-const FIELDS = [
-  { name: 'second', size: 60 },
-  { name: 'minute', size: 60 },
-  { name: 'hour', size: 24 },
-  { name: 'day of month', size: 31 },
-  { name: 'month', size: 12 },
-  { name: 'day of week', size: 7 },
-];
 
 const optionsSchema = optionsObject({
   timeZone: z.unknown().optional(),
@@ -50,7 +41,7 @@ const optionsSchema = optionsObject({
   count: integer(0, 100_000).default(1),
 });
 
-const fieldsOf = cached(parseFields);
+const fieldsOf = cached(parseCronFields);
 const offsetsOf = cached(readZone);
 
 /**
@@ -89,38 +80,6 @@ function normalise(value: unknown, subject: string, maxLength: number): string {
   return value.trim().replace(/\s+/g, ' ');
 }
 
-function parseFields(cron: string): CronFieldCollection {
-  let problem = findMisreading(cron);
-  try {
-    if (!problem) return CronExpressionParser.parse(unwrapRanges(cron), { tz: 'UTC' }).fields;
-  } catch (error) {
-    problem = describeError(error).message;
-    if (problem.includes('explicit day of month')) problem = 'it never fires, because none of its months has that day';
-    else if (problem.startsWith('Invalid range')) problem += '; write a range that wraps as two, such as 22-23,0-2';
-    else if (cron.startsWith('@')) problem = 'it is not a known shorthand, such as @hourly, @daily or @monthly';
-  }
-  throw new ConfigurationError(`Invalid cron expression ${quote(cron)}: ${problem}.`);
-}
-
-/** Finds what cron-parser would accept, and run at times that the author did not mean. */
-function findMisreading(cron: string): string | undefined {
-  if (/^@\w+$/.test(cron)) return undefined;
-  if (cron === '') return "it is empty; give 5 fields, such as '0 9 * * *'";
-  const parts = cron.split(' ');
-  if (parts.length !== 5 && parts.length !== 6) {
-    return `it needs 5 fields (minute, hour, day of month, month, day of week) or 6 (second first), not ${parts.length}`;
-  }
-  for (const [index, { name, size }] of FIELDS.slice(-parts.length).entries()) {
-    const part = parts[index] ?? '';
-    if (/(?<![a-z])H(?![a-z])/i.test(part)) return `H in the ${name} field picks a new value each time; give a number`;
-    if (part.includes('?') && !name.startsWith('day')) return `? is for the two day fields; use * in the ${name} field`;
-    for (const [, step] of part.matchAll(/\/(\d+)/g)) {
-      if (Number(step) > size) return `the step ${step} does not fit the ${name} field, which restarts after ${size}`;
-    }
-  }
-  return undefined;
-}
-
 function readZone(timeZone: string): OffsetAt {
   if (timeZone === 'UTC') return () => 0;
   const unknown = `Unknown time zone ${quote(timeZone)}: give an IANA name such as 'Europe/Rome'.`;
@@ -141,14 +100,14 @@ function readZone(timeZone: string): OffsetAt {
 }
 
 /** The first occurrence at or after `start`, found a day at a time: no zone changes its clock twice in two days. */
-function firstInstant(fields: CronFieldCollection, offsetAt: OffsetAt, start: number): number {
+function firstInstant(fields: CronFields, offsetAt: OffsetAt, start: number): number {
   for (let from = start; ;) {
     const oldOffset = offsetAt(from - DAY);
     const newOffset = offsetAt(from + DAY);
     let instant = firstWallTime(fields, from + oldOffset) - oldOffset;
     if (oldOffset !== newOffset) {
       const change = findChange(offsetAt, from - DAY, from + DAY);
-      const jump = fields.hour.values.length === 24 ? 0 : newOffset - oldOffset;
+      const jump = fields.hours.length === 24 ? 0 : newOffset - oldOffset;
       // Skipped times are still read on the old clock, and repeated ones are not read on the new.
       const oldClockEnds = change + Math.max(jump, 0);
       const newClockBegins = change + Math.max(-jump, 0);
@@ -173,38 +132,42 @@ function findChange(offsetAt: OffsetAt, before: number, after: number): number {
 }
 
 /** The first wall time at or after `from` that matches the fields. */
-function firstWallTime(fields: CronFieldCollection, from: number): number {
+function firstWallTime(fields: CronFields, from: number): number {
   for (let day = Math.floor(from / DAY) * DAY; day < from + LONGEST_GAP; day += DAY) {
     const second = matchesDay(fields, day) ? firstSecondOfDay(fields, (from - day) / SECOND) : undefined;
     if (second !== undefined) return day + second * SECOND;
   }
-  throw new ConfigurationError(`The cron expression ${quote(fields.stringify(true))} never fires again.`);
+  throw new ConfigurationError(`The cron expression ${quote(fields.cron)} never fires again.`);
 }
 
-function firstSecondOfDay(fields: CronFieldCollection, from: number): number | undefined {
-  for (const hour of fields.hour.values) {
+function firstSecondOfDay(fields: CronFields, from: number): number | undefined {
+  for (const hour of fields.hours) {
     if ((hour + 1) * 3600 <= from) continue;
-    for (const minute of fields.minute.values) {
+    for (const minute of fields.minutes) {
       const start = hour * 3600 + minute * 60;
-      const second = start + 60 > from ? fields.second.values.find((value) => start + value >= from) : undefined;
+      const second = start + 60 > from ? fields.seconds.find((value) => start + value >= from) : undefined;
       if (second !== undefined) return start + second;
     }
   }
   return undefined;
 }
 
-function matchesDay({ month, dayOfMonth, dayOfWeek }: CronFieldCollection, day: number): boolean {
+function matchesDay(fields: CronFields, day: number): boolean {
   const date = new Date(day);
-  if (!month.values.some((value) => value === date.getUTCMonth() + 1)) return false;
+  if (!fields.months.includes(date.getUTCMonth() + 1)) return false;
+  const [dayOfMonth, dayOfWeek] = [date.getUTCDate(), date.getUTCDay()];
   const monthEndsWithin = (days: number): boolean => new Date(day + days * DAY).getUTCMonth() !== date.getUTCMonth();
-  const byDate = dayOfMonth.values.some((value) => (value === 'L' ? monthEndsWithin(1) : value === date.getUTCDate()));
-  const byWeekday = dayOfWeek.values.some((value) => {
-    if (typeof value === 'string') return parseInt(value, 10) % 7 === date.getUTCDay() && monthEndsWithin(7);
-    return (
-      value % 7 === date.getUTCDay() && (!dayOfWeek.nthDay || dayOfWeek.nthDay === Math.ceil(date.getUTCDate() / 7))
-    );
-  });
-  return dayOfMonth.isWildcard || dayOfWeek.isWildcard ? byDate && byWeekday : byDate || byWeekday;
+  const isWorkday = dayOfWeek >= MONDAY && dayOfWeek <= FRIDAY;
+  const daysToNextWorkday = dayOfWeek === FRIDAY ? 3 : 1;
+  const byDate =
+    fields.daysOfMonth.includes(dayOfMonth) ||
+    (fields.lastDay && monthEndsWithin(1)) ||
+    (fields.lastWorkday && isWorkday && monthEndsWithin(daysToNextWorkday));
+  const isNthInMonth = fields.nthInMonth === undefined || fields.nthInMonth === Math.ceil(dayOfMonth / 7);
+  const byWeekday =
+    (fields.daysOfWeek.includes(dayOfWeek) && isNthInMonth) ||
+    (fields.lastDaysOfWeek.includes(dayOfWeek) && monthEndsWithin(7));
+  return fields.eitherDay ? byDate || byWeekday : byDate && byWeekday;
 }
 
 /** Remembers results, up to a bound, since the keys can come from an application's users. */
