@@ -8,6 +8,7 @@ export const MAX_TIMER_MS = 24 * 86_400_000;
 
 export const MAX_DURATION_MS = 100 * 365.25 * 86_400_000;
 const MINUTE_MS = 60_000;
+const DAY_MS = 86_400_000;
 const MONTHS = /\d *(mo|mos|mon|mons|mths?|months?)$/i;
 
 /** Builds a schema that reads a {@link Duration} as whole milliseconds within the given bounds. */
@@ -15,7 +16,10 @@ export function duration(min = 0, max = MAX_DURATION_MS): z.ZodType<number, Dura
   return z.custom<Duration>().transform((value, context) => {
     const text = typeof value === 'string' ? value.trim() : '';
     const millis: unknown = text ? ms(text as StringValue) : value;
-    if (typeof millis !== 'number' || Number.isNaN(millis)) {
+    const misreading = misreadMonths(text, max);
+    if (misreading) {
+      context.addIssue(`${quote(value)} ${misreading}`);
+    } else if (typeof millis !== 'number' || Number.isNaN(millis)) {
       const advice = MONTHS.test(text)
         ? "months differ in length, so use days, such as '90d'"
         : "give milliseconds, or one number and a unit such as '90s'";
@@ -32,37 +36,37 @@ export function timerDuration(min = 0): z.ZodType<number, Duration> {
   return duration(min, MAX_TIMER_MS);
 }
 
-/** A {@link duration} that may be meant in months. It refuses `'6M'`, which would be read as minutes. */
+/** A {@link duration} that may be as long as months. */
 export function longDuration(min?: number, max?: number): z.ZodType<number, Duration> {
-  return refusing(misreadMonths).pipe(duration(min, max));
+  return duration(min, max);
 }
 
 /** A {@link duration} after which data is deleted. It refuses text that would be read as far less than was meant. */
 export function deletionAge(): z.ZodType<number, Duration> {
-  return refusing(misreadAge).pipe(duration());
-}
-
-function refusing(problemOf: (value: unknown) => string | undefined): z.ZodType<Duration, Duration> {
-  return z.custom<Duration>().superRefine((value, context) => {
-    const problem = problemOf(value);
+  const withUnit = z.custom<Duration>().superRefine((value, context) => {
+    const problem = misreadAge(value);
     if (problem) context.addIssue(`${quote(value)} ${problem}`);
   });
+  return withUnit.pipe(duration());
 }
 
 function countIn(value: unknown, pattern: RegExp): number {
   return Number(typeof value === 'string' ? pattern.exec(value.trim())?.[1] : undefined);
 }
 
-function misreadMonths(value: unknown): string | undefined {
-  const count = countIn(value, /^(\d*\.?\d+) *M$/);
+/** Why text such as `'6M'` is refused: many libraries read a capital M as months, but `ms` reads it as minutes. */
+function misreadMonths(text: string, max: number): string | undefined {
+  const count = countIn(text, /^(-?\d*\.?\d+) *M$/);
   if (Number.isNaN(count)) return undefined;
-  return `would be minutes, not months; write '${count * 30}d' for months or '${count}m' for minutes`;
+  const days = Number((count * 30).toFixed(2));
+  const asMonths = days * DAY_MS <= max ? `'${days}d' for months or ` : '';
+  return `would be minutes, not months; write ${asMonths}'${count}m' for minutes`;
 }
 
 /** Why {@link deletionAge} refuses a value that is a duration elsewhere, if it does. */
 export function misreadAge(value: unknown): string | undefined {
   const count = countIn(value, /^(\d*\.?\d+)$/);
-  if (!(count > 0 && count < MINUTE_MS)) return misreadMonths(value);
+  if (!(count > 0 && count < MINUTE_MS)) return undefined;
   return `has no unit and would be ${count} ms; give one, as in '180d' for days or '6m' for minutes`;
 }
 

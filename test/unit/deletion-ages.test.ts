@@ -42,7 +42,7 @@ test('a number stays milliseconds, with a warning if it looks like days or secon
   for (const retention of [0, 300_000, 7 * 86_400_000]) expect(warnings({ retention })).toEqual([]);
 });
 
-test('a duration that deletes nothing may have a capital M or no unit', () => {
-  const env = { MESSAGING_POLL_INTERVAL: '30', MESSAGING_RETENTION_SWEEP_INTERVAL: '30', MESSAGING_LEASE: '6M' };
-  expect(bindOptions({ env })).toEqual({ pollInterval: 30, retention: { sweepInterval: 30 }, lease: '6M' });
+test('a duration that deletes nothing may have no unit', () => {
+  const env = { MESSAGING_POLL_INTERVAL: '30', MESSAGING_RETENTION_SWEEP_INTERVAL: '30', MESSAGING_LEASE: '6m' };
+  expect(bindOptions({ env })).toEqual({ pollInterval: 30, retention: { sweepInterval: 30 }, lease: '6m' });
 });
