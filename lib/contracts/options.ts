@@ -16,8 +16,8 @@ export interface ConsumerOptions {
 export interface RetentionOptions {
   /** From the finish time; 0 keeps them for ever. Default: 90 days. */
   keepFor?: Duration;
-  /** `keepFor` for single streams. */
-  streams?: Record<string, Duration>;
+  /** `keepFor` for single streams. An entry that is `undefined` is left out. */
+  streams?: Record<string, Duration | undefined>;
   /** Default: 1 hour. */
   sweepInterval?: Duration;
   /** Default: 1,000. */
@@ -28,8 +28,8 @@ export interface RetentionOptions {
 export interface MessagingConfig {
   /** The streams that this host uses, beside `'default'`. */
   streams?: readonly string[];
-  /** The streams that this host consumes. A web host has none. */
-  consumers?: Record<string, ConsumerOptions>;
+  /** The streams that this host consumes. A web host has none. An entry that is `undefined` is left out. */
+  consumers?: Record<string, ConsumerOptions | undefined>;
   /** The database schema that holds the tables. Default: `'outbox'`. */
   schema?: string;
   /** Unique per live process, and the same again after a restart. Default: `hostname:pid`. */
