@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: '17 5 * * 1'
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -11,6 +14,7 @@ permissions:
 jobs:
   postgres:
     name: PostgreSQL, Node ${{ matrix.node }}
+    if: github.event_name != 'schedule'
     runs-on: ubuntu-latest
     timeout-minutes: 60
     strategy:
@@ -29,6 +33,7 @@ jobs:
 
   mysql:
     name: MySQL 8.4
+    if: github.event_name != 'schedule'
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
@@ -43,6 +48,7 @@ jobs:
 
   mssql:
     name: SQL Server 2022
+    if: github.event_name != 'schedule'
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
@@ -58,3 +64,17 @@ jobs:
         run: npm run test:mssql
         env:
           TYPEORM_ALIAS: typeorm-0.3
+
+  # A release of another package can fail this job with no change here, so it runs weekly and blocks no pull request.
+  latest:
+    name: Newest dependencies
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+          check-latest: true
+      - run: npm run test:latest
