@@ -64,9 +64,7 @@ const ACTIONS: readonly Action[] = [
 export function addActionCommands(program: Command, session: Session): void {
   for (const action of ACTIONS) {
     const command = program.command(action.command).description(action.description);
-    addFilterFlags(command.argument('[ids...]', 'message ids; or give a filter'), {
-      deletes: action.method === 'delete',
-    })
+    addFilterFlags(command.argument('[ids...]', 'message ids; or give a filter'))
       .option('--all', 'mean every message that the command applies to')
       .option('-y, --yes', 'do not ask')
       .option('--dry-run', 'only say how many messages it would apply to')

@@ -25,8 +25,7 @@ export interface FilterFlags extends Pick<MessageFilter, 'stream' | 'type' | 'or
   olderThan?: Date;
 }
 
-export function addFilterFlags(command: Command, { withState = true, deletes = false } = {}): Command {
-  const time = deletes ? parseTimeToDelete : parseTime;
+export function addFilterFlags(command: Command, { withState = true } = {}): Command {
   command.optionsGroup('Filter (a <time> is an age such as 2h, a date in UTC, or 2027-01-31T09:00:00Z):');
   if (withState) {
     const states = (text: string, earlier: string[] = []): string[] => [...earlier, ...text.split(',')];
@@ -50,10 +49,10 @@ export function addFilterFlags(command: Command, { withState = true, deletes = f
     .option('--blocking', 'failed, and holding up an ordering key')
     .option('--workflow', 'workflows that have recorded a step')
     .option('--parent <id>', 'children of this workflow')
-    .option('--since <time>', 'created at or after', time)
-    .option('--until <time>', 'created before', time)
-    .option('--finished-since <time>', 'finished at or after', time)
-    .option('--older-than <time>', 'finished before', time)
+    .option('--since <time>', 'created at or after', parseTime)
+    .option('--until <time>', 'created before', parseTime)
+    .option('--finished-since <time>', 'finished at or after', parseTime)
+    .option('--older-than <time>', 'finished before', parseTime)
     .optionsGroup('Options:');
 }
 
@@ -88,6 +87,12 @@ const isoTime = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
 
 /** A unit is required: a bare 30 would be milliseconds, and `purge --older-than 30` would take everything. */
 function millisOf(text: string): number | undefined {
+  const count = /^([\d.]+) *M$/.exec(text.trim())?.[1];
+  if (count !== undefined) {
+    throw new InvalidArgumentError(
+      `That would be minutes, not months. Write ${Number(count) * 30}d for months or ${count}m for minutes.`,
+    );
+  }
   return /^\d.*[a-z]$/i.test(text.trim()) ? ms(text.trim() as StringValue) : undefined;
 }
 
@@ -105,13 +110,5 @@ export function parseTime(text: string): Date {
   if (/\d *(mo|mth)/i.test(text)) throw new InvalidArgumentError('Months differ in length, so use days, such as 90d.');
   throw new InvalidArgumentError(
     'Give an age such as 180d or 6m (minutes), a date, or a time such as 2027-01-31T09:00:00Z.',
-  );
-}
-
-function parseTimeToDelete(text: string): Date {
-  const count = /^([\d.]+) *M$/.exec(text)?.[1];
-  if (count === undefined) return parseTime(text);
-  throw new InvalidArgumentError(
-    `That would be minutes, not months. Write ${Number(count) * 30}d for months or ${count}m for minutes.`,
   );
 }

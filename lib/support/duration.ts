@@ -36,11 +36,6 @@ export function timerDuration(min = 0): z.ZodType<number, Duration> {
   return duration(min, MAX_TIMER_MS);
 }
 
-/** A {@link duration} that may be as long as months. */
-export function longDuration(min?: number, max?: number): z.ZodType<number, Duration> {
-  return duration(min, max);
-}
-
 /** A {@link duration} after which data is deleted. It refuses text that would be read as far less than was meant. */
 export function deletionAge(): z.ZodType<number, Duration> {
   const withUnit = z.custom<Duration>().superRefine((value, context) => {

@@ -9,6 +9,7 @@ import type { RetryPolicy } from '../contracts/retry';
 import { deletionAge, duration, looksLikeAnotherUnit, timerDuration } from './duration';
 import { DEFAULT_STREAM, name, streamName } from './fields';
 import { loggerOption } from './logger';
+import { optionsRecord } from './options-record';
 import { callback, integer, optionsObject, parseOrThrow } from './parse';
 import { completeRetry, DEFAULT_RETRY, retryOptions } from './retry';
 import { quote } from './text';
@@ -28,14 +29,14 @@ const consumer = optionsObject({
 
 const retention = optionsObject({
   keepFor: deletionAge().prefault('90d'),
-  streams: z.record(streamName, deletionAge()).default({}),
+  streams: optionsRecord(streamName, deletionAge()).default({}),
   sweepInterval: timerDuration(1).prefault('1h'),
   batchSize: integer(1, 100_000).default(1000),
 });
 
 const configShape = {
   streams: z.array(streamName).default([]),
-  consumers: z.record(streamName, consumer).default({}),
+  consumers: optionsRecord(streamName, consumer).default({}),
   schema: schemaName,
   instanceId: name(LIMITS.identifier).optional(),
   pollInterval: timerDuration(1).prefault('1s'),

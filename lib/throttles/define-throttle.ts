@@ -1,6 +1,6 @@
 import { LIMITS } from '../contracts/limits';
 import type { ThrottleDefinition, ThrottleOptions } from '../contracts/throttles';
-import { longDuration } from '../support/duration';
+import { duration } from '../support/duration';
 import { name } from '../support/fields';
 import { integer, optionsObject, parseOrThrow } from '../support/parse';
 import { quote } from '../support/text';
@@ -11,7 +11,7 @@ const MAX_PERIOD_MS = 31 * 86_400_000;
 export const throttleName = name(LIMITS.typeName);
 
 const count = integer(1, LIMITS.throttleCount);
-const rate = optionsObject({ max: count, per: longDuration(MIN_PERIOD_MS, MAX_PERIOD_MS) });
+const rate = optionsObject({ max: count, per: duration(MIN_PERIOD_MS, MAX_PERIOD_MS) });
 
 const limits = optionsObject({ concurrency: count.optional(), rate: rate.optional() });
 const throttleOptions = optionsObject({ ...limits.shape, perGroup: limits.optional() });

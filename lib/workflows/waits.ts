@@ -3,7 +3,7 @@ import { ValidationError } from '../contracts/errors';
 import { requireKind } from '../enqueue/envelope';
 import { update } from '../storage/writer';
 import { describeError } from '../support/describe-error';
-import { longDuration } from '../support/duration';
+import { duration } from '../support/duration';
 import { parseJson } from '../support/json';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { describeIssues, validate } from '../support/standard-schema';
@@ -11,7 +11,7 @@ import type { Run } from './run';
 import { nextSignal } from './signals';
 import { failed, succeeded, type Kind, type Step } from './step';
 
-const span = longDuration();
+const span = duration();
 const waitOptions = optionsObject({ timeout: span.optional() });
 
 /** For each run, its last look for a signal. They take turns, so that two steps do not get the same one. */

@@ -15,7 +15,7 @@ test.each([
   await dashboardKit(harness).failed('old');
   await harness.dataSource.query(`UPDATE ${harness.table('outcome')} SET finished_at = '2020-01-01'`);
   expect(await cli('purge', flag, age, '--yes')).toMatchObject({ code: 2, err: expect.stringMatching(advice) });
-  expect(await cli('list', '--older-than', '6M')).toMatchObject({ code: 0, out: expect.stringContaining('old') });
+  expect(await cli('list', '--older-than', '6m')).toMatchObject({ code: 0, out: expect.stringContaining('old') });
   expect((await cli('purge', '--older-than', '6m', '--yes')).out).toBe('Deleted 1 message.\n');
 });
 
