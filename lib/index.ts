@@ -95,7 +95,12 @@ export type {
   PublishOptions,
 } from './contracts/queue';
 export type { Backoff, RetryOptions } from './contracts/retry';
-export type { AdminSubscriptions, ReplayOptions, SubscriptionInfo } from './contracts/subscriptions';
+export type {
+  AdminSubscriptions,
+  RemoveSubscriptionOptions,
+  ReplayOptions,
+  SubscriptionInfo,
+} from './contracts/subscriptions';
 export type * from './contracts/throttles';
 export type * from './contracts/workflows';
 export { defineMessage } from './enqueue/define-message';

@@ -2,6 +2,7 @@ import type { Duration } from '../contracts/duration';
 import type { EraseFilter, EraseOptions, EraseResult } from '../contracts/erase';
 import { ValidationError } from '../contracts/errors';
 import type { IJobScheduler } from '../contracts/jobs';
+import type { CancelAllResult } from '../contracts/queue';
 import type { AdminSubscriptions } from '../contracts/subscriptions';
 import type { AdminThrottles } from '../contracts/throttles';
 import type { JobDetails } from '../contracts/workflows';
@@ -38,10 +39,12 @@ import type {
 } from './report-contract';
 import { readDepth, readHistory, readOverview, type HeldBack } from './reports';
 import { adminSchedules } from './schedules';
+import { isFilter } from './targets';
 
 /** What the features above the store add. */
 export interface AdminFeatures {
-  readonly subscriptions: AdminSubscriptions;
+  subscriptions(cancelType: (type: string) => Promise<unknown>): AdminSubscriptions;
+  cancelEvents(ids: readonly string[]): Promise<CancelAllResult>;
   readonly throttles: AdminThrottles;
   erase(filter: EraseFilter, options?: EraseOptions): Promise<EraseResult>;
   signal(id: string, name: string, payload: unknown): Promise<number>;
@@ -74,7 +77,7 @@ export class Admin {
     this.#parts = parts;
     this.throttles = parts.throttles;
     this.#reads = parts.store.reads;
-    this.subscriptions = parts.subscriptions;
+    this.subscriptions = parts.subscriptions((type) => this.cancel({ type, state: ['New', 'InProgress', 'Failed'] }));
     this.schedules = adminSchedules(this.#reads, parts.jobs);
   }
 
@@ -121,9 +124,12 @@ export class Admin {
 
   /**
    * Failed messages grouped by type and error: the `limit` largest groups, 100 by default.
-   * With `similar`, errors that differ only by ids and numbers fall together.
+   * With `similar`, errors that differ only by ids and numbers fall together. With `withExamples`, each group
+   * has a failure of each of its tenants.
    */
-  failures(filter: Omit<MessageFilter, 'state'> & { limit?: number; similar?: boolean } = {}): Promise<FailureGroup[]> {
+  failures(
+    filter: Omit<MessageFilter, 'state'> & { limit?: number; similar?: boolean; withExamples?: boolean } = {},
+  ): Promise<FailureGroup[]> {
     return readFailures(this.#reads, filter);
   }
 
@@ -147,9 +153,16 @@ export class Admin {
     return this.#act('retry', target, options);
   }
 
-  /** Ends waiting messages and asks running ones to stop. It also ends a Failed message that blocks its key. */
-  cancel(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
-    return this.#act('cancel', target, options);
+  /**
+   * Ends waiting messages and asks running ones to stop. It also ends a Failed message that blocks its key, and calls
+   * off an event that is given by its id.
+   */
+  async cancel(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
+    const result = await this.#act('cancel', target, options);
+    if (isFilter(target) || options?.dryRun || result.skipped === 0) return result;
+    const { cancelled, requested } = await this.#parts.cancelEvents([target].flat());
+    const skipped = result.skipped - cancelled - requested;
+    return { ...result, changed: result.changed + cancelled, requested: result.requested + requested, skipped };
   }
 
   /** Makes delayed messages due now. An ordered message still waits for its turn. */

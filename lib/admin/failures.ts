@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { ValidationError } from '../contracts/errors';
-import type { AdminReads, FailureRow } from '../storage/admin-store';
+import type { AdminReads, FailureRow, TenantFailureRow } from '../storage/admin-store';
 import { integer, optionsObject, parseOrThrow } from '../support/parse';
 import { exactHash, mask, similarHash } from './error-text';
 import { filterShape } from './filter';
@@ -8,32 +8,43 @@ import { Finder, type Search } from './finder';
 import type { MessageFilter } from './message-contract';
 import type { FailureGroup } from './report-contract';
 
-type Group = FailureRow & Pick<FailureGroup, 'errorHash' | 'example'>;
+type Row = FailureRow & Partial<TenantFailureRow>;
+type Example = NonNullable<FailureGroup['examples']>[number];
+type Group = FailureRow &
+  Pick<FailureGroup, 'errorHash' | 'example'> & { readonly byTenant: Map<string | undefined, Example> };
 
 /** With fewer distinct errors than this, the database's groups are merged. With more, each failure is read. */
 const MAX_DISTINCT = 2000;
+const MAX_EXAMPLES = 100;
 
 const { state: _state, ...conditionsShape } = filterShape;
 const failureOptions = optionsObject({
   ...conditionsShape,
   limit: integer(1, 1000).default(100),
   similar: z.boolean().default(false),
+  withExamples: z.boolean().default(false),
 });
 
 export async function readFailures(
   reads: AdminReads,
-  options: MessageFilter & { limit?: number; similar?: boolean },
+  options: MessageFilter & { limit?: number; similar?: boolean; withExamples?: boolean },
 ): Promise<FailureGroup[]> {
   const parsed = parseOrThrow(failureOptions, options, 'Bad filter of failures', ValidationError);
-  const { limit, similar, ...conditions } = parsed;
-  const { limit: _limit, similar: _similar, ...given } = options;
-  const rows = partialGroups(reads, { ...conditions, states: ['Failed'] }, similar ? undefined : limit);
+  const { limit, similar, withExamples, ...conditions } = parsed;
+  const { limit: _limit, similar: _similar, withExamples: _withExamples, ...given } = options;
+  const rows = partialGroups(
+    reads,
+    { ...conditions, states: ['Failed'] },
+    withExamples,
+    similar || withExamples ? undefined : limit,
+  );
   const groups = await merge(rows, similar ? similarHash : exactHash);
   groups.sort((a, b) => b.count - a.count || b.lastFailedAt - a.lastFailedAt);
-  return groups.slice(0, limit).map((group) => {
+  return groups.slice(0, limit).map(({ byTenant, ...group }) => {
     const { type, errorName, errorMessage, errorHash } = group;
     return {
       ...group,
+      ...(withExamples && { examples: [...byTenant.values()] }),
       firstFailedAt: new Date(group.firstFailedAt),
       lastFailedAt: new Date(group.lastFailedAt),
       filter: { ...given, state: 'Failed', type, errorName, ...(similar ? { errorHash } : { errorMessage }) },
@@ -42,22 +53,32 @@ export async function readFailures(
 }
 
 /** Rows that count each failure once. With `largest`, only those of that many errors are needed. */
-async function* partialGroups(reads: AdminReads, search: Search, largest?: number): AsyncGenerator<FailureRow> {
+async function* partialGroups(
+  reads: AdminReads,
+  search: Search,
+  byTenant: boolean,
+  largest?: number,
+): AsyncGenerator<Row> {
   if (search.errorHash === undefined) {
-    const rows = await reads.failures(search, largest ?? MAX_DISTINCT);
+    const rows = await reads[byTenant ? 'failuresByTenant' : 'failures'](search, largest ?? MAX_DISTINCT);
     if (largest !== undefined || rows.length < MAX_DISTINCT) return yield* rows;
   }
-  for await (const { id, finishedAt, ...error } of new Finder(reads).errors(search, 'newest')) {
+  for await (const { finishedAt, ...error } of new Finder(reads).errors(search, 'newest')) {
     yield { ...error, count: 1, firstFailedAt: finishedAt, lastFailedAt: finishedAt };
   }
 }
 
-async function merge(rows: AsyncIterable<FailureRow>, hashOf: (row: FailureRow) => string): Promise<Group[]> {
+async function merge(rows: AsyncIterable<Row>, hashOf: (row: FailureRow) => string): Promise<Group[]> {
   const groups = new Map<string, Group>();
-  for await (const row of rows) {
+  for await (const { id, tenantId: storedTenant, ...row } of rows) {
+    const { type, errorMessage } = row;
     const errorHash = hashOf(row);
-    const group = groups.get(errorHash + row.type);
-    groups.set(errorHash + row.type, group ? add(group, row) : { ...row, errorHash, example: row.errorMessage });
+    const known = groups.get(errorHash + type);
+    const group: Group = known ? add(known, row) : { ...row, errorHash, example: errorMessage, byTenant: new Map() };
+    groups.set(errorHash + type, group);
+    const tenantId = storedTenant ?? undefined;
+    if (id === undefined || group.byTenant.has(tenantId) || group.byTenant.size === MAX_EXAMPLES) continue;
+    group.byTenant.set(tenantId, { id, tenantId, errorMessage });
   }
   return [...groups.values()];
 }

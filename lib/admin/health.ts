@@ -32,6 +32,8 @@ export interface HealthWarning {
   readonly stream: string;
   readonly type: string;
   readonly count: number;
+  /** For `'blocked'`, unless a failure is the cause: the subscription or type that is in the way, and has no live worker. */
+  readonly blockedBy?: string;
   readonly message: string;
 }
 
@@ -104,7 +106,7 @@ export async function checkHealth(
   return { healthy: problems.length === 0, problems, ...remarks, lag };
 }
 
-function warningsOf({ stream, type, blocked, unhandled }: Depth): HealthWarning[] {
+function warningsOf({ stream, type, blocked, unhandled, behindUnhandled = [] }: Depth): HealthWarning[] {
   const what = `of '${type}' in '${stream}'`;
   const warnings: HealthWarning[] = [
     {
@@ -121,6 +123,14 @@ function warningsOf({ stream, type, blocked, unhandled }: Depth): HealthWarning[
       count: unhandled,
       message: `No live worker handles the ${unhandled} due ${what}.`,
     },
+    ...behindUnhandled.map(({ type: blockedBy, count }): HealthWarning => ({
+      check: 'blocked',
+      stream,
+      type,
+      count,
+      blockedBy,
+      message: `No live worker handles '${blockedBy}', whose ordering key holds up ${count} ${what}.`,
+    })),
   ];
   return warnings.filter(({ count }) => count > 0);
 }

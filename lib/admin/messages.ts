@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { MessagingError, ValidationError } from '../contracts/errors';
 import type { MessageState, Metadata } from '../contracts/message';
 import { eventIdOf, textIn } from '../enqueue/extras';
+import { idsAround } from '../storage/admin-deliveries';
 import type { AdminReads, AttemptErrorRow, MessageRow } from '../storage/admin-store';
 import { timerDuration } from '../support/duration';
 import { toMessageId } from '../support/fields';
@@ -80,30 +81,17 @@ export async function countMessages(reads: AdminReads, given: unknown): Promise<
   return new Finder(reads).count({ ...conditions, states: state });
 }
 
-/** The clocks that make ids, of hosts and of the database, are taken to differ by less than this. */
-const CLOCK_SLACK_MS = 60_000;
-
 export async function listDeliveries(reads: AdminReads, given: string): Promise<MessageSummary[] | undefined> {
   const eventId = toMessageId(given);
   const row = eventId === undefined ? undefined : await reads.message(eventId, false);
-  // Only an event succeeds with no attempt, so a schema that has no events is never asked for them.
-  if (row?.state !== 'Succeeded' || row.attempts > 0) return undefined;
+  // An event is stored as finished, with no attempt.
+  if (!row?.finishedAt || row.attempts > 0) return undefined;
   const { entityId, correlationId, tenantId } = toSummary(row);
-  const idAbove = firstIdAt(Math.min(row.createdAt, timeOfId(row.id)) - CLOCK_SLACK_MS);
+  const { idAbove } = idsAround(row.id, row.createdAt);
   const ids = await reads.deliveries({ eventId: row.id, idAbove, entityId, correlationId, tenantId });
   if (!ids?.length) return ids && [];
   const rows = await reads.messages({ states: STATES, ids }, { order: 'oldest', limit: ids.length }, false);
   return rows.map((delivery) => ({ ...toSummary(delivery), eventId: row.id }));
-}
-
-/** A UUIDv7 starts with its time in milliseconds. */
-function timeOfId(id: string): number {
-  return parseInt(id.slice(0, 13).replace('-', ''), 16);
-}
-
-function firstIdAt(time: number): string {
-  const digits = Math.max(Math.floor(time), 0).toString(16).padStart(12, '0');
-  return `${digits.slice(0, 8)}-${digits.slice(8)}-0000-0000-000000000000`;
 }
 
 export async function waitForMessage(reads: AdminReads, given: string, options: unknown): Promise<FinalState> {

@@ -29,6 +29,11 @@ export interface Depth extends Backlog {
   readonly type: string;
   /** The name of the type's throttle, if a live worker gives it one. */
   readonly throttle?: string;
+  /**
+   * Those of `parked` that wait behind a due message of their ordering key which no live worker handles, by the type of
+   * that message. Absent if there are none, or if this type has no live worker either.
+   */
+  readonly behindUnhandled?: readonly { readonly type: string; readonly count: number }[];
   /** Whether the stream is paused. */
   readonly paused: boolean;
 }
@@ -54,7 +59,7 @@ export interface StreamOverview extends Counts {
   readonly paused: boolean;
   /** How many live instances consume it. */
   readonly consumers: number;
-  readonly types: readonly (Counts & Pick<Depth, 'type' | 'throttle'>)[];
+  readonly types: readonly (Counts & Pick<Depth, 'type' | 'throttle' | 'behindUnhandled'>)[];
 }
 
 /** Every stream that is declared here, holds messages, is paused or has a consumer. */
@@ -97,6 +102,8 @@ export interface FailureGroup {
   readonly errorMessage: string;
   /** The whole text of one of them. */
   readonly example: string;
+  /** With `withExamples`: one failure of each tenant in the group, for up to 100 tenants. */
+  readonly examples?: readonly { readonly id: string; readonly tenantId?: string; readonly errorMessage: string }[];
   /** Stands for the error in a filter. */
   readonly errorHash: string;
   readonly count: number;

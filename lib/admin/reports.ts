@@ -1,5 +1,5 @@
 import { ValidationError } from '../contracts/errors';
-import type { AdminReads, CountRow, OutcomeCountRow, StreamAndType } from '../storage/admin-store';
+import type { AdminReads, BehindRow, CountRow, OutcomeCountRow, StreamAndType } from '../storage/admin-store';
 import { duration } from '../support/duration';
 import { storedTypeName, streamName } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
@@ -44,10 +44,21 @@ async function readBacklog(
     workers.some(
       ({ stopping, consumers, types }) => !stopping && Object.hasOwn(consumers, stream) && types.includes(type),
     );
+  const inTheWay = rows.filter((row) => row.due > 0 && !isHandled(row));
+  const mayWait = rows.filter((row) => row.parked > 0 && isHandled(row));
+  const behind: BehindRow[] = [];
+  for (const stream of distinct(mayWait.map((row) => row.stream))) {
+    const types = inTheWay.flatMap((row) => (row.stream === stream ? row.type : []));
+    if (types.length > 0) behind.push(...(await reads.behind(stream, types)));
+  }
   const depth = rows.map((row): Depth => {
     const isSame = ({ stream, type }: StreamAndType): boolean => stream === row.stream && type === row.type;
     // What no worker would take does not wait for its throttle.
     const held = row.due > 0 && isHandled(row) ? heldBack.find(isSame) : undefined;
+    const behindUnhandled = (isHandled(row) ? behind.filter(isSame) : []).map(({ headType, count }) => ({
+      type: headType,
+      count,
+    }));
     return {
       ...row,
       blocked: blocked.find(isSame)?.count ?? 0,
@@ -56,6 +67,7 @@ async function readBacklog(
       throttledFor: ageOf(held?.oldestAt),
       lag: held ? ageOf(held.oldestFreeAt) : row.lag,
       ...(throttles.has(row.type) && { throttle: throttles.get(row.type) }),
+      ...(behindUnhandled.length > 0 && { behindUnhandled }),
       paused: paused.includes(row.stream),
     };
   });
@@ -86,6 +98,7 @@ export async function readOverview(
     types: distinct(rows.filter((row) => row.stream === stream).map((row) => row.type)).map((type) => ({
       type,
       throttle: depth.find((row) => row.type === type)?.throttle,
+      behindUnhandled: depth.find((row) => row.stream === stream && row.type === type)?.behindUnhandled,
       ...counts((row) => row.stream === stream && row.type === type),
     })),
   }));

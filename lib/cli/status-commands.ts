@@ -106,6 +106,12 @@ function warnings({ streams }: Overview): string {
         consumers > 0 &&
         `'${stream}' has ${counted(unhandled)} of '${type}' due, and no live worker handles that type.`,
     ),
+    ...types.flatMap(({ type, behindUnhandled = [] }) =>
+      behindUnhandled.map(
+        ({ type: inTheWay, count }) =>
+          `'${stream}' has ${counted(count)} of '${type}' behind the ordering key of '${inTheWay}', which no live worker handles.`,
+      ),
+    ),
     blocked > 0 && `'${stream}' has ${counted(blocked)} behind a failure of their ordering key. See: list --blocking`,
   ]);
   return lines.filter(Boolean).join('\n');

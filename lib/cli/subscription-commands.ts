@@ -25,14 +25,24 @@ export function addSubscriptionCommands(program: Command, session: Session): voi
     .command('remove')
     .description('end a subscription, so that it gets no more events')
     .argument('<type>', TYPE)
-    .option('-y, --yes', 'do not ask, even if a live worker handles it')
-    .action(async (type: string, { yes }: { yes?: true }) => {
+    .option('--cancel', 'also cancel the messages that it has left, even if it was removed before')
+    .option('-y, --yes', 'do not ask, even if a live worker handles it or messages will be cancelled')
+    .action(async (type: string, { cancel, yes }: { cancel?: true; yes?: true }) => {
       const admin = await session.admin();
-      const { live } = await find(admin, type);
-      const warning = `A live worker handles '${printable(type)}', and would miss events until one starts again.`;
-      if (live && !yes && !(await session.terminal.confirm(warning))) throw new Error('Nothing was changed.');
-      const removed = await admin.subscriptions.remove(type);
-      session.report({ type, removed }, () => `Removed '${printable(type)}'. The messages that it has are kept.`);
+      const left = cancel ? await admin.count({ type, state: ['New', 'InProgress'] }) : 0;
+      const isLive = left > 0 ? (await lookUp(admin, type))?.live : (await find(admin, type)).live;
+      const name = `'${printable(type)}'`;
+      const warnings = [
+        isLive && `A live worker handles ${name}, and would miss events until one starts again.`,
+        left > 0 && `This will cancel ${counted(left)} of ${name}.`,
+      ];
+      const warning = warnings.filter(Boolean).join(' ');
+      if (warning && !yes && !(await session.terminal.confirm(warning))) throw new Error('Nothing was changed.');
+      const removed = await admin.subscriptions.remove(type, { cancel });
+      session.report(
+        { type, removed },
+        () => `Removed ${name}. The messages that it has are ${cancel ? 'cancelled' : 'kept'}.`,
+      );
     });
 
   subscriptions
@@ -61,8 +71,12 @@ export function unattended(subscriptions: readonly SubscriptionInfo[]): string {
     .join('\n');
 }
 
+async function lookUp(admin: Admin, type: string): Promise<SubscriptionInfo | undefined> {
+  return (await admin.subscriptions.list()).find((subscription) => subscription.type === type);
+}
+
 async function find(admin: Admin, type: string): Promise<SubscriptionInfo> {
-  const found = (await admin.subscriptions.list()).find((subscription) => subscription.type === type);
+  const found = await lookUp(admin, type);
   if (!found) throw new Error(`There is no subscription '${type}'. To see them, run: subscriptions`);
   return found;
 }

@@ -87,7 +87,7 @@ export interface IEventPublisher {
 /** Which messages and jobs to cancel. All that is given must hold. It needs a field, and refuses an undefined one. */
 export interface CancelFilter {
   /** A definition, or its name. */
-  type?: string | { readonly kind: 'message' | 'job' | 'failure'; readonly name: string };
+  type?: string | { readonly kind: 'message' | 'job' | 'failure' | 'event'; readonly name: string };
   stream?: string;
   entityId?: Identifier;
   userId?: Identifier;

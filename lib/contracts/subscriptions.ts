@@ -16,12 +16,18 @@ export interface ReplayOptions {
   since?: Date | string;
 }
 
+/** How to end a subscription. */
+export interface RemoveSubscriptionOptions {
+  /** Also cancels the messages that it has left, even if it was removed before. Default: they stay. */
+  cancel?: boolean;
+}
+
 /** Subscriptions, for operators. No event's definition is needed. */
 export interface AdminSubscriptions {
   /** In the order of their types. */
   list(): Promise<SubscriptionInfo[]>;
-  /** Ends a subscription, and leaves the messages that it has. Resolves with whether it existed. */
-  remove(type: string): Promise<boolean>;
+  /** Ends a subscription. Resolves with whether it existed. */
+  remove(type: string, options?: RemoveSubscriptionOptions): Promise<boolean>;
   /** Delivers the kept events that a subscription has not had, and resolves with how many. It is safe to repeat. */
   replay(type: string, options?: ReplayOptions): Promise<number>;
 }

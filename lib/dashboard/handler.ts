@@ -37,7 +37,7 @@ export function createDashboard<Request extends IncomingMessage = IncomingMessag
       // There is nowhere left to report this.
     }
   };
-  const redactor = new Redactor(options, report);
+  const redactor = new Redactor(admin, options, report);
   // Whoever could search the text of errors could guess what is hidden in it, a digit at a time.
   const searchesErrors = !redactor.hidesErrors;
   const queries = new Map<string, Endpoint>(Object.entries(createQueries(admin, redactor)));

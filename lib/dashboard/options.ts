@@ -2,7 +2,10 @@ import type { IncomingMessage } from 'node:http';
 import { z } from 'zod';
 import { ConfigurationError, type Logger } from '../index';
 
-/** Returns what to show in place of a stored value, or a promise of it. `type` names the message or the job. */
+/**
+ * Returns what to show in place of a stored value, or a promise of it. `type` names the message or the job. A copy, such
+ * as the payload of an event's delivery, passes through the hook under the type of its origin and then under its own.
+ */
 export type Redact = (
   value: unknown,
   source: {

@@ -55,7 +55,7 @@ export interface MessageAnswers {
   plan: Plan;
   /** The first field of which the text is the id, if there is one. */
   find: { field?: 'id' | 'entityId' | 'correlationId' };
-  failures: Omit<FailureGroup, 'filter' | 'example'>[];
+  failures: Omit<FailureGroup, 'filter' | 'example' | 'examples'>[];
 }
 
 /** With `step`, an action takes only the next batch after `cursor`. */

@@ -1,62 +1,74 @@
-import type { ErrorInfo, MessageSummary, Progress, SignalInfo, StepInfo } from '../index';
+import type { Admin, ErrorInfo, FailureGroup, MessageSummary, Progress, SignalInfo, StepInfo } from '../index';
 import type { DashboardOptions, Redact } from './options';
+import { copiedTypes, FailedChildren, FAILURE_SUFFIX } from './origins';
 import type { ShownMessage } from './protocol';
 
-type Source = Parameters<Redact>[1];
+/** What a value is, and whose. A hook is asked under each of `types` in turn, and is given its own last answer. */
+type Source = Omit<Parameters<Redact>[1], 'type'> & { readonly types: readonly string[] };
 
-const FAILURE_SUFFIX = ':failed';
 const HIDDEN = '[hidden: the redaction hook failed]';
 const WITHHELD = '[hidden: the dashboard has no redactError hook]';
 
 /** Applies the application's hooks. A value whose hook fails is hidden whole. */
 export class Redactor {
+  private readonly failedChildren: FailedChildren | undefined;
+
   constructor(
+    admin: Admin,
     private readonly hooks: Pick<DashboardOptions, 'redact' | 'redactMetadata' | 'redactError'>,
     private readonly report: (what: string, text: string) => void,
-  ) {}
+  ) {
+    this.failedChildren = this.hidesErrors ? new FailedChildren(admin) : undefined;
+  }
 
   get hidesErrors(): boolean {
     return this.hooks.redactError !== undefined;
   }
 
-  /** The payload of a failure notice holds the failed message, whose parts the hooks must see under its own type. */
-  async payload(value: unknown, source: Source): Promise<unknown> {
-    const { message, error } = Object(value) as { message?: unknown; error?: ErrorInfo };
-    if (!source.type.endsWith(FAILURE_SUFFIX) || typeof message !== 'object' || message === null) {
-      return this.apply('redact', value, source);
-    }
-    const original = { ...source, type: source.type.slice(0, -FAILURE_SUFFIX.length) };
-    const parts = message as { payload?: unknown; metadata?: unknown };
-    const payload = await this.apply('redact', parts.payload, original);
-    const metadata = await this.metadata(parts.metadata, original);
-    return {
-      ...(value as object),
-      message: { ...message, payload, metadata },
-      error: error && (await this.error(error, original)),
-    };
-  }
-
-  metadata(value: unknown, source: Source): Promise<unknown> {
-    return this.apply('redactMetadata', value, source);
+  /** The parameters of a schedule. */
+  params(value: unknown, jobType: string, tenantId: string | undefined): Promise<unknown> {
+    return this.apply('redact', value, { types: [jobType], tenantId });
   }
 
   /** A message as a list shows it, with the text of its error redacted. */
-  async summary<T extends Pick<MessageSummary, 'type' | 'tenantId' | 'error'>>(message: T): Promise<T> {
-    return { ...message, error: message.error && (await this.error(message.error, message)) };
+  async summary(message: MessageSummary): Promise<MessageSummary> {
+    const { id, type, tenantId, error } = message;
+    if (!error) return message;
+    const source = await this.sourceOfError(id, error, { types: copiedTypes(type), tenantId });
+    return { ...message, error: await this.error(error, source) };
   }
 
-  async details(message: ShownMessage): Promise<ShownMessage> {
-    const { type, tenantId, result, progress, steps, waitingFor, signals } = message;
-    const source = { type, tenantId };
+  /**
+   * The text to show for a group of failures. The hook sees real texts, since a mask could break up what it looks for
+   * and leave the rest in sight. If it hides anything for one tenant, the group shows that tenant's text.
+   */
+  async failureText({ type, errorName, errorMessage, examples = [] }: FailureGroup): Promise<string> {
+    for (const { id, tenantId, errorMessage: text } of examples) {
+      const error = { name: errorName, message: text };
+      const source = await this.sourceOfError(id, error, { types: copiedTypes(type), tenantId });
+      const shown = await this.errorText(text, source);
+      if (shown !== text) return shown;
+    }
+    return errorMessage;
+  }
+
+  /** `allSteps` includes those that the page leaves out. */
+  async details(message: ShownMessage, allSteps: readonly StepInfo[] | undefined): Promise<ShownMessage> {
+    const { type, tenantId, eventId, error, result, progress, steps, waitingFor, signals } = message;
+    const source = { types: copiedTypes(type, eventId !== undefined), tenantId };
+    const ofErrors = { types: [...((await this.failedChildren?.of(allSteps)) ?? []), ...copiedTypes(type)], tenantId };
     const signal = async (sent: SignalInfo): Promise<SignalInfo> => ({
       ...sent,
       payload: await this.apply('redact', sent.payload, { ...source, part: 'signal', name: sent.name }),
     });
     return {
-      ...(await this.summary(message)),
-      payload: await this.payload(message.payload, source),
-      metadata: await this.metadata(message.metadata, source),
-      errors: await Promise.all(message.errors.map((error) => this.error(error, source))),
+      ...message,
+      payload: await (type.endsWith(FAILURE_SUFFIX)
+        ? this.notice(message.payload, type, tenantId)
+        : this.apply('redact', message.payload, source)),
+      metadata: await this.apply('redactMetadata', message.metadata, source),
+      error: error && (await this.error(error, ofErrors)),
+      errors: await Promise.all(message.errors.map((error) => this.error(error, ofErrors))),
       result: await this.apply('redact', result, { ...source, part: 'result' }),
       progress: progress && (await this.progress(progress, source)),
       steps: steps && (await Promise.all(steps.map((step) => this.step(step, source)))),
@@ -65,14 +77,33 @@ export class Redactor {
     };
   }
 
+  /** The payload of a failure notice holds the failed message, whose parts the hooks must see under its own type. */
+  private async notice(value: unknown, type: string, tenantId: string | undefined): Promise<unknown> {
+    const { message, error } = Object(value) as { message?: unknown; error?: ErrorInfo };
+    if (typeof message !== 'object' || message === null) {
+      return this.apply('redact', value, { types: copiedTypes(type), tenantId });
+    }
+    const failed = message as { id: string; eventId?: string; payload?: unknown; metadata?: unknown };
+    const failedType = type.slice(0, -FAILURE_SUFFIX.length);
+    const source = { types: copiedTypes(failedType, failed.eventId !== undefined), tenantId };
+    const payload = await this.apply('redact', failed.payload, source);
+    const metadata = await this.apply('redactMetadata', failed.metadata, source);
+    return {
+      ...(value as object),
+      message: { ...message, payload, metadata },
+      error: error && (await this.error(error, await this.sourceOfError(failed.id, error, source))),
+    };
+  }
+
   /** A step may hold a copy of a signal's payload or of a child's error, which the hooks must see as what it is. */
   private async step(step: StepInfo, source: Source): Promise<StepInfo> {
     const { name, signal, children, result, error } = step;
     const part = signal === undefined ? ({ part: 'step', name } as const) : ({ part: 'signal', name: signal } as const);
+    const ofChildren = children ? [...((await this.failedChildren?.of([step])) ?? []), children.type] : [];
     return {
       ...step,
       result: await this.apply('redact', result, { ...source, ...part }),
-      error: error && (await this.error(error, { ...source, type: children?.type ?? source.type })),
+      error: error && (await this.error(error, { ...source, types: [...ofChildren, ...source.types] })),
     };
   }
 
@@ -91,8 +122,12 @@ export class Redactor {
     };
   }
 
+  private async sourceOfError(id: string, error: ErrorInfo, own: Source): Promise<Source> {
+    return { ...own, types: [...((await this.failedChildren?.behind(id, error)) ?? []), ...own.types] };
+  }
+
   /** A cause may quote the very payload that the error around it was written to keep out of sight. */
-  async error<T extends ErrorInfo>(error: T, source: Source, isNested = false): Promise<T> {
+  private async error<T extends ErrorInfo>(error: T, source: Source, isNested = false): Promise<T> {
     // The error of a failure notice comes from a payload, which may be damaged.
     if (typeof error?.message !== 'string') return error;
     const { redact, redactMetadata, redactError } = this.hooks;
@@ -108,21 +143,26 @@ export class Redactor {
     };
   }
 
-  async errorText(text: string, source: Source): Promise<string> {
+  private async errorText(text: string, source: Source): Promise<string> {
     const shown = await this.apply('redactError', text, source);
     return typeof shown === 'string' ? shown : HIDDEN;
   }
 
   private async apply(hookName: keyof Redactor['hooks'], value: unknown, source: Source): Promise<unknown> {
-    const { type, tenantId, part, name } = source;
+    const { types, tenantId, part, name } = source;
     const hook = this.hooks[hookName] as Redact | undefined;
-    if (!hook || value === undefined) return value;
-    try {
-      return await hook(value, { type, tenantId, ...(part && { part }), ...(name !== undefined && { name }) });
-    } catch (error) {
-      // Only the name, since the text may quote the very value that was to be hidden.
-      this.report(`${hookName} hook`, `${error instanceof Error ? error.name : 'An error'} for a value of '${type}'.`);
-      return HIDDEN;
+    let shown = value;
+    for (const type of new Set(types)) {
+      if (!hook || shown === undefined) break;
+      try {
+        shown = await hook(shown, { type, tenantId, ...(part && { part }), ...(name !== undefined && { name }) });
+      } catch (error) {
+        // Only the name, since the text may quote the very value that was to be hidden.
+        const errorName = error instanceof Error ? error.name : 'An error';
+        this.report(`${hookName} hook`, `${errorName} for a value of '${type}'.`);
+        return HIDDEN;
+      }
     }
+    return shown;
   }
 }

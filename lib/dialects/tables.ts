@@ -10,6 +10,7 @@ export const DATA_TABLES: readonly string[] = [
   'instance',
   'schedule',
   'event',
+  'late_delivery',
   'idempotency_key',
   'throttle',
   'throttle_mark',

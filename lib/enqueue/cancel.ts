@@ -13,7 +13,7 @@ import { hasKind } from './define-message';
 import type { Writer } from './writer';
 
 const nameOf = (type: unknown): unknown =>
-  hasKind(type, 'message', 'job', 'failure') ? (type as { name: string }).name : type;
+  hasKind(type, 'message', 'job', 'failure', 'event') ? (type as { name: string }).name : type;
 
 const cancelFilter = optionsObject({
   type: z.preprocess(nameOf, storedTypeName).optional(),

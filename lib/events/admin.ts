@@ -1,36 +1,58 @@
+import { z } from 'zod';
 import { ValidationError } from '../contracts/errors';
 import { LIMITS } from '../contracts/limits';
+import type { CancelAllResult } from '../contracts/queue';
 import type { AdminSubscriptions } from '../contracts/subscriptions';
-import type { Outbox } from '../enqueue/writer';
+import { Writer, type Outbox } from '../enqueue/writer';
+import { slices } from '../storage/batches';
 import type { StoredSubscription } from '../storage/dialect';
-import { instant, name } from '../support/fields';
+import { instant, name, toMessageId } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { quote } from '../support/text';
 import { liveWorkers } from '../worker/details';
+import { eventsAmong } from './cancel';
+import { SEPARATOR } from './define-event';
 import { Ledger } from './ledger';
+import { takes } from './placement';
+import { callOffEvent } from './queue';
 import { readSubscriptions, removeSubscription } from './subscriptions';
 
+const ID_BATCH = 1000;
+
+const removeOptions = optionsObject({ cancel: z.boolean().default(false) });
 const replayOptions = optionsObject({ since: instant.optional() });
 
 function checkType(type: string): void {
   parseOrThrow(name(LIMITS.typeName), type, 'The type of a subscription', ValidationError);
 }
 
-export function adminSubscriptions({ store: { connections }, announcer }: Outbox): AdminSubscriptions {
+/** `cancelType` cancels the messages of a type that wait, run or block an ordering key. */
+export function adminSubscriptions(
+  { store: { connections }, announcer }: Outbox,
+  cancelType: (type: string) => Promise<unknown>,
+): AdminSubscriptions {
   const stored = (): Promise<StoredSubscription[]> => readSubscriptions(connections.in('autocommit'));
   return {
     async list() {
       const subscriptions = await stored();
       const workers = await liveWorkers(connections.in('autocommit'));
       return subscriptions.map(({ event, name, type, stream }) => {
-        const live = workers.some(({ types, consumers }) => types.includes(type) && Object.hasOwn(consumers, stream));
+        const live = workers.some((worker) => takes(worker, type, stream));
         return { event, name, type, stream, live };
       });
     },
 
-    async remove(type) {
+    async remove(type, options = {}) {
       checkType(type);
-      return removeSubscription(connections, type);
+      const { cancel } = parseOrThrow(removeOptions, options, 'Bad options of remove', ValidationError);
+      if (cancel && !type.includes(SEPARATOR)) {
+        throw new ValidationError(
+          `The type of a subscription has the form 'event/name', which ${quote(type)} has not.`,
+        );
+      }
+      const hasExisted = await removeSubscription(connections, type);
+      if (cancel) await cancelType(type);
+      return hasExisted;
     },
 
     async replay(type, options = {}) {
@@ -46,4 +68,18 @@ export function adminSubscriptions({ store: { connections }, announcer }: Outbox
       return ledger.replay(subscription, since === undefined ? undefined : Date.parse(since));
     },
   };
+}
+
+/** An operator's cancel of those ids that are events'. Each event counts once, whatever its deliveries. */
+export async function cancelEvents(outbox: Outbox, given: readonly string[]): Promise<CancelAllResult> {
+  const result = { cancelled: 0, requested: 0 };
+  const writer = new Writer(outbox, 'autocommit');
+  const ids = new Set(given.flatMap((id) => toMessageId(id) ?? []));
+  for (const batch of slices([...ids], ID_BATCH)) {
+    for (const id of await eventsAmong(outbox.store.connections.in('autocommit'), batch)) {
+      const answer = await callOffEvent(writer, id, false);
+      if (answer === 'cancelled' || answer === 'requested') result[answer]++;
+    }
+  }
+  return result;
 }

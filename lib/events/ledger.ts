@@ -3,10 +3,14 @@ import type { Connection, Connections, Lock, Owed, StoredSubscription } from '..
 import { allOf, flag, type Sql } from '../storage/sql';
 import { update, writeRows } from '../storage/writer';
 import { SEPARATOR } from './define-event';
-import { readSubscriptions } from './subscriptions';
+import { listAsLate } from './late-deliveries';
+import { allSubscriptions, readSubscriptions } from './subscriptions';
 
 /** The most events that one transaction locks. */
 const BATCH = 500;
+
+/** Stands in front of the subscribers of an event that has been called off. No subscriber has the empty name. */
+export const CANCELLED = SEPARATOR + SEPARATOR;
 
 /** An event's row in the ledger, locked. */
 interface Entry {
@@ -22,6 +26,16 @@ interface Entry {
 /** A test that the message of the ledger's row `t` has been neither purged nor deleted. */
 export function isKept(sql: Sql): string {
   return `(SELECT b.id FROM ${sql.lookup('body', 'b', 'committed')} WHERE b.id = t.id) IS NOT NULL`;
+}
+
+/** A test that some subscription has not had the event of the ledger's row `e`. */
+export function isOwed(sql: Sql): string {
+  return `EXISTS (SELECT 1 FROM (${allSubscriptions(sql)}) s
+    WHERE s.event = e.type AND ${lacks('e.delivered_to', `concat('${SEPARATOR}', s.name, '${SEPARATOR}')`)})`;
+}
+
+function lacks(column: string, text: string): string {
+  return `replace(${column}, ${text}, '') = ${column}`;
 }
 
 /**
@@ -75,7 +89,8 @@ export class Ledger {
       const conditions = allOf([
         `t.type = ${sql.value('name', event)}`,
         from !== undefined && `t.published_at >= ${sql.value('instant', from)}`,
-        `replace(t.delivered_to, ${sql.value('name', SEPARATOR + name + SEPARATOR)}, '') = t.delivered_to`,
+        lacks('t.delivered_to', sql.value('name', SEPARATOR + name + SEPARATOR)),
+        lacks('t.delivered_to', `'${CANCELLED}'`),
       ]);
       return `SELECT t.id, ${sql.millis('t.published_at')} AS "publishedAt" FROM ${sql.lookup('event', 't', 'unlocked')}
         WHERE ${conditions} ORDER BY t.published_at, t.position ${sql.first(this.batch)}`;
@@ -94,13 +109,18 @@ export class Ledger {
       const owed: Owed[] = [];
       const updates = entries.map(({ id, type, deliveries, deliveredTo, isKept }) => {
         const had = deliveredTo.split(SEPARATOR);
-        const missed = subscriptions.filter(({ event, name }) => event === type && !had.includes(name));
+        const open = deliveredTo.startsWith(CANCELLED) ? [] : subscriptions;
+        const missed = open.filter(({ event, name }) => event === type && !had.includes(name));
         if (isKept) owed.push(...missed.map((subscription) => ({ eventId: id, subscription })));
         const names = missed.map(({ name }) => name + SEPARATOR).join('');
         const served = { deliveries: deliveries + missed.length, delivered_to: deliveredTo + names };
         return update('event', { id, ...(isCheck && { checked: true }), ...((!isCheck || names !== '') && served) });
       });
-      for (const batch of slices(owed, connection.batchSize)) await connection.deliver(batch);
+      for (const batch of slices(owed, this.batch)) {
+        await connection.deliver(batch);
+        // A replay is meant to go to the back of each ordering key.
+        if (isCheck) await listAsLate(connection, batch);
+      }
       await writeRows(connection, updates);
       return { locked: entries.length, owed };
     });

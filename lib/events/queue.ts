@@ -1,7 +1,14 @@
 import type { EventDefinition } from '../contracts/definition';
-import type { MessageQueue, PublishItem, PublishOptions } from '../contracts/queue';
+import type { CancelResult } from '../contracts/message';
+import type { CancelAllResult, CancelFilter, MessageQueue, PublishItem, PublishOptions } from '../contracts/queue';
+import { toMatching } from '../enqueue/cancel';
 import { requireKind } from '../enqueue/envelope';
 import { ScopedQueue, writeMessages, type Save } from '../enqueue/queue';
+import type { Writer } from '../enqueue/writer';
+import { atomically } from '../storage/dialect';
+import { CANCEL_SIGNAL } from '../storage/store';
+import { toMessageId } from '../support/fields';
+import { cancelAllWithEvents, cancelEvent } from './cancel';
 
 const publish: Save = async (store, session, events, signals) => {
   const { ids, streams } = await store.publish(session, events);
@@ -10,7 +17,7 @@ const publish: Save = async (store, session, events, signals) => {
 };
 
 /** A queue that also publishes. */
-export class EventQueue extends ScopedQueue implements MessageQueue {
+export class PublishingQueue extends ScopedQueue implements MessageQueue {
   async publish(event: EventDefinition, payload: unknown, options?: PublishOptions): Promise<string> {
     requireKind(event, 'event', 'publish');
     return (await writeMessages(this.writer, [this.sealOne('publish', event, payload, options)], publish))[0]!;
@@ -20,4 +27,34 @@ export class EventQueue extends ScopedQueue implements MessageQueue {
     requireKind(event, 'event', 'publishMany');
     return writeMessages(this.writer, this.sealMany('publish', event, items), publish);
   }
+}
+
+/** A queue that publishes, and whose cancels also reach the events in the database. */
+export class EventQueue extends PublishingQueue {
+  override async cancel(id: string): Promise<CancelResult> {
+    const result = await super.cancel(id);
+    const eventId = toMessageId(id);
+    if (eventId === undefined || result === 'cancelled' || result === 'requested') return result;
+    return callOffEvent(this.writer, eventId, result === 'unknown');
+  }
+
+  override async cancelAll(filter: CancelFilter): Promise<CancelAllResult> {
+    const matching = toMatching(filter, this.inherited);
+    const { connections } = this.writer.outbox.store;
+    return this.writer.write(async (session, signals) => {
+      const result = await atomically(connections, session, (connection) => cancelAllWithEvents(connection, matching));
+      if (result.requested > 0) signals.add(CANCEL_SIGNAL);
+      return result;
+    });
+  }
+}
+
+/** Calls off an event in the writer's transaction. `isGone` says that no message has this id. */
+export function callOffEvent(writer: Writer, id: string, isGone: boolean): Promise<CancelResult> {
+  const { connections } = writer.outbox.store;
+  return writer.write(async (session, signals) => {
+    const result = await atomically(connections, session, (connection) => cancelEvent(connection, id, isGone));
+    if (result === 'requested') signals.add(CANCEL_SIGNAL);
+    return result;
+  });
 }

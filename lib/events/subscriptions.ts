@@ -1,6 +1,13 @@
 import type { Connection, Connections, StoredSubscription } from '../storage/dialect';
-import { selectList } from '../storage/sql';
-import { removeIfPresent, update, writeRows } from '../storage/writer';
+import { selectList, type Sql } from '../storage/sql';
+import { remove, update, writeRows } from '../storage/writer';
+
+// Publishers deliver to the rows of `subscription`. On MySQL a SERIALIZABLE publisher locks what it has read of that
+// table, so a new subscription may have to wait in `subscription_request`. It counts from then on all the same: workers
+// deliver to it through the ledger, as they do to any subscription that a publisher could not see.
+
+/** In the order in which they are locked, which is the order in which a subscription passes through them. */
+const TABLES = ['subscription_request', 'subscription'] as const;
 
 const COLUMNS: Record<keyof StoredSubscription, string> = {
   type: 't.type',
@@ -10,22 +17,86 @@ const COLUMNS: Record<keyof StoredSubscription, string> = {
   priority: 't.priority',
 };
 
+/** A query for all subscriptions, the requested ones included. */
+export function allSubscriptions(sql: Sql): string {
+  const columns = selectList(COLUMNS);
+  return `SELECT ${columns} FROM ${sql.scan('subscription', 't', 'committed')} UNION ALL
+    SELECT ${columns} FROM ${sql.scan('subscription_request', 't', 'committed')}
+    WHERE t.type NOT IN (SELECT s.type FROM ${sql.scan('subscription', 's', 'committed')})`;
+}
+
 /** In the order of their types. */
 export function readSubscriptions(connection: Connection): Promise<StoredSubscription[]> {
-  return connection.select(
-    (sql) => `SELECT ${selectList(COLUMNS)} FROM ${sql.scan('subscription', 't', 'committed')} ORDER BY t.type`,
-  );
+  return connection.select((sql) => `SELECT ${selectList(COLUMNS)} FROM (${allSubscriptions(sql)}) t ORDER BY t.type`);
 }
 
 /** Stores a subscription, or gives a stored one this stream and priority. */
 export async function storeSubscription(connections: Connections, subscription: StoredSubscription): Promise<void> {
-  const connection = connections.in('autocommit');
-  const { type, stream, priority } = subscription;
-  if (await connection.insertIfAbsent('subscription', { ...subscription })) return;
-  await writeRows(connection, [update('subscription', { type, stream, priority })]);
+  if (await connections.in('autocommit').insertIfAbsent('subscription', { ...subscription })) return;
+  await updateSubscription(connections, subscription);
+}
+
+/** Gives a subscription this stream and priority, unless it has been removed. It waits only briefly for a publisher. */
+export function updateSubscription(
+  connections: Connections,
+  { type, stream, priority }: StoredSubscription,
+): Promise<void> {
+  return connections.transaction(async (connection) => {
+    const tables = await lockSubscription(connection, type, 'waitBriefly');
+    await writeRows(
+      connection,
+      tables.map((table) => update(table, { type, stream, priority })),
+    );
+  });
+}
+
+/** Makes a new subscription count without touching the table that publishers read. */
+export async function requestSubscription(connections: Connections, subscription: StoredSubscription): Promise<void> {
+  await connections.in('autocommit').insertIfAbsent('subscription_request', { ...subscription });
+}
+
+/** Moves the requested subscriptions to the table that publishers read. */
+export async function storeRequested(connections: Connections): Promise<void> {
+  const requested = await connections
+    .in('autocommit')
+    .select<{ type: string }>((sql) => `SELECT t.type FROM ${sql.scan('subscription_request', 't', 'unlocked')}`);
+  for (const { type } of requested) {
+    await connections.transaction(async (connection) => {
+      const [request] = await connection.lock<StoredSubscription>(() => ({
+        table: 'subscription_request',
+        rows: [type],
+        columns: COLUMNS,
+        ifLocked: 'skip',
+      }));
+      if (!request) return;
+      await connection.insertIfAbsent('subscription', { ...request });
+      await writeRows(connection, [remove('subscription_request', { type })]);
+    });
+  }
 }
 
 /** Resolves with whether it existed. */
 export function removeSubscription(connections: Connections, type: string): Promise<boolean> {
-  return removeIfPresent(connections, 'subscription', type);
+  return connections.transaction(async (connection) => {
+    const tables = await lockSubscription(connection, type, 'wait');
+    await writeRows(
+      connection,
+      tables.map((table) => remove(table, { type })),
+    );
+    return tables.length > 0;
+  });
+}
+
+/** Resolves with the tables that hold it. */
+async function lockSubscription(
+  connection: Connection,
+  type: string,
+  ifLocked: 'wait' | 'waitBriefly',
+): Promise<(typeof TABLES)[number][]> {
+  const holders: (typeof TABLES)[number][] = [];
+  for (const table of TABLES) {
+    const rows = await connection.lock(() => ({ table, rows: [type], columns: { type: 't.type' }, ifLocked }));
+    if (rows.length > 0) holders.push(table);
+  }
+  return holders;
 }

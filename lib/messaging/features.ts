@@ -1,9 +1,9 @@
 import type { AdminFeatures } from '../admin/admin';
 import type { Outbox } from '../enqueue/writer';
-import { adminSubscriptions } from '../events/admin';
+import { adminSubscriptions, cancelEvents } from '../events/admin';
 import { purgeEvents } from '../events/retention';
 import { rivalWatch } from '../events/rivals';
-import { subscriberUpkeep } from '../events/subscriber';
+import { subscriberFeature } from '../events/subscriber';
 import { resultsFeature } from '../jobs/results';
 import { ScheduleTicker } from '../jobs/schedule-ticker';
 import { adminThrottles } from '../throttles/admin';
@@ -29,7 +29,8 @@ export function featuresOf(runtime: Runtime): Feature[] {
     'what deleted jobs have left': orphanPurge(),
   };
   return [
-    { upkeep: [...subscriberUpkeep(runtime), new ScheduleTicker(runtime)] },
+    subscriberFeature(runtime),
+    { upkeep: [new ScheduleTicker(runtime)] },
     throttleFeature(runtime),
     workflowFeature(runtime, writer),
     resultsFeature(runtime, writer),
@@ -41,7 +42,8 @@ export function featuresOf(runtime: Runtime): Feature[] {
 export function operatorsOf(outbox: Outbox): AdminFeatures {
   const { connections } = outbox.store;
   return {
-    subscriptions: adminSubscriptions(outbox),
+    subscriptions: (cancelType) => adminSubscriptions(outbox, cancelType),
+    cancelEvents: (ids) => cancelEvents(outbox, ids),
     throttles: adminThrottles(outbox),
     erase: (filter, options) => erase(outbox, filter, options),
     signal: (id, name, payload) => signalByName(outbox, id, name, payload),

@@ -9,7 +9,7 @@ import type { MessagingOptions } from '../contracts/options';
 import { Announcer } from '../enqueue/announcer';
 import { requireKind } from '../enqueue/envelope';
 import { Writer, type Outbox } from '../enqueue/writer';
-import { EventQueue } from '../events/queue';
+import { PublishingQueue } from '../events/queue';
 import { subscriptionsIn, toStored } from '../events/subscriber';
 import { storeSubscription } from '../events/subscriptions';
 import { Attempt, type HandlerServices, type Plan } from '../handlers/attempt';
@@ -74,7 +74,7 @@ export function detachedHost(callerStore: CallerStore, options: Partial<Messagin
     };
   return {
     settings,
-    queue: (_scope, inherited) => new EventQueue(writer, inherited),
+    queue: (_scope, inherited) => new PublishingQueue(writer, inherited),
     jobs: (_scope, inherited) => Object.assign(new ScopedScheduler(writer, inherited), { signal: signalIn(inherited) }),
   };
 }

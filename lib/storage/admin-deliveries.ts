@@ -25,3 +25,21 @@ export async function deliveries(connection: Connection, query: DeliveriesQuery)
   });
   return rows.map(({ id }) => id);
 }
+
+/** The clocks that make ids, of hosts and of the database, are taken to differ by less than this. */
+const CLOCK_SLACK_MS = 60_000;
+const LAST_TIME = 2 ** 48 - 1;
+
+/** Every delivery of an event has an id above the first of these. Those that were written with it lie between the two. */
+export function idsAround(eventId: string, createdAt = Infinity): { idAbove: string; idBelow: string } {
+  // A UUIDv7 starts with its time in milliseconds.
+  const time = parseInt(eventId.slice(0, 13).replace('-', ''), 16);
+  return { idAbove: firstIdAt(Math.min(time, createdAt) - CLOCK_SLACK_MS), idBelow: firstIdAt(time + CLOCK_SLACK_MS) };
+}
+
+function firstIdAt(time: number): string {
+  const digits = Math.min(Math.max(Math.floor(time), 0), LAST_TIME)
+    .toString(16)
+    .padStart(12, '0');
+  return `${digits.slice(0, 8)}-${digits.slice(8)}-0000-0000-000000000000`;
+}

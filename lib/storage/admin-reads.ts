@@ -5,6 +5,7 @@ import { sources } from './admin-selection';
 import type {
   AdminReads,
   AttemptErrorRow,
+  BehindRow,
   CountRow,
   DeliveriesQuery,
   DepthRow,
@@ -19,6 +20,7 @@ import type {
   ScheduleSearch,
   Selection,
   Slice,
+  TenantFailureRow,
   WaitRow,
 } from './admin-store';
 import { outcomeCounts } from './admin-totals';
@@ -92,13 +94,23 @@ export class SqlAdminReads implements AdminReads {
   }
 
   blocked(): Promise<CountRow[]> {
-    // The second test of the key counts trailing spaces, which SQL Server's `=` does not.
     return this.read(
       (sql) => `SELECT p.stream, p.type, ${COUNT} AS "count" FROM ${sql.scan('outcome', 'o', 'unlocked')}
         JOIN ${sql.lookup('pending', 'p', 'unlocked')} ON p.stream = o.stream AND p.ordering_key = o.blocks_key
-        WHERE o.blocks_key IS NOT NULL AND p.ordering_key IS NOT NULL AND p.parked = '1' AND p.available_at <= ${sql.now}
-          AND concat(p.ordering_key, '.') = concat(o.blocks_key, '.')
+        WHERE o.blocks_key IS NOT NULL AND ${isDueBehind(sql, 'o.blocks_key')}
         GROUP BY p.stream, p.type`,
+    );
+  }
+
+  behind(stream: string, headTypes: readonly string[]): Promise<BehindRow[]> {
+    return this.read(
+      (sql) => `SELECT p.stream, p.type, h.type AS "headType", ${COUNT} AS "count"
+        FROM ${sql.lookup('pending', 'h', 'unlocked')}
+        JOIN ${sql.lookup('pending', 'p', 'unlocked')} ON p.stream = h.stream AND p.ordering_key = h.ordering_key
+        WHERE h.stream = ${sql.value('name', stream)} AND ${sql.among('h.type', 'name', headTypes)} AND h.parked = '0'
+          AND h.available_at <= ${sql.now} AND (h.lease_until IS NULL OR h.lease_until <= ${sql.now})
+          AND ${isDueBehind(sql, 'h.ordering_key')}
+        GROUP BY p.stream, p.type, h.type ORDER BY p.type, h.type`,
     );
   }
 
@@ -112,18 +124,25 @@ export class SqlAdminReads implements AdminReads {
 
   async failures(selection: Selection, limit: number): Promise<FailureRow[]> {
     return this.read(
-      (sql) => `SELECT m.type, coalesce(min(m.error_name), '') AS "errorName",
-          coalesce(min(m.error_message), '') AS "errorMessage", ${COUNT} AS "count",
-          ${sql.millis('min(m.finished_at)')} AS "firstFailedAt", ${sql.millis('max(m.finished_at)')} AS "lastFailedAt"
-        ${outcomes(sql, selection)} GROUP BY m.type, ${sql.exactly('m.error_name')}, ${sql.exactly('m.error_message')}
+      (sql) => `SELECT ${failureColumns(sql)} ${outcomes(sql, selection)} GROUP BY ${sameError(sql)}
         ORDER BY count(*) DESC, max(m.finished_at) DESC ${sql.first(limit)}`,
+    );
+  }
+
+  async failuresByTenant(selection: Selection, limit: number): Promise<TenantFailureRow[]> {
+    return this.read(
+      (sql) => `SELECT ${failureColumns(sql)}, min(m.tenant_id) AS "tenantId", max(concat(m.id, '')) AS id
+        FROM (SELECT m.id, m.type, m.error_name, m.error_message, m.finished_at, ${tenantOf(sql)} AS tenant_id
+          ${outcomes(sql, selection)}) m
+        GROUP BY ${sameError(sql)}, ${sql.exactly('m.tenant_id')} ORDER BY count(*) DESC ${sql.first(limit)}`,
     );
   }
 
   async finalErrors(selection: Selection, slice: Slice): Promise<FinalErrorRow[]> {
     return this.read(
       (sql) => `SELECT m.id, m.type, coalesce(m.error_name, '') AS "errorName",
-          coalesce(m.error_message, '') AS "errorMessage", ${sql.millis('m.finished_at')} AS "finishedAt"
+          coalesce(m.error_message, '') AS "errorMessage", ${sql.millis('m.finished_at')} AS "finishedAt",
+          ${tenantOf(sql)} AS "tenantId"
         ${outcomes(sql, selection)} ORDER BY m.id ${direction(slice)} ${sql.first(slice.limit)}`,
     );
   }
@@ -223,6 +242,28 @@ export async function pausedStreams(connection: Connection): Promise<string[]> {
     (sql) => `SELECT s.stream FROM ${sql.scan('paused_stream', 's', 'committed')}`,
   );
   return rows.map(({ stream }) => stream);
+}
+
+/** A test that `p`, which is joined on this ordering key, is parked and due. */
+function isDueBehind(sql: Sql, key: string): string {
+  // The second test of the key counts trailing spaces, which SQL Server's `=` does not.
+  return `p.ordering_key IS NOT NULL AND p.parked = '1' AND p.available_at <= ${sql.now}
+    AND concat(p.ordering_key, '.') = concat(${key}, '.')`;
+}
+
+function failureColumns(sql: Sql): string {
+  return `m.type, coalesce(min(m.error_name), '') AS "errorName",
+    coalesce(min(m.error_message), '') AS "errorMessage", ${COUNT} AS "count",
+    ${sql.millis('min(m.finished_at)')} AS "firstFailedAt", ${sql.millis('max(m.finished_at)')} AS "lastFailedAt"`;
+}
+
+function sameError(sql: Sql): string {
+  return `m.type, ${sql.exactly('m.error_name')}, ${sql.exactly('m.error_message')}`;
+}
+
+/** A message whose body row is missing has no tenant. */
+function tenantOf(sql: Sql): string {
+  return `(SELECT y.tenant_id FROM ${sql.lookup('body', 'y', 'committed')} WHERE y.id = m.id)`;
 }
 
 /** The source of a selection that names finished states only. */

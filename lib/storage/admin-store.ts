@@ -105,6 +105,10 @@ export interface CountRow extends StreamAndType {
   readonly count: number;
 }
 
+export interface BehindRow extends CountRow {
+  readonly headType: string;
+}
+
 export interface OutcomeCountRow extends StreamAndType {
   readonly state: MessageState;
   readonly count: number;
@@ -139,8 +143,15 @@ export interface FailureRow {
   readonly lastFailedAt: number;
 }
 
+export interface TenantFailureRow extends FailureRow {
+  readonly tenantId: string | null;
+  /** One of the messages. */
+  readonly id: string;
+}
+
 export interface FinalErrorRow {
   readonly id: string;
+  readonly tenantId: string | null;
   readonly type: string;
   readonly errorName: string;
   readonly errorMessage: string;
@@ -187,10 +198,14 @@ export interface AdminReads {
   depth(): Promise<DepthRow[]>;
   /** The due messages that wait behind a Failed one of their ordering key. */
   blocked(): Promise<CountRow[]>;
+  /** The due messages that wait behind a due one of their ordering key which has one of these types. */
+  behind(stream: string, headTypes: readonly string[]): Promise<BehindRow[]>;
   outcomeCounts(recentSince: number): Promise<OutcomeCountRow[]>;
   history(query: HistoryQuery): Promise<HistoryRow[]>;
   /** The largest groups first. */
   failures(selection: Selection, limit: number): Promise<FailureRow[]>;
+  /** The same, with a group for each tenant. */
+  failuresByTenant(selection: Selection, limit: number): Promise<TenantFailureRow[]>;
   /** The errors that messages ended with. The selection must name finished states only. */
   finalErrors(selection: Selection, slice: Slice): Promise<FinalErrorRow[]>;
   /** The ids of an event's deliveries, oldest first. Undefined if there is no such event. */

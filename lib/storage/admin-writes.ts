@@ -26,7 +26,7 @@ export class SqlAdminWrites implements AdminWrites {
 
   retry(ids: Ids, states: States): Promise<Touched[]> {
     return this.act(async (connection) => {
-      const finished = await takeFinished<Enqueued>(connection, ids, states, { columns: asEnqueued });
+      const finished = await takeFinished<Enqueued>(connection, ids, states, { where: isNoEvent, columns: asEnqueued });
       // Those of one ordering key return in their first order.
       finished.sort((a, b) => (a.id < b.id ? -1 : 1));
       return decide(finished, retry);
@@ -37,7 +37,7 @@ export class SqlAdminWrites implements AdminWrites {
     return this.act(async (connection) => {
       const waiting = await takeWaiting(connection, ids, states);
       // A lock on any other Failed message would have another operator's retry pass over it.
-      const finished = await takeFinished(connection, ids, states, { where: 't.blocks_key IS NOT NULL' });
+      const finished = await takeFinished(connection, ids, states, { where: () => 't.blocks_key IS NOT NULL' });
       const taken = new Set([...waiting, ...finished].map(({ id }) => id));
       const held = (await findUnfinished(connection, ids, states)).filter(({ id }) => !taken.has(id));
       return [
@@ -105,15 +105,20 @@ async function takeFinished<More = unknown>(
   connection: Connection,
   rows: Ids,
   states: States,
-  { where, columns }: { where?: string; columns?: (sql: Sql) => Columns } = {},
+  { where, columns }: { where?: (sql: Sql) => string; columns?: (sql: Sql) => Columns } = {},
 ): Promise<(Finished & More)[]> {
   if (states.every((state) => state === 'New' || state === 'InProgress')) return [];
   return lockFinished<More>(connection, (sql) => ({
     rows,
-    where: allOf([sql.among('t.state', 'name', states), where]),
+    where: allOf([sql.among('t.state', 'name', states), where?.(sql)]),
     columns: columns?.(sql),
     ifLocked: 'skip',
   }));
+}
+
+/** No handler takes an event itself, so one that was called off would wait for ever. */
+function isNoEvent(sql: Sql): string {
+  return `(SELECT e.id FROM ${sql.lookup('event', 'e', 'dirty')} WHERE e.id = t.id) IS NULL`;
 }
 
 /** A message whose body row is missing can be retried too, and then fails with an error that says so. */

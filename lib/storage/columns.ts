@@ -8,7 +8,7 @@ export type Value = string | number | boolean | null;
 
 /** The columns that shared code writes, or finds rows by. The first of each table is the one by which its rows are found. */
 const COLUMNS = {
-  body: { id: 'id' },
+  body: { id: 'id', stream: 'name' },
   pending: {
     id: 'id',
     available_at: 'fromNow',
@@ -71,6 +71,8 @@ const COLUMNS = {
     params: 'json',
   },
   subscription: { type: 'name', event: 'name', name: 'name', stream: 'name', priority: 'integer' },
+  subscription_request: { type: 'name', event: 'name', name: 'name', stream: 'name', priority: 'integer' },
+  late_delivery: { id: 'id', ordering_key: 'name' },
   event: { id: 'id', checked: 'flag', deliveries: 'integer', delivered_to: 'text' },
   idempotency_key: { id: 'id' },
   throttle: { name: 'name', revision: 'id', rules_revision: 'id', state: 'text' },

@@ -221,6 +221,11 @@ export class WorkerStore {
     return this.dialect.isTransient(error);
   }
 
+  /** Whether a statement gave up waiting for a lock. */
+  isLockTimeout(error: unknown): boolean {
+    return this.dialect.isLockTimeout(error);
+  }
+
   /** Tells operators that this instance claims nothing more. */
   markStopping(): Promise<void> {
     const details = JSON.stringify({ ...(JSON.parse(this.identity.details) as object), stopping: true });

@@ -51,7 +51,9 @@ export class MemoryStore implements CallerStore {
 
   async cancel(_session: unknown, id: string): Promise<CancelResult> {
     const message = this.messages.get(id);
-    if (message?.state !== 'New' || this.eventIds.has(id)) return message ? 'finished' : 'unknown';
+    // An event has no deliveries here, so nothing is left of it once it is due.
+    const isHistory = this.eventIds.has(id) && message!.availableAt.getTime() <= Date.now();
+    if (message?.state !== 'New' || isHistory) return message ? 'finished' : 'unknown';
     this.messages.set(id, { ...message, state: 'Cancelled' });
     return 'cancelled';
   }

@@ -2,7 +2,7 @@ import { defineEvent, defineJob, defineMessage, handler, MessageHandler, NonRetr
 import type { Delivery, Message, MessageFailed, SubscriptionDefinition, TraceCarrier } from 'typeorm-outbox';
 import { z } from 'zod';
 import { gate, until, useHarness } from '../support/harness';
-import { beginStrict } from '../support/sql-interface';
+import { leaveOpen } from '../support/open-transaction';
 
 const t = useHarness();
 const Placed = defineEvent('order.placed', { schema: z.object({ n: z.number() }) });
@@ -20,14 +20,7 @@ async function subscriber(subscription: SubscriptionDefinition<{ n: number }>) {
 
 const publish = (n: number, options = {}) => t.host().queue('autocommit').publish(Placed, { n }, options);
 
-async function openTransaction() {
-  const runner = await beginStrict(t.dataSource);
-  t.onCleanup(async () => {
-    if (runner.isTransactionActive) await runner.rollbackTransaction();
-    await runner.release();
-  });
-  return runner;
-}
+const openTransaction = () => leaveOpen(t);
 
 test('each subscription gets a message of its own, with the envelope, while no worker is up', async () => {
   const [mail, billing] = [await subscriber(Mail), await subscriber(Billing)];

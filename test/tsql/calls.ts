@@ -6,6 +6,7 @@ import type { NewSchedule, ScheduleQuery } from '../../lib/storage/schedule-stor
 import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
 import { ERROR, newMessage, settlement } from '../support/store';
 import { ID as id, SUBSCRIPTION, TOKEN as token } from './answers';
+import { deliveryCalls } from './event-calls';
 import { each, type Calls, type Facade } from './facade';
 import { featureCalls } from './feature-calls';
 
@@ -47,6 +48,7 @@ export function callsOn(facade: Facade): Calls {
     ...workerCalls(facade),
     ...adminCalls(facade),
     ...eventCalls(facade),
+    ...deliveryCalls(facade),
     ...featureCalls(facade),
   };
 }
@@ -152,6 +154,8 @@ function adminCalls({ store }: Facade): Calls {
     'reads.errors': () => reads.errors(id),
     'reads.waits': () => reads.waits([id]),
     'reads.depth': () => reads.depth(),
+    'reads.behind': () => reads.behind('s', ['a']),
+    'reads.failuresByTenant': () => reads.failuresByTenant({ states: ['Failed'] }, 5),
     'reads.blocked': () => reads.blocked(),
     'reads.finalErrors': () =>
       each(SELECTIONS, (selection) =>

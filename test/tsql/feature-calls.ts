@@ -48,7 +48,7 @@ const ignore = () => undefined;
 const { signal } = new AbortController();
 
 /** Connections whose statements are sent as usual, and whose reads all find this row, but for the numbered ones. */
-function finding(connections: Connections, row: object, misses: number[] = []): Connections {
+export function finding(connections: Connections, row: object, misses: number[] = []): Connections {
   let reads = 0;
   const found = <Found>(read: Promise<Found[]>) =>
     read.then(() => (++reads <= FINDS && !misses.includes(reads) ? [row as Found] : []));

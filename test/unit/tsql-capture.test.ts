@@ -19,7 +19,16 @@ function methodsOf(name: string) {
   return body.match(/(?<=^ {2}(?:async )?)(?!constructor)\w+(?=\??[(<])/gm)!;
 }
 
-const WITHOUT_SQL = ['announce', 'poolSize', 'discard', 'acknowledgingCommit', 'listen', 'isTransient', 'close'];
+const WITHOUT_SQL = [
+  'announce',
+  'poolSize',
+  'discard',
+  'acknowledgingCommit',
+  'listen',
+  'isTransient',
+  'isLockTimeout',
+  'close',
+];
 
 test.each([
   ['Store', ''],

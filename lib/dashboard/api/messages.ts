@@ -30,7 +30,7 @@ export function messageQueries(admin: Admin, redactor: Redactor): Endpoints<Mess
       const { correlationId } = message;
       const family = correlationId ? await admin.list({ correlationId, order: 'oldest', limit: PAGE_SIZE }) : undefined;
       return {
-        message: await redactor.details(withSomeSteps(message, stepsBefore)),
+        message: await redactor.details(withSomeSteps(message, stepsBefore), message.steps),
         related: await redacted(family?.messages),
       };
     },
@@ -59,12 +59,11 @@ export function messageQueries(admin: Admin, redactor: Redactor): Endpoints<Mess
     async failures(input) {
       // From the hash of an exact text, a hidden number could be found by trying them all.
       const similar = redactor.hidesErrors || flag.parse(input.similar);
-      const groups = await admin.failures({ similar, limit: MAX_GROUPS });
+      const groups = await admin.failures({ similar, limit: MAX_GROUPS, withExamples: redactor.hidesErrors });
       return Promise.all(
-        groups.map(async ({ filter, example, ...group }) => {
-          // The hook sees a real text, since a mask could break up what it looks for, and leave the rest in sight.
-          const shown = await redactor.errorText(example, group);
-          return { ...group, errorMessage: shown === example ? group.errorMessage : shown };
+        groups.map(async (group) => {
+          const { filter, example, examples, ...shown } = group;
+          return { ...shown, errorMessage: await redactor.failureText(group) };
         }),
       );
     },

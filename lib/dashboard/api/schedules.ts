@@ -23,7 +23,7 @@ export function scheduleQueries(admin: Admin, redactor: Redactor): Endpoints<Sch
       const schedules = await Promise.all(
         found.slice(0, PAGE_SIZE).map(async (schedule) => ({
           ...schedule,
-          params: await redactor.payload(schedule.params, { type: schedule.jobType, tenantId: schedule.tenantId }),
+          params: await redactor.params(schedule.params, schedule.jobType, schedule.tenantId),
           ...outlook(schedule, workers),
         })),
       );

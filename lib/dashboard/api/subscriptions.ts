@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Admin } from '../../index';
 import { HttpError } from '../http';
 import type { SubscriptionActions, SubscriptionAnswers } from '../protocol';
-import { text, type Endpoints } from './input';
+import { flag, text, type Endpoints } from './input';
 
 const byType = z.strictObject({ type: z.string() });
 
@@ -31,7 +31,9 @@ export function subscriptionActions({ subscriptions }: Admin): Endpoints<Subscri
       return subscriptions.replay(type, { since });
     },
     async removeSubscription(input) {
-      if (await subscriptions.remove(byType.parse(input).type)) return true;
+      const { type, cancel } = byType.extend({ cancel: flag }).parse(input);
+      // If someone else has removed it first, its messages have still been cancelled.
+      if ((await subscriptions.remove(type, { cancel })) || cancel) return true;
       throw new HttpError(404, 'The subscription no longer exists.');
     },
   };

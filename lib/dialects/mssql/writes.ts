@@ -13,6 +13,7 @@ const UNINDEXED: Partial<Record<Table, string>> = {
   schedule: 'priority',
   paused_stream: 'paused_at',
   subscription: 'priority',
+  subscription_request: 'priority',
   event: 'deliveries',
   idempotency_key: 'message_id',
   throttle: 'revision',

@@ -99,6 +99,13 @@ CREATE TABLE "outbox".job_result (
   PRIMARY KEY (id)
 );
 
+CREATE TABLE "outbox".late_delivery (
+  id uuid NOT NULL,
+  ordering_key text COLLATE "C" NOT NULL,
+  PRIMARY KEY (id)
+) WITH (vacuum_truncate=false);
+CREATE INDEX late_delivery_of_key ON "outbox".late_delivery USING btree (ordering_key);
+
 CREATE TABLE "outbox".nudge (
   "position" bigint NOT NULL DEFAULT nextval('"outbox"."position"'::regclass),
   stream text COLLATE "C" NOT NULL,
@@ -201,6 +208,15 @@ CREATE TABLE "outbox".subscription (
   PRIMARY KEY (type)
 );
 CREATE INDEX subscription_of_event ON "outbox".subscription USING btree (event);
+
+CREATE TABLE "outbox".subscription_request (
+  type text COLLATE "C" NOT NULL,
+  event text COLLATE "C" NOT NULL,
+  name text COLLATE "C" NOT NULL,
+  stream text COLLATE "C" NOT NULL,
+  priority integer,
+  PRIMARY KEY (type)
+);
 
 CREATE TABLE "outbox".tally (
   id uuid NOT NULL,

@@ -67,7 +67,7 @@ function Found({ message, related }: { message: Details; related: readonly Summa
   return (
     <Page title={message.type} note={note} tools={tools}>
       <Situation message={message} />
-      {state === 'Succeeded' && message.attempts === 0 && <Deliveries id={id} />}
+      {message.finishedAt && message.attempts === 0 && <Deliveries id={id} />}
       <div class="detail">
         <div class="stack">
           <Progress message={message} />

@@ -3,7 +3,7 @@ import type { Queries } from '../../protocol';
 import { post } from '../client';
 import { duration, number, plural } from '../format';
 import { Action } from '../parts/action';
-import { ask, askFor } from '../parts/dialog';
+import { askFor } from '../parts/dialog';
 import { toInstant } from '../parts/filters';
 import { Await, Empty, Page } from '../parts/frame';
 import type { Work } from '../parts/notice';
@@ -34,16 +34,28 @@ function replay({ type }: Subscription): ReturnType<Work> {
   });
 }
 
-async function remove({ type, live, waiting }: Subscription): ReturnType<Work> {
+function remove({ type, live, waiting }: Subscription): ReturnType<Work> {
   const text = [
     'It gets no more events.',
     waiting > 0 && `Its ${plural(waiting, 'waiting message')} will stay.`,
     live && 'A live worker handles it, and would miss events until one starts again.',
   ];
-  const question = { title: `Remove ${type}?`, text: text.filter(Boolean).join(' '), verb: 'Yes, remove' };
-  if (!(await ask({ ...question, isDangerous: true }))) return undefined;
-  await post('removeSubscription', { type });
-  return `Removed ${type}.`;
+  const question = {
+    title: `Remove ${type}?`,
+    text: text.filter(Boolean).join(' '),
+    fields: (
+      <label class="choice">
+        <input name="cancel" type="checkbox" value="true" />
+        Cancel its messages instead
+      </label>
+    ),
+    verb: 'Yes, remove',
+    isDangerous: true,
+  };
+  return askFor(question, async ({ cancel }) => {
+    await post('removeSubscription', { type, cancel });
+    return cancel ? `Removed ${type}, and cancelled its messages.` : `Removed ${type}.`;
+  });
 }
 
 function countOf(count: number, type: string, state: string): VNode | undefined {

@@ -12,7 +12,7 @@ const MAX_LINES = 4;
 export function Stuck({ streams }: { streams: readonly StreamOverview[] }): VNode | null {
   const lines = streams.flatMap((of) => [
     ...(of.blocked > 0 ? [blocked(of)] : []),
-    ...(of.paused ? [] : unhandled(of)),
+    ...(of.paused ? [] : [...behindUnhandled(of), ...unhandled(of)]),
   ]);
   if (lines.length === 0) return null;
   return (
@@ -29,6 +29,18 @@ function blocked({ stream, blocked }: StreamOverview): VNode {
       A failure of their ordering key holds up {plural(blocked, 'message')} in <strong>{stream}</strong>.{' '}
       <a href={link('messages', { state: 'Failed', blocking: 'true', stream })}>See what blocks them</a>
     </p>
+  );
+}
+
+function behindUnhandled({ stream, types }: StreamOverview): VNode[] {
+  return types.flatMap(({ type, behindUnhandled = [] }) =>
+    behindUnhandled.map(({ type: inTheWay, count }) => (
+      <p>
+        No live worker handles <strong>{inTheWay}</strong>, whose ordering key holds up {plural(count, 'message')} of{' '}
+        {type} in {stream}.{' '}
+        <a href={link('messages', { ...FILTERS.due, stream, type: inTheWay })}>See what blocks them</a>
+      </p>
+    )),
   );
 }
 

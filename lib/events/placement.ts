@@ -1,0 +1,118 @@
+import { pausedStreams } from '../storage/admin-reads';
+import type { StoredSubscription } from '../storage/dialect';
+import { DeadlineError } from '../support/waiting';
+import { liveWorkers } from '../worker/details';
+import type { Runtime } from '../worker/runtime';
+import { moveStranded, streamsWithWork } from './stranded';
+import { readSubscriptions, requestSubscription, storeSubscription, updateSubscription } from './subscriptions';
+
+type LiveWorker = Awaited<ReturnType<typeof liveWorkers>>[number];
+
+/**
+ * Keeps the deliveries of a worker's subscriptions where a live worker takes them. During a deploy, workers may disagree
+ * on a subscription's stream and priority. The one that started last decides, for as long as it lives. So if an old
+ * worker restarts and then stops, or the new ones are rolled back, the choice returns to a worker that is left.
+ */
+export class Placement {
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly declared: readonly StoredSubscription[],
+  ) {}
+
+  /** Stores what a starting worker declares. `beforeNew` runs first if any of it is new. */
+  async declare(beforeNew: () => Promise<void>): Promise<void> {
+    const { connections } = this.runtime.workerStore;
+    const stored = await this.readStored();
+    const fresh = this.declared.filter(({ type }) => !stored.has(type));
+    if (fresh.length > 0) await beforeNew();
+    // Each refusal takes a whole lock timeout, so after the first the rest are requested at once.
+    let isFree = true;
+    for (const subscription of fresh) {
+      isFree &&= await unlessLocked(this.runtime, storeSubscription(connections, subscription));
+      if (!isFree) await requestSubscription(connections, subscription);
+    }
+    for (const subscription of this.declared) {
+      const before = stored.get(subscription.type);
+      if (before) await this.update(before, subscription);
+    }
+  }
+
+  /**
+   * For each subscription that this worker decides on, restores its own choice, and fetches the deliveries that wait
+   * where no live worker would take them. Resolves with whether it moved any, in which case more may be left.
+   */
+  async review(): Promise<boolean> {
+    const { workerStore, settings, instanceId } = this.runtime;
+    const stored = await this.readStored();
+    const workers = await liveWorkers(workerStore.connections.in('autocommit'));
+    const others = workers.filter((worker) => worker.instanceId !== instanceId);
+    // A worker is not listed until its first heartbeat, and is the newest until then.
+    const startedAt = workers.findLast((worker) => worker.instanceId === instanceId)?.startedAt ?? Infinity;
+    // A worker of an older schema version reviews nothing, so the choice cannot be left to it.
+    const newer = others.filter((other) => other.startedAt > startedAt && other.schemaVersion !== undefined);
+
+    const own: StoredSubscription[] = [];
+    for (const subscription of this.declared) {
+      const { type, stream } = subscription;
+      const before = stored.get(type);
+      if (!before || !Object.hasOwn(settings.consumers, stream)) continue;
+      if (newer.some((other) => takes(other, type, stream) || takes(other, type, before.stream))) continue;
+      await this.update(before, subscription);
+      own.push(subscription);
+    }
+    return own.length > 0 && this.fetchStranded(own, others);
+  }
+
+  private async fetchStranded(own: readonly StoredSubscription[], others: readonly LiveWorker[]): Promise<boolean> {
+    const { workerStore, settings, announcer } = this.runtime;
+    const connection = workerStore.connections.in('autocommit');
+    const foreign = (await streamsWithWork(connection)).filter((stream) => !Object.hasOwn(settings.consumers, stream));
+    const paused = foreign.length > 0 ? await pausedStreams(connection) : [];
+    let hasMoved = false;
+    for (const from of foreign.filter((stream) => !paused.includes(stream))) {
+      const stranded = own.filter(({ type }) => !others.some((other) => takes(other, type, from)));
+      const isConsumed = others.some(({ consumers }) => Object.hasOwn(consumers, from));
+      // The subscriptions of one subscriber share ordering keys, so they move together.
+      for (const to of new Set(stranded.map(({ stream }) => stream))) {
+        const types = stranded.flatMap(({ type, stream }) => (stream === to ? type : []));
+        if ((await moveStranded(workerStore.connections, { types, from, to, isConsumed })) === 0) continue;
+        announcer.announce([from, to]);
+        hasMoved = true;
+      }
+    }
+    return hasMoved;
+  }
+
+  /** If a publisher holds the row, a later review tries again. */
+  private async update(before: StoredSubscription, wanted: StoredSubscription): Promise<void> {
+    if (before.stream === wanted.stream && before.priority === wanted.priority) return;
+    const { workerStore, settings } = this.runtime;
+    const isDone = await unlessLocked(this.runtime, updateSubscription(workerStore.connections, wanted));
+    if (!isDone || before.stream === wanted.stream) return;
+    settings.logger.warn(
+      `The subscription '${wanted.type}' has moved from the stream '${before.stream}' to '${wanted.stream}'. ` +
+        `Its waiting messages follow once no live worker handles it in '${before.stream}'.`,
+    );
+  }
+
+  private async readStored(): Promise<Map<string, StoredSubscription>> {
+    const rows = await readSubscriptions(this.runtime.workerStore.connections.in('autocommit'));
+    return new Map(rows.map((row) => [row.type, row]));
+  }
+}
+
+/** Resolves with false if the work gave up waiting for a lock, which an application's transaction may hold for long. */
+export async function unlessLocked({ workerStore }: Runtime, work: Promise<unknown>): Promise<boolean> {
+  try {
+    await work;
+    return true;
+  } catch (error) {
+    if (workerStore.isLockTimeout(error) || error instanceof DeadlineError) return false;
+    throw error;
+  }
+}
+
+/** Whether a worker takes the messages of this type that wait in this stream. */
+export function takes({ types, consumers }: LiveWorker, type: string, stream: string): boolean {
+  return types.includes(type) && Object.hasOwn(consumers, stream);
+}

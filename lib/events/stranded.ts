@@ -1,0 +1,106 @@
+import { advanceKey } from '../lifecycle/ordering';
+import { slices } from '../storage/batches';
+import type { Connection, Connections } from '../storage/dialect';
+import { isWaiting, lockUnfinished } from '../storage/locks';
+import type { Sql } from '../storage/sql';
+import { applyChanges, replace, update } from '../storage/writer';
+
+// When a deploy moves a subscription, deliveries are left in a stream where no worker handles them. These functions find
+// them and move them. A parked one keeps its position, which holds across streams, so its key stays in order.
+
+const BATCH = 500;
+/** The most heads, and the most parked messages, that one call moves. */
+const PAGE = 10_000;
+
+interface Found {
+  readonly id: string;
+  readonly orderingKey: string | null;
+}
+
+/** The streams that have unfinished messages. An ordering key that has no head yet has a nudge. */
+export async function streamsWithWork(connection: Connection): Promise<string[]> {
+  const streams = new Set<string>();
+  for (const table of ['pending', 'nudge'] as const) {
+    for (let after: string | undefined = ''; after !== undefined;) {
+      const from: string = after;
+      const [next] = await connection.select<{ stream: string }>(
+        (sql) => `SELECT t.stream FROM ${sql.scan(table, 't', 'unlocked')}
+          WHERE t.stream > ${sql.value('name', from)} ${table === 'pending' ? `AND t.parked = '0'` : ''}
+          ORDER BY t.stream ${sql.first(1)}`,
+      );
+      after = next?.stream;
+      if (after !== undefined) streams.add(after);
+    }
+  }
+  return [...streams];
+}
+
+/** Messages of some types, and the streams between which they move. */
+export interface Move {
+  readonly types: readonly string[];
+  readonly from: string;
+  readonly to: string;
+  /** Whether a worker consumes `from`. It then gives each key a head, so parked messages alone need no search. */
+  readonly isConsumed: boolean;
+}
+
+/** Moves waiting messages, but for those behind a failure that blocks their key. Resolves with how many. */
+export async function moveStranded(connections: Connections, move: Move): Promise<number> {
+  const connection = connections.in('autocommit');
+  const find = (rest: (sql: Sql) => string): Promise<Found[]> =>
+    connection.select(
+      (sql) => `SELECT p.id, p.ordering_key AS "orderingKey" FROM ${sql.lookup('pending', 'p', 'dirty')}
+        WHERE p.stream = ${sql.value('name', move.from)} AND ${sql.among('p.type', 'name', move.types)}
+        AND ${rest(sql)} ${sql.first(PAGE)}`,
+    );
+  const heads = await find(() => `p.parked = '0' ORDER BY p.type`);
+  const mayMoveParked = heads.length < PAGE && (heads.length > 0 || !move.isConsumed);
+  const parked = mayMoveParked
+    ? await find(
+        (sql) => `p.parked = '1' AND p.ordering_key IS NOT NULL AND NOT EXISTS (
+            SELECT 1 FROM ${sql.lookup('outcome', 'o', 'committed')}
+            WHERE o.stream = p.stream AND o.blocks_key = p.ordering_key AND o.blocks_key IS NOT NULL)
+          ORDER BY p.position`,
+      )
+    : [];
+
+  // Once a message has to stay, so do the later ones of its key.
+  let heldKeys = new Set<string | null>();
+  let count = 0;
+  for (const batch of slices([...heads, ...parked], BATCH)) {
+    const result = await connections.transaction((connection) => moveBatch(connection, move, batch, heldKeys));
+    heldKeys = result.heldKeys;
+    count += result.count;
+  }
+  return count;
+}
+
+async function moveBatch(
+  connection: Connection,
+  { from, to }: Move,
+  batch: readonly Found[],
+  heldBefore: ReadonlySet<string | null>,
+): Promise<{ count: number; heldKeys: Set<string | null> }> {
+  const locked = await lockUnfinished<{ parked: boolean }>(connection, (sql) => ({
+    rows: batch.map(({ id }) => id),
+    where: `${isWaiting(sql)} AND t.stream = ${sql.value('name', from)}`,
+    columns: { parked: 't.parked' },
+    ifLocked: 'skip',
+  }));
+  const byId = new Map(locked.map((message) => [message.id, message]));
+  const heldKeys = new Set(heldBefore);
+  const moving = batch.flatMap(({ id, orderingKey }) => {
+    const message = byId.get(id);
+    if (!message && orderingKey !== null) heldKeys.add(orderingKey);
+    return message && !heldKeys.has(orderingKey) ? [message] : [];
+  });
+  const writes = moving.flatMap(({ id, orderingKey, parked }) => [
+    update('pending', { id, stream: to, parked: orderingKey !== null }),
+    update('body', { id, stream: to }),
+    // The position of a head may lie behind those of the rest of its key, as it does after an operator's retry.
+    ...(orderingKey !== null && !parked ? [replace('late_delivery', { id, ordering_key: orderingKey })] : []),
+  ]);
+  const nudges = moving.flatMap(({ orderingKey }) => [from, to].flatMap((stream) => advanceKey(stream, orderingKey)));
+  await applyChanges(connection, nudges, [], writes);
+  return { count: moving.length, heldKeys };
+}
