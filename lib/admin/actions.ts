@@ -1,10 +1,13 @@
 import { z } from 'zod';
 import { ValidationError } from '../contracts/errors';
-import type { AdminReads, AdminStore } from '../storage/admin-store';
+import type { SkipCode } from '../contracts/workflows';
+import type { AdminStore, RetryReviewer, Touched } from '../storage/admin-store';
+import type { RemovalOrder } from '../storage/removal-order';
 import { CANCEL_SIGNAL, type Signal } from '../storage/store';
 import { callback, integer, optionsObject, parseOrThrow } from '../support/parse';
+import { actionCursor, batches } from './batches';
 import { MAX_BATCH } from './filter';
-import { Finder } from './finder';
+import { Finder, type Search } from './finder';
 import type {
   ActionName,
   ActionOptions,
@@ -13,7 +16,8 @@ import type {
   ActionTarget,
   MessageFilter,
 } from './message-contract';
-import { batches, countHeld, countTargets, isFilter, toSearch } from './targets';
+import { addReasons } from './skip-reasons';
+import { countHeld, countTargets, isFilter, removes, toSearch } from './targets';
 
 const actionName = z.enum(['retry', 'cancel', 'runNow', 'delete']);
 const actionOptions = optionsObject({
@@ -21,46 +25,83 @@ const actionOptions = optionsObject({
   onProgress: callback<NonNullable<ActionOptions['onProgress']>>().optional(),
   signal: z.instanceof(AbortSignal).optional(),
   dryRun: z.boolean().default(false),
+  maxBatches: integer(1, Number.MAX_SAFE_INTEGER).optional(),
+  cursor: actionCursor.optional(),
 });
 
-/** Applies an action batch by batch, each in a transaction of its own, oldest message first. */
+/** What the actions work with. */
+export interface ActionParts {
+  readonly store: AdminStore;
+  readonly announce: (signals: Iterable<Signal>) => void;
+  readonly removalOrder: RemovalOrder;
+  readonly reviewRetry: RetryReviewer;
+}
+
+/** Applies an action batch by batch, each in a transaction of its own. */
 export async function runAction(
-  { reads, writes }: AdminStore,
-  announce: (signals: Iterable<Signal>) => void,
+  parts: ActionParts,
   action: ActionName,
   target: ActionTarget,
   options: unknown,
 ): Promise<ActionResult> {
-  const finder = new Finder(reads);
+  const finder = new Finder(parts.store.reads);
   const search = toSearch(action, target);
   const parsed = parseOrThrow(actionOptions, options, `Bad options of ${action}`, ValidationError);
-  const { batchSize, onProgress, signal, dryRun } = parsed;
+  const { batchSize, onProgress, signal, dryRun, maxBatches, cursor } = parsed;
+  const isInParts = maxBatches !== undefined || cursor !== undefined;
+  if (isInParts && search.ids) {
+    throw new ValidationError(
+      `Bad options of ${action}: maxBatches and cursor work only with a filter that has no ids.`,
+    );
+  }
   let result: ActionResult = { matched: 0, changed: 0, requested: 0, skipped: 0 };
   if (dryRun) return { ...result, matched: await countTargets(finder, action, search) };
 
   const total = onProgress ? (search.ids?.length ?? (await finder.count(search))) : 0;
-  for await (const ids of batches(finder, search, batchSize)) {
+  const order = removes(action) ? parts.removalOrder : undefined;
+  let batchCount = 0;
+  for await (const { ids, nextCursor } of batches(finder, search, { batchSize, maxBatches, cursor, order })) {
     signal?.throwIfAborted();
     // A write tests only the state, and the ids in a filter must meet its other conditions too.
     const isUntested = isFilter(target) && search.ids;
     const chosen = isUntested ? await finder.ids({ ...search, ids }, { order: 'oldest', limit: ids.length }) : ids;
-    const touched = chosen.length > 0 ? await writes[action](chosen, search.states) : [];
-    announce(new Set(touched.map(({ stream, requested }) => (requested ? CANCEL_SIGNAL : stream))));
+    const { touched, skipped } = await write(parts, action, chosen, search);
+    const reasons = addReasons(result.reasons ?? [], skipped);
+    parts.announce(new Set(touched.map(({ stream, requested }) => (requested ? CANCEL_SIGNAL : stream))));
     const requested = touched.filter((message) => message.requested).length;
     result = {
       matched: result.matched + ids.length,
       changed: result.changed + touched.length - requested,
       requested: result.requested + requested,
       skipped: result.skipped + ids.length - touched.length,
+      ...(reasons.length > 0 && { reasons }),
     };
     onProgress?.({ ...result, total: Math.max(total, result.matched) });
+    if (++batchCount === maxBatches && nextCursor) return { ...result, nextCursor };
   }
-  const held = await countHeld(finder, search);
+  const held = isInParts ? 0 : await countHeld(finder, search);
   return held === 0 ? result : { ...result, matched: result.matched + held, skipped: result.skipped + held, held };
 }
 
+/** One batch. `skipped` holds only the messages for which there is a reason to give. */
+async function write(
+  { store: { writes }, reviewRetry }: ActionParts,
+  action: ActionName,
+  ids: readonly string[],
+  { states }: Search,
+): Promise<{ touched: Touched[]; skipped: ReadonlyMap<string, SkipCode> }> {
+  let skipped: ReadonlyMap<string, SkipCode> = new Map();
+  if (ids.length === 0) return { touched: [], skipped };
+  if (action !== 'retry') return { touched: await writes[action](ids, states), skipped };
+  const touched = await writes.retry(ids, states, async (connection, locked) => {
+    skipped = await reviewRetry(connection, locked);
+    return skipped;
+  });
+  return { touched, skipped };
+}
+
 export async function planAction(
-  reads: AdminReads,
+  { store: { reads }, removalOrder }: ActionParts,
   action: ActionName,
   filter: MessageFilter & { all?: boolean },
 ): Promise<ActionPlan> {
@@ -77,6 +118,7 @@ export async function planAction(
   const held = await countHeld(finder, search);
   // An older message can come to match too, as when a worker claims it, so the ids are listed where they are few.
   const ids = await finder.ids(search, { order: 'oldest', limit: MAX_BATCH + 1 });
-  const target = ids.length > MAX_BATCH ? bounded : { ...bounded, ids };
+  const inOrder = async (): Promise<string[]> => (removes(action) ? removalOrder.sort(ids) : ids);
+  const target = ids.length > MAX_BATCH ? bounded : { ...bounded, ids: await inOrder() };
   return { count: await countTargets(finder, action, toSearch(action, target)), held, target };
 }

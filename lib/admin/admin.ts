@@ -6,12 +6,11 @@ import type { CancelAllResult } from '../contracts/queue';
 import type { AdminSubscriptions } from '../contracts/subscriptions';
 import type { AdminThrottles } from '../contracts/throttles';
 import type { JobDetails } from '../contracts/workflows';
-import type { AdminReads, AdminStore } from '../storage/admin-store';
-import type { Signal } from '../storage/store';
+import type { AdminReads } from '../storage/admin-store';
 import { streamName } from '../support/fields';
 import { parseOrThrow } from '../support/parse';
 import type { Settings } from '../support/settings';
-import { planAction, runAction } from './actions';
+import { planAction, runAction, type ActionParts } from './actions';
 import { readFailures } from './failures';
 import { checkHealth, type Health, type HealthOptions, type Probe, type WorkerVitals } from './health';
 import { readInstances } from './instances';
@@ -42,7 +41,7 @@ import { adminSchedules } from './schedules';
 import { isFilter } from './targets';
 
 /** What the features above the store add. */
-export interface AdminFeatures {
+export interface AdminFeatures extends Pick<ActionParts, 'removalOrder' | 'reviewRetry'> {
   subscriptions(cancelType: (type: string) => Promise<unknown>): AdminSubscriptions;
   cancelEvents(ids: readonly string[]): Promise<CancelAllResult>;
   readonly throttles: AdminThrottles;
@@ -52,10 +51,8 @@ export interface AdminFeatures {
   readonly heldBack: () => Promise<HeldBack[]>;
 }
 
-export interface AdminParts extends AdminFeatures {
-  readonly store: AdminStore;
+export interface AdminParts extends AdminFeatures, ActionParts {
   readonly settings: Settings;
-  readonly announce: (signals: Iterable<Signal>) => void;
   /** A scheduler that autocommits. */
   readonly jobs: () => IJobScheduler;
   readonly vitals: () => WorkerVitals | undefined;
@@ -145,10 +142,13 @@ export class Admin {
 
   /** Counts what an action would apply to, and gives a target that means only those. It changes nothing. */
   plan(action: ActionName, filter: MessageFilter & { all?: boolean }): Promise<ActionPlan> {
-    return planAction(this.#reads, action, filter);
+    return planAction(this.#parts, action, filter);
   }
 
-  /** Makes Failed or Cancelled messages New, with a new budget. A filter that names no state means Failed. */
+  /**
+   * Makes Failed or Cancelled messages New, with a new budget. A filter that names no state means Failed. A workflow or a
+   * child whose retry could repeat or contradict committed work is skipped, and `reasons` says why.
+   */
   retry(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
     return this.#act('retry', target, options);
   }
@@ -216,6 +216,6 @@ export class Admin {
   }
 
   #act(action: ActionName, target: ActionTarget, options: ActionOptions = {}): Promise<ActionResult> {
-    return runAction(this.#parts.store, this.#parts.announce, action, target, options);
+    return runAction(this.#parts, action, target, options);
   }
 }

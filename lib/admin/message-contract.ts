@@ -1,7 +1,7 @@
 import type { ErrorInfo } from '../contracts/error-info';
 import type { Identifier } from '../contracts/identifier';
 import type { Message, MessageState, Metadata } from '../contracts/message';
-import type { JobDetails, StepInfo } from '../contracts/workflows';
+import type { JobDetails, SkipCode, StepInfo } from '../contracts/workflows';
 
 /** Which messages are meant. All that is given must hold; a field that is undefined is ignored. */
 export interface MessageFilter {
@@ -135,7 +135,10 @@ export interface ActionPlan {
   readonly count: number;
   /** How many more it would leave alone only because a worker holds them, running or prefetched. */
   readonly held: number;
-  /** Give this to the action, so that it leaves out what has come since the count. It is plain data. */
+  /**
+   * Give this to the action, so that it leaves out what has come since the count. It is plain data. If you divide its
+   * `ids` among several calls, keep their order, in which no message of an ordering key is let run by the removal of another.
+   */
   readonly target: MessageFilter;
 }
 
@@ -149,6 +152,20 @@ export interface ActionOptions {
   signal?: AbortSignal;
   /** Change nothing, and count in `matched` the messages that the action applies to. */
   dryRun?: boolean;
+  /** For a filter with no `ids`: resolve after so many batches, with a `nextCursor`. Such a call does not count `held`. */
+  maxBatches?: number;
+  /** The `nextCursor` of the call before, which had the same action and filter. */
+  cursor?: string;
+}
+
+/** Why a retry has skipped some messages that were Failed or Cancelled. */
+export interface SkipReason {
+  readonly code: SkipCode;
+  /** The reason and what to do, in sentences for an operator. */
+  readonly text: string;
+  readonly count: number;
+  /** The first 20. */
+  readonly ids: readonly string[];
 }
 
 /** What an action did. */
@@ -158,8 +175,12 @@ export interface ActionResult {
   readonly changed: number;
   /** For `cancel`: running messages that were asked to stop. */
   readonly requested: number;
-  /** Unknown, in a state that the action does not apply to, or locked just then. */
+  /** Unknown, in a state that the action does not apply to, locked just then, or left alone for one of `reasons`. */
   readonly skipped: number;
   /** Those of `skipped` that a filter left alone because a worker holds them, running or prefetched. Absent if none. */
   readonly held?: number;
+  /** For `retry`: why workflows and their children are among `skipped`. Absent if none is. */
+  readonly reasons?: readonly SkipReason[];
+  /** Set if the action has stopped at `maxBatches`, and more messages may follow. */
+  readonly nextCursor?: string;
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { ValidationError } from '../contracts/errors';
 import type { MessageState } from '../contracts/message';
+import { slices } from '../storage/batches';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { filterShape, MAX_BATCH, messageId } from './filter';
 import type { Finder, Search } from './finder';
@@ -11,16 +12,22 @@ interface Rule {
   readonly states: readonly MessageState[];
   /** The states that a filter means when it names none. */
   readonly usual?: readonly MessageState[];
+  /** Whether it takes messages out of their ordering keys, so that those behind them move up. */
+  readonly removes?: true;
 }
 
 const RULES: Record<ActionName, Rule> = {
   retry: { states: ['Failed', 'Cancelled'], usual: ['Failed'] },
-  cancel: { states: ['New', 'InProgress', 'Failed'], usual: ['New', 'InProgress'] },
+  cancel: { states: ['New', 'InProgress', 'Failed'], usual: ['New', 'InProgress'], removes: true },
   runNow: { states: ['New'] },
-  delete: { states: ['New', 'Succeeded', 'Failed', 'Cancelled'] },
+  delete: { states: ['New', 'Succeeded', 'Failed', 'Cancelled'], removes: true },
 };
 
 const targetFilter = optionsObject({ ...filterShape, all: z.boolean().optional() });
+
+export function removes(action: ActionName): boolean {
+  return RULES[action].removes === true;
+}
 
 export function isFilter(target: ActionTarget): target is MessageFilter {
   return typeof target === 'object' && target !== null && !Array.isArray(target);
@@ -53,7 +60,7 @@ export async function countTargets(finder: Finder, action: ActionName, search: S
   const { ids, states, blocking } = search;
   if (ids && (ids.length === 0 || ids.length > MAX_BATCH)) {
     let count = 0;
-    for await (const batch of batches(finder, search, MAX_BATCH)) {
+    for (const batch of slices(ids, MAX_BATCH)) {
       count += await countTargets(finder, action, { ...search, ids: batch });
     }
     return count;
@@ -69,19 +76,4 @@ export async function countHeld(finder: Finder, search: Search): Promise<number>
   const { ids, states, delayed } = search;
   if (ids || delayed || !states.includes('New') || states.includes('InProgress')) return 0;
   return finder.count({ ...search, states: ['InProgress'] });
-}
-
-export async function* batches(finder: Finder, search: Search, size: number): AsyncGenerator<readonly string[]> {
-  if (search.ids) {
-    for (let start = 0; start < search.ids.length; start += size) yield search.ids.slice(start, start + size);
-    return;
-  }
-  // Ending at the newest match of the moment keeps live traffic from feeding the action for ever.
-  const [idAtMost] = await finder.ids(search, { order: 'newest', limit: 1 });
-  for (let idAbove: string | undefined; idAbove !== idAtMost;) {
-    const ids = await finder.ids({ ...search, idAbove, idAtMost }, { order: 'oldest', limit: size });
-    if (ids.length === 0) return;
-    yield ids;
-    idAbove = ids.at(-1);
-  }
 }

@@ -133,18 +133,24 @@ async function conclude(
   ids: string[],
   result: ActionResult,
 ): Promise<void> {
-  const { matched, changed, requested, skipped, held } = result;
+  const { matched, changed, requested, skipped, held, reasons = [] } = result;
   const lines = [
     matched === 0 && 'No messages match.',
     changed > 0 && `${action.done} ${counted(changed)}.`,
     requested > 0 && `Asked ${counted(requested, 'running message')} to stop.`,
     skipped > 0 && `Skipped ${figure(skipped)}.`,
     held && `Workers hold ${figure(held)} of those, running or prefetched; cancel --state inprogress reaches them.`,
+    ...reasons.map(({ count, ids, text }) => `\n${counted(count)}${count > 1 ? ', such as' : ':'} ${ids[0]}. ${text}`),
   ];
   const explains = ids.length > 0 && skipped > 0;
-  if (!explains || ids.length > 1 || session.isJson) session.report(result, () => lines.filter(Boolean).join(' '));
+  if (!explains || ids.length > 1 || session.isJson)
+    session.report(result, () => lines.filter(Boolean).join(' ').replaceAll(' \n', '\n'));
   if (!explains) return;
   session.exitCode = EXIT.failed;
+  if (reasons.reduce((sum, { count }) => sum + count, 0) === skipped)
+    return session.terminal.error(
+      ids.length > 1 ? 'Some ids were skipped.' : `${ids[0]} was skipped. ${reasons[0]!.text}`,
+    );
   if (ids.length > 1) return session.terminal.error(`Some ids are unknown, or in the wrong state: ${action.rule}.`);
   const message = await admin.get(ids[0]!);
   session.terminal.error(

@@ -139,6 +139,18 @@ export interface SignalInfo {
   readonly received: boolean;
 }
 
+/** Why an operator's retry leaves a workflow, or the child of one, as it is. */
+export type SkipCode =
+  | 'compensated'
+  | 'maybeCompensated'
+  | 'childCompensated'
+  | 'childRemoved'
+  | 'handledByParent'
+  | 'replaced'
+  | 'parentRemoved'
+  | 'retryParent'
+  | 'parentBusy';
+
 /** What is kept beside a job or a workflow. */
 export interface JobDetails {
   /** As it was stored, before its schema. */

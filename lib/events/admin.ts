@@ -75,11 +75,13 @@ export async function cancelEvents(outbox: Outbox, given: readonly string[]): Pr
   const result = { cancelled: 0, requested: 0 };
   const writer = new Writer(outbox, 'autocommit');
   const ids = new Set(given.flatMap((id) => toMessageId(id) ?? []));
-  for (const batch of slices([...ids], ID_BATCH)) {
-    for (const id of await eventsAmong(outbox.store.connections.in('autocommit'), batch)) {
-      const answer = await callOffEvent(writer, id, false);
-      if (answer === 'cancelled' || answer === 'requested') result[answer]++;
-    }
+  const events = [];
+  for (const batch of slices([...ids], ID_BATCH))
+    events.push(...(await eventsAmong(outbox.store.connections.in('autocommit'), batch)));
+  // Last first, since calling off an event lets the next deliveries of its ordering key run.
+  for (const { id } of events.sort((a, b) => b.position - a.position)) {
+    const answer = await callOffEvent(writer, id, false);
+    if (answer === 'cancelled' || answer === 'requested') result[answer]++;
   }
   return result;
 }

@@ -99,12 +99,15 @@ export async function cancelAllWithEvents(connection: Connection, matching: Matc
   return { cancelled: events.size + own.cancelled + others.cancelled, requested: own.requested + others.requested };
 }
 
-/** Those of these ids that are events'. */
-export async function eventsAmong(connection: Connection, ids: readonly string[]): Promise<string[]> {
-  const rows = await connection.select<{ id: string }>(
-    (sql) => `SELECT e.id FROM ${sql.lookup('event', 'e', 'dirty')} WHERE ${sql.among('e.id', 'id', ids)}`,
+/** Those of these ids that are events', each with its place in the order of publishing. */
+export function eventsAmong(
+  connection: Connection,
+  ids: readonly string[],
+): Promise<{ id: string; position: number }[]> {
+  return connection.select(
+    (sql) => `SELECT e.id, CAST(e.position AS float) AS position FROM ${sql.lookup('event', 'e', 'dirty')}
+      WHERE ${sql.among('e.id', 'id', ids)}`,
   );
-  return rows.map(({ id }) => id);
 }
 
 /** Spares the search where no event of this type, or none at all, is kept or subscribed to. */

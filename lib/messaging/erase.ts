@@ -7,6 +7,7 @@ import type { Selection } from '../storage/admin-store';
 import { slices } from '../storage/batches';
 import type { Connection } from '../storage/dialect';
 import { hasEnded } from '../storage/locks';
+import { RemovalOrder } from '../storage/removal-order';
 import { allOf } from '../storage/sql';
 import { CANCEL_SIGNAL, type Store } from '../storage/store';
 import { timerDuration } from '../support/duration';
@@ -15,7 +16,7 @@ import { optionsObject, parseOrThrow } from '../support/parse';
 import { parseStrictFilter } from '../support/strict-filter';
 import { now } from '../support/timers';
 import { pause } from '../support/waiting';
-import { dependantsOf, forgetInWorkflows } from '../workflows/dependants';
+import { dependantsOf, forgetInWorkflows, quotingNotices } from '../workflows/dependants';
 
 const BATCH = 1000;
 const LOOK_EVERY_MS = 50;
@@ -41,6 +42,7 @@ export async function erase(outbox: Outbox, filter: EraseFilter, options: EraseO
     const isLast = deadline !== undefined && now() >= deadline;
     const left = new Set<string>();
     let hasFound = false;
+    await eraser.cancelParked(labels);
     for await (const ids of matching(connection, labels)) {
       hasFound = true;
       for (const id of await eraser.erase(ids)) left.add(id);
@@ -69,21 +71,26 @@ class Eraser {
   erased = 0;
   private readonly store: Store;
   private readonly connection: Connection;
+  private readonly order: RemovalOrder;
 
   constructor(private readonly outbox: Outbox) {
     this.store = outbox.store;
     this.connection = this.store.connections.in('autocommit');
+    this.order = new RemovalOrder(this.connection);
+  }
+
+  /** It comes first, since the erasure of a message at the front of an ordering key would let those behind it run. */
+  async cancelParked(labels: Omit<Selection, 'states'>): Promise<void> {
+    for await (const parked of this.order.parked({ ...labels, states: UNFINISHED }, BATCH))
+      await this.cancel(parked.map(({ id }) => id));
   }
 
   /** Resolves with those that are left, and their dependants. A workflow goes last, since it leads to its children. */
   async erase(all: readonly string[]): Promise<string[]> {
     const { writes } = this.store.admin;
     const left: string[] = [];
-    for (const ids of slices(all, BATCH)) {
-      const cancels = await writes.cancel(ids, UNFINISHED);
-      this.outbox.announcer.announce(
-        new Set(cancels.map(({ stream, requested }) => (requested ? CANCEL_SIGNAL : stream))),
-      );
+    for (const ids of slices(all.length > BATCH ? await this.order.sort(all) : all, BATCH)) {
+      await this.cancel(ids);
       // Read before the dependants are. One that has ended by now can get no more of them.
       const kept = new Set(await this.unfinished(ids));
       for (const [id, workflowId] of await this.eraseDependants(ids)) {
@@ -91,7 +98,10 @@ class Eraser {
         if (workflowId) kept.add(workflowId);
       }
       const doomed = ids.filter((id) => !kept.has(id));
-      if (doomed.length > 0) {
+      // Only the errors of a child lead to these notices, so the child stays for as long as one of them does.
+      const notices = doomed.length > 0 ? await this.erase(await quotingNotices(this.connection, doomed)) : [];
+      left.push(...notices);
+      if (doomed.length > 0 && notices.length === 0) {
         await forgetInWorkflows(this.store.connections, doomed);
         const deleted = await writes.delete(doomed, FINISHED);
         this.outbox.announcer.announce(new Set(deleted.map(({ stream }) => stream)));
@@ -106,6 +116,13 @@ class Eraser {
     await pause(Math.max(Math.min(LOOK_EVERY_MS, deadline - now()), 0));
     for (const ids of slices(all, BATCH))
       while (now() < deadline && (await this.unfinished(ids)).length > 0) await pause(LOOK_EVERY_MS);
+  }
+
+  private async cancel(ids: readonly string[]): Promise<void> {
+    const touched = await this.store.admin.writes.cancel(ids, UNFINISHED);
+    this.outbox.announcer.announce(
+      new Set(touched.map(({ stream, requested }) => (requested ? CANCEL_SIGNAL : stream))),
+    );
   }
 
   /** Resolves with those that are left, each with its workflow. It looks again, since a child may fail meanwhile. */

@@ -6,6 +6,7 @@ import { rivalWatch } from '../events/rivals';
 import { subscriberFeature } from '../events/subscriber';
 import { resultsFeature } from '../jobs/results';
 import { ScheduleTicker } from '../jobs/schedule-ticker';
+import { RemovalOrder } from '../storage/removal-order';
 import { adminThrottles } from '../throttles/admin';
 import { purgeMarks, throttleFeature } from '../throttles/feature';
 import { readHeldBack } from '../throttles/held-back';
@@ -17,6 +18,7 @@ import { createTallying } from '../worker/tallying';
 import { readJobDetails } from '../workflows/details';
 import { workflowFeature } from '../workflows/feature';
 import { orphanPurge } from '../workflows/orphans';
+import { reviewRetry } from '../workflows/retry-review';
 import { signalByName } from '../workflows/signals';
 import { erase } from './erase';
 
@@ -45,6 +47,8 @@ export function operatorsOf(outbox: Outbox): AdminFeatures {
     subscriptions: (cancelType) => adminSubscriptions(outbox, cancelType),
     cancelEvents: (ids) => cancelEvents(outbox, ids),
     throttles: adminThrottles(outbox),
+    removalOrder: new RemovalOrder(connections.in('autocommit')),
+    reviewRetry,
     erase: (filter, options) => erase(outbox, filter, options),
     signal: (id, name, payload) => signalByName(outbox, id, name, payload),
     jobDetails: (message) => readJobDetails(connections.in('autocommit'), message),

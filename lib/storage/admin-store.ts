@@ -1,5 +1,6 @@
 import type { MessageState } from '../contracts/message';
-import type { StepKind } from '../contracts/workflows';
+import type { SkipCode, StepKind } from '../contracts/workflows';
+import type { Connection } from './dialect';
 import type { Labels } from './records';
 import type { StoredSchedule } from './schedule-store';
 
@@ -225,13 +226,16 @@ export interface Touched {
   readonly requested: 0 | 1;
 }
 
+/** Called in the transaction of a retry, with the messages that it has locked. Resolves with those to skip, and why. */
+export type RetryReviewer = (connection: Connection, ids: readonly string[]) => Promise<ReadonlyMap<string, SkipCode>>;
+
 /**
  * What operators change. Each action is atomic and waits for no message's lock. It passes over a message that is
  * locked, or that is no longer in one of `states`.
  */
 export interface AdminWrites {
   /** Gives Failed and Cancelled messages a new budget. One that blocks its key returns as the key's head. */
-  retry(ids: readonly string[], states: readonly MessageState[]): Promise<Touched[]>;
+  retry(ids: readonly string[], states: readonly MessageState[], review?: RetryReviewer): Promise<Touched[]>;
   /** Ends waiting messages and Failed ones that block a key. For a running or locked one it leaves a request. */
   cancel(ids: readonly string[], states: readonly MessageState[]): Promise<Touched[]>;
   /** Makes delayed messages due. */

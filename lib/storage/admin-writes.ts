@@ -4,9 +4,9 @@ import type { Change } from '../lifecycle/change';
 import { erase } from '../lifecycle/erase';
 import type { Finished, Unfinished } from '../lifecycle/message';
 import { retry, type Enqueued } from '../lifecycle/retry';
-import type { AdminWrites, Touched } from './admin-store';
+import type { AdminWrites, RetryReviewer, Touched } from './admin-store';
 import type { Columns, Connection, Connections } from './dialect';
-import { isWaiting, lockFinished, lockUnfinished } from './locks';
+import { asEnqueued, isWaiting, lockFinished, lockUnfinished } from './locks';
 import { allOf, type Sql } from './sql';
 import { applyChanges, NOW, removeIfPresent } from './writer';
 
@@ -24,12 +24,14 @@ interface Decision {
 export class SqlAdminWrites implements AdminWrites {
   constructor(private readonly connections: Connections) {}
 
-  retry(ids: Ids, states: States): Promise<Touched[]> {
+  retry(ids: Ids, states: States, review?: RetryReviewer): Promise<Touched[]> {
     return this.act(async (connection) => {
       const finished = await takeFinished<Enqueued>(connection, ids, states, { where: isNoEvent, columns: asEnqueued });
       // Those of one ordering key return in their first order.
       finished.sort((a, b) => (a.id < b.id ? -1 : 1));
-      return decide(finished, retry);
+      const locked = finished.map(({ id }) => id);
+      const skipped = locked.length > 0 ? await review?.(connection, locked) : undefined;
+      return decide(finished, (message) => (skipped?.has(message.id) ? [] : retry(message)));
     });
   }
 
@@ -119,13 +121,6 @@ async function takeFinished<More = unknown>(
 /** No handler takes an event itself, so one that was called off would wait for ever. */
 function isNoEvent(sql: Sql): string {
   return `(SELECT e.id FROM ${sql.lookup('event', 'e', 'dirty')} WHERE e.id = t.id) IS NULL`;
-}
-
-/** A message whose body row is missing can be retried too, and then fails with an error that says so. */
-function asEnqueued(sql: Sql): Record<keyof Enqueued, string> {
-  const ofBody = (column: string): string =>
-    `(SELECT b.${column} FROM ${sql.lookup('body', 'b', 'committed')} WHERE b.id = t.id)`;
-  return { priority: `coalesce(${ofBody('priority')}, 0)`, orderingKey: ofBody('ordering_key') };
 }
 
 /** A locked row is not waited for. A request that turns out to be needless is swept away. */

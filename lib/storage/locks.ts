@@ -1,4 +1,5 @@
 import type { Finished, Unfinished } from '../lifecycle/message';
+import type { Enqueued } from '../lifecycle/retry';
 import type { Columns, Connection, Lock } from './dialect';
 import { flag, type Sql } from './sql';
 
@@ -36,6 +37,13 @@ export function lockUnfinished<More = unknown>(
 
 export function lockFinished<More = unknown>(connection: Connection, request: Request): Promise<(Finished & More)[]> {
   return lockIn(connection, 'outcome', FINISHED, request);
+}
+
+/** The columns that a retry needs. A message whose body is missing can be retried too, and then fails saying so. */
+export function asEnqueued(sql: Sql): Record<keyof Enqueued, string> {
+  const ofBody = (column: string): string =>
+    `(SELECT b.${column} FROM ${sql.lookup('body', 'b', 'committed')} WHERE b.id = t.id)`;
+  return { priority: `coalesce(${ofBody('priority')}, 0)`, orderingKey: ofBody('ordering_key') };
 }
 
 export function unclaimed(id: string, columns: Columns): Lock {

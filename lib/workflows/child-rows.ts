@@ -3,7 +3,7 @@ import type { FinalState } from '../lifecycle/message';
 import type { RowOf } from '../storage/columns';
 import type { Connection, Write } from '../storage/dialect';
 import type { Sql } from '../storage/sql';
-import { NOW } from '../storage/writer';
+import { NOW, update } from '../storage/writer';
 
 /** A row of `workflow_child`. A child that was deleted counts as Cancelled. */
 export interface ChildRow {
@@ -30,10 +30,15 @@ export const IS_FAILURE = `c.state < 'Open'`;
 
 const isOpen = (): string => `t.state = 'Open'`;
 
-/** Only the first end counts, so an operator's retry of the child cannot change what a replay gets. */
+/** Only the end of an open child counts, so nothing can change what a replay gets for a step that has ended. */
 export function childEnded(id: string, state: FinalState, result: string | null, error: ErrorInfo | null): Write {
   const row: RowOf<'workflow_child'> = { id, state, ended_at: NOW, result, error: error && JSON.stringify(error) };
   return { action: 'update', table: 'workflow_child', rows: [row], where: isOpen };
+}
+
+/** For a child that runs again, so that its next end counts. */
+export function childReopened(id: string): Write {
+  return update('workflow_child', { id, state: 'Open', ended_at: null, result: null, error: null });
 }
 
 /** The FROM and WHERE of a step's children, as `c`. The step's ids are SQL. */

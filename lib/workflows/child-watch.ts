@@ -1,5 +1,4 @@
 import { NIL } from 'uuid';
-import type { ErrorInfo } from '../contracts/error-info';
 import { cancelWaiting } from '../lifecycle/cancel';
 import type { Change } from '../lifecycle/change';
 import type { FinalState } from '../lifecycle/message';
@@ -14,6 +13,7 @@ import {
   lockUnfinished,
   type CancelRequested,
 } from '../storage/locks';
+import { RemovalOrder } from '../storage/removal-order';
 import { flag, selectList, type Sql } from '../storage/sql';
 import { CANCEL_SIGNAL, type Signal } from '../storage/store';
 import { applyChanges, update, writeRows } from '../storage/writer';
@@ -25,6 +25,8 @@ const BATCH = 1000;
 /** A step that waits for children. */
 interface Watched extends StepRef {
   readonly failFast: boolean;
+  /** Whether its failed children are to be revived, so that they are no reason to cancel the others. */
+  readonly redo: boolean;
   readonly hasOpen: 0 | 1;
   readonly hasFailure: 0 | 1;
   /** Whether a child has ended in a way that wrote nothing here: by a cancel or a deletion. */
@@ -32,6 +34,10 @@ interface Watched extends StepRef {
   readonly isParentGone: 0 | 1;
   /** Null while the workflow is unfinished, and once it is deleted. */
   readonly parentState: FinalState | null;
+}
+
+function cancelsChildren({ isParentGone, parentState, failFast, hasFailure, redo }: Watched): boolean {
+  return isParentGone === 1 || parentState === 'Cancelled' || (failFast && hasFailure === 1 && !redo);
 }
 
 /** Acts on the ends of children and of their parents. It goes by the tables alone, so any worker can, at any time. */
@@ -66,7 +72,7 @@ export class ChildWatch {
       const any = (condition: string): string =>
         flag(anyChild(sql, childrenOf(sql, 's.workflow_id', 's.id'), condition));
       const columns: Record<keyof Watched, string> = {
-        ...{ id: 's.id', workflowId: 's.workflow_id', failFast: 's.fail_fast' },
+        ...{ id: 's.id', workflowId: 's.workflow_id', failFast: 's.fail_fast', redo: 's.redo' },
         hasOpen: any(IS_OPEN),
         hasFailure: any(IS_FAILURE),
         hasUnrecorded: isThorough ? any(`${IS_OPEN} AND ${hasEnded(sql, 'c.id')}`) : '0',
@@ -80,30 +86,33 @@ export class ChildWatch {
 
   private async tend(steps: readonly Watched[]): Promise<void> {
     const changed: string[] = [];
-    for (const step of steps.filter(({ hasOpen }) => hasOpen)) {
-      const isAbandoned = step.isParentGone || step.parentState === 'Cancelled';
-      const cancels = isAbandoned || (step.failFast && step.hasFailure);
-      if (cancels) await this.cancelChildren(step);
-      if ((cancels || step.hasUnrecorded) && (await this.recordEnds(step))) changed.push(step.id);
-    }
+    const incomplete = steps.filter(({ hasOpen }) => hasOpen);
+    await this.cancelChildren(incomplete.filter(cancelsChildren));
+    for (const step of incomplete)
+      if ((cancelsChildren(step) || step.hasUnrecorded) && (await this.recordEnds(step))) changed.push(step.id);
     const complete = steps.filter(({ hasOpen }) => !hasOpen);
     if (complete.length > 0) await this.release(complete);
     if (changed.length > 0) await this.check(changed);
   }
 
-  private async cancelChildren(step: Watched): Promise<void> {
-    const open = await this.autocommit.select<{ id: string } & CancelRequested>(
-      (sql) => `SELECT t.id, ${selectList(cancelRequested(sql))}
-        FROM (SELECT c.id ${childrenOfStep(sql, step)} AND c.state = 'Open') t`,
-    );
-    if (step.parentState === 'Cancelled' && !(await this.markForRedo(step))) return;
-    for (const batch of slices(open, BATCH)) {
+  /** The steps are taken together, since the children of several may share an ordering key. */
+  private async cancelChildren(steps: readonly Watched[]): Promise<void> {
+    const isRequested = new Map<string, 0 | 1>();
+    for (const step of steps) {
+      const open = await this.autocommit.select<{ id: string } & CancelRequested>(
+        (sql) => `SELECT t.id, ${selectList(cancelRequested(sql))}
+          FROM (SELECT c.id ${childrenOfStep(sql, step)} AND c.state = 'Open') t`,
+      );
+      if (step.parentState === 'Cancelled' && !(await this.markForRedo(step))) continue;
+      for (const { id, cancelRequested } of open) isRequested.set(id, cancelRequested);
+    }
+    const ids = [...isRequested.keys()];
+    for (const rows of slices(ids.length > BATCH ? await new RemovalOrder(this.autocommit).sort(ids) : ids, BATCH)) {
       const hasAsked = await this.connections.transaction(async (connection) => {
-        const rows = batch.map(({ id }) => id);
         const waiting = await lockUnfinished(connection, (sql) => ({ rows, where: isWaiting(sql), ifLocked: 'skip' }));
         const ended = new Set(waiting.map(({ id }) => id));
-        const requests = batch.flatMap(({ id, cancelRequested }): Change[] =>
-          ended.has(id) || cancelRequested ? [] : [{ kind: 'requestCancel', id }],
+        const requests = rows.flatMap((id): Change[] =>
+          ended.has(id) || isRequested.get(id) ? [] : [{ kind: 'requestCancel', id }],
         );
         await applyChanges(connection, [...waiting.flatMap(cancelWaiting), ...requests]);
         return requests.length > 0;
@@ -112,7 +121,7 @@ export class ChildWatch {
     }
   }
 
-  /** If an operator retries the cancelled workflow, it gets new children. Resolves with false if one has already. */
+  /** If an operator retries the cancelled workflow, these children are revived. Resolves with false if one has already. */
   private markForRedo({ id, workflowId }: Watched): Promise<boolean> {
     return this.connections.transaction(async (connection) => {
       const [parent] = await lockFinished(connection, () => ({ rows: [workflowId], ifLocked: 'skip' }));
@@ -123,28 +132,33 @@ export class ChildWatch {
 
   /** Resolves with whether there were any. */
   private async recordEnds(step: StepRef): Promise<boolean> {
-    const ended = await this.autocommit.select<{
-      id: string;
-      state: FinalState | null;
-      name: string | null;
-      message: string;
-    }>(
-      (sql) => `SELECT e.id, f.state, f.error_name AS name, f.error_message AS message
-        FROM (SELECT c.id ${childrenOfStep(sql, step)} AND c.state = 'Open' AND ${hasEnded(sql, 'c.id')}) e
-        LEFT JOIN ${sql.lookup('outcome', 'f', 'committed')} ON f.id = e.id`,
+    const ended = await this.autocommit.select<{ id: string; isGone: 0 | 1 }>(
+      (sql) => `SELECT c.id, ${flag(seemsGone(sql, 'c.id'))} AS "isGone" ${childrenOfStep(sql, step)}
+        AND c.state = 'Open' AND ${hasEnded(sql, 'c.id')}`,
     );
-    const writes = ended.map(({ id, state, name, message }) => {
-      const deleted: ErrorInfo = { name: 'DeletedError', message: `The child ${id} was deleted.` };
-      return childEnded(
-        id,
-        state ?? 'Cancelled',
-        null,
-        state === null ? deleted : name === null ? null : { name, message },
-      );
-    });
-    for (const batch of slices(writes, BATCH))
-      await this.connections.transaction((connection) => writeRows(connection, batch));
-    return ended.length > 0;
+    let hasRecorded = false;
+    for (const batch of slices(ended, BATCH)) {
+      await this.connections.transaction(async (connection) => {
+        // Without the lock, the old end of a child that an operator retries just now would be recorded as its new one.
+        const finished = await lockFinished<{ name: string | null; message: string }>(connection, () => ({
+          rows: batch.map(({ id }) => id),
+          columns: { name: 't.error_name', message: 't.error_message' },
+          ifLocked: 'skip',
+        }));
+        const writes = finished.map(({ id, state, name, message }) =>
+          childEnded(id, state, null, name === null ? null : { name, message }),
+        );
+        for (const { id, isGone } of batch) {
+          if (!isGone || finished.some((message) => message.id === id)) continue;
+          writes.push(
+            childEnded(id, 'Cancelled', null, { name: 'DeletedError', message: `The child ${id} was deleted.` }),
+          );
+        }
+        await writeRows(connection, writes);
+        hasRecorded ||= writes.length > 0;
+      });
+    }
+    return hasRecorded;
   }
 
   /** Wakes the workflows of steps whose children have all ended. Only while its workflow cannot run is a step let go. */

@@ -1,4 +1,3 @@
-import { NIL } from 'uuid';
 import { z } from 'zod';
 import type { JobDefinition } from '../contracts/definition';
 import type { ErrorInfo } from '../contracts/error-info';
@@ -13,16 +12,20 @@ import { sealJob } from '../jobs/seal-job';
 import { slices } from '../storage/batches';
 import type { Connection, Write } from '../storage/dialect';
 import type { NewMessage } from '../storage/records';
+import { remove } from '../storage/writer';
 import { parseJson } from '../support/json';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { parsePayload } from '../support/payload';
 import { quote } from '../support/text';
-import { hasOpenChild, orderingKeyOf, readChildren, type ChildRow } from './child-rows';
+import { childReopened, hasOpenChild, orderingKeyOf, readChildren, type ChildRow } from './child-rows';
+import type { StepRecord } from './records';
+import { readStoredStep, reviveChildren } from './revive';
 import type { Run } from './run';
 import { failed, succeeded, type Kind, type Step } from './step';
 
 /** How many children one transaction writes. */
 const LAUNCH_BATCH = 2000;
+const REVIVE_BATCH = 1000;
 
 /** Their values are checked as those of any job are. */
 const OPTIONS: (keyof ChildOptions)[] = [
@@ -74,16 +77,19 @@ class Children implements Kind {
     private readonly failFast: boolean,
   ) {}
 
+  get hasWorkflowChildren(): boolean {
+    return 'isWorkflow' in this.job;
+  }
+
   async advance(run: Run, step: Step): Promise<void> {
     const connection = connectionOf(run);
     const { record } = step;
     if (this.items.length === 0 && !step.isStored) return run.save(step, { ...succeeded(null), awaits: this.job.name });
-    if (!record.launched && !record.redo)
-      return this.launch(run, step, step.isStored ? await readChildren(connection, record) : []);
+    if (record.redo) return this.redo(run, step);
+    if (!record.launched) return this.launch(run, step, step.isStored ? await readChildren(connection, record) : []);
     if (await hasOpenChild(connection, record)) return record.watched ? undefined : run.save(step, { watched: true });
 
     const children = await readChildren(connection, record);
-    if (record.redo) return this.launch(run, step, children);
     const failures = record.failFast ? children.filter(({ state }) => state !== 'Succeeded') : [];
     // Those that were cancelled for the first have ended after it.
     const [first] = failures.sort(
@@ -113,25 +119,60 @@ class Children implements Kind {
     return this.kind === 'run' ? values[0] : values;
   }
 
-  /** Writes a child for each item that has none. After an operator's retry, those that did not succeed are replaced. */
+  /**
+   * After an operator's retry, runs the children that did not succeed again, under their own ids. The step keeps `redo`
+   * until all are open, so that the next run goes on after a crash, and so that fail-fast does not cancel them meanwhile.
+   */
+  private async redo(run: Run, step: Step): Promise<void> {
+    const connection = connectionOf(run);
+    const { workerStore, announcer } = run.workshop.runtime;
+    const { state, note } = await readStoredStep(connection, step.record);
+    const unfinished = { watched: true, result: note ? JSON.stringify(note) : null };
+    // The open children of a step that has not ended may be on their way to being cancelled.
+    if (state === 'Waiting' && (await hasOpenChild(connection, step.record)))
+      return step.record.watched ? undefined : run.save(step, unfinished);
+    if (!this.hasSameItems(run, step)) return;
+
+    const children = await readChildren(connection, step.record);
+    const hasHadRetry = ({ state, endedAt }: ChildRow): boolean =>
+      state === 'Failed' && endedAt! > (note?.retriedAt ?? Infinity);
+    const hasFailedAgain = this.failFast && children.some(hasHadRetry);
+    const lost = children.filter((child) => child.state !== 'Succeeded' && !hasHadRetry(child));
+    for (const batch of slices(hasFailedAgain ? [] : lost, REVIVE_BATCH)) {
+      if (run.isCalledOff) return;
+      const revived = await workerStore.connections.transaction((inTransaction) =>
+        reviveChildren(inTransaction, run.claim, batch),
+      );
+      if (!revived) return run.onLost();
+      announcer.announce(new Set(revived.streams));
+      // A workflow that was written anew would repeat the steps that it had finished, so its failure stands.
+      const gone = this.hasWorkflowChildren ? [] : revived.gone;
+      if (gone.length === 0) continue;
+      const ordinals = gone.map(({ ordinal }) => ordinal);
+      const sealed = await this.seal(run, ordinals).catch((error: unknown) => run.end({ kind: 'threw', error }));
+      if (!sealed) return;
+      const messages = sealed.map((message, n) => ({ ...message, id: gone[n]!.id }));
+      await this.write(run, step, messages, unfinished, [
+        ...gone.map(({ id }) => childReopened(id)),
+        ...gone.map(({ id }) => remove('cancel_request', { message_id: id })),
+      ]);
+    }
+    await run.save(step, { redo: false, result: null, watched: true, awaits: this.job.name });
+    if (!step.record.launched) await this.launch(run, step, children);
+  }
+
+  /** Writes a child for each item that has none. */
   private async launch(run: Run, step: Step, existing: readonly ChildRow[]): Promise<void> {
     const { items, job, failFast } = this;
     const { record } = step;
-    const replaced = record.redo ? existing.filter(({ state }) => state !== 'Succeeded') : [];
-    const kept = new Set(
-      existing.flatMap(({ ordinal, state }) => (record.redo && state !== 'Succeeded' ? [] : ordinal)),
-    );
+    if (!this.hasSameItems(run, step)) return;
+    const kept = new Set(existing.map(({ ordinal }) => ordinal));
     const batches = slices(
       [...items.keys()].filter((ordinal) => !kept.has(ordinal)),
       LAUNCH_BATCH,
     );
     let first: NewMessage[];
     try {
-      if (step.isStored && record.total !== items.length) {
-        throw new MessagingError(
-          `${this.subject}: it had ${record.total} items and now has ${items.length}. Take the items from a step.`,
-        );
-      }
       // All are checked before any is written. Only one batch is kept in memory.
       first = await this.seal(run, batches[0] ?? []);
       for (const ordinals of batches.slice(1)) await this.seal(run, ordinals);
@@ -144,36 +185,47 @@ class Children implements Kind {
       return run.end({ kind: 'threw', error: new ValidationError(`${problem}. Give them another key or stream.`) });
     }
 
-    const begun = { total: items.length, awaits: job.name, failFast, watched: true, redo: false };
-    if (record.redo || batches.length === 0) {
-      // They leave the step but not the workflow, so that an erasure still finds them.
-      const rows = replaced.map(({ id }) => ({ id, step_id: NIL }));
-      const writes: Write[] = rows.length > 0 ? [{ action: 'update', table: 'workflow_child', rows }] : [];
-      await run.save(step, { ...begun, launched: batches.length === 0 }, { writes });
-    }
+    const begun = { total: items.length, awaits: job.name, failFast, watched: true };
+    if (batches.length === 0) await run.save(step, { ...begun, launched: true });
     for (const [index, ordinals] of batches.entries()) {
       if (run.isCalledOff) return;
-      const save: Save = async (store, session, sealed, signals) => {
-        const messages = sealed.map((message) => addExtras(message, { step: record.id }));
-        await store.connections.in(session).admit?.(messages);
-        const rows = messages.map(({ id }, n) => ({
-          id,
-          workflow_id: record.workflowId,
-          step_id: record.id,
-          ordinal: ordinals[n]!,
-          state: 'Open',
-        }));
-        const writes: Write[] = [{ action: 'insert', table: 'workflow_child', rows }];
-        await run.save(step, { ...begun, launched: index === batches.length - 1 }, { writes, messages });
-        signals.add(messages[0]!.stream);
-        return messages.map(({ id }) => id);
-      };
-      await writeMessages(
-        new Writer(run.workshop.runtime, 'autocommit'),
-        index === 0 ? first : await this.seal(run, ordinals),
-        save,
-      );
+      const messages = index === 0 ? first : await this.seal(run, ordinals);
+      const rows = messages.map(({ id }, n) => ({
+        id,
+        workflow_id: record.workflowId,
+        step_id: record.id,
+        ordinal: ordinals[n]!,
+        state: 'Open',
+      }));
+      const changes = { ...begun, launched: index === batches.length - 1 };
+      await this.write(run, step, messages, changes, [{ action: 'insert', table: 'workflow_child', rows }]);
     }
+  }
+
+  /** Ends the run if the function has given another number of items than before. */
+  private hasSameItems(run: Run, { isStored, record }: Step): boolean {
+    if (!isStored || record.total === this.items.length) return true;
+    const problem = `${this.subject}: it had ${record.total} items and now has ${this.items.length}.`;
+    run.end({ kind: 'threw', error: new MessagingError(`${problem} Take the items from a step.`) });
+    return false;
+  }
+
+  /** Commits children together with these changes to the step, and with the workflow's records of them. */
+  private async write(
+    run: Run,
+    step: Step,
+    children: NewMessage[],
+    changes: Partial<StepRecord>,
+    writes: readonly Write[],
+  ): Promise<void> {
+    const save: Save = async (store, session, sealed, signals) => {
+      const messages = sealed.map((message) => addExtras(message, { step: step.record.id }));
+      await store.connections.in(session).admit?.(messages);
+      await run.save(step, changes, { writes, messages });
+      signals.add(messages[0]!.stream);
+      return messages.map(({ id }) => id);
+    };
+    await writeMessages(new Writer(run.workshop.runtime, 'autocommit'), children, save);
   }
 
   private seal({ workshop, attempt }: Run, ordinals: readonly number[]): Promise<NewMessage[]> {

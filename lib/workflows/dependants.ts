@@ -3,11 +3,10 @@ import type { Connection, Connections } from '../storage/dialect';
 import { flag } from '../storage/sql';
 import { update, writeRows } from '../storage/writer';
 import { FAILURE_SUFFIX } from '../support/fields';
+import { eraseQuotes, quotingAncestors } from './quoted-errors';
 
 /** A failure notice begins with the id of its message. */
 const NOTICE_OPENING = '{"message":{"id":"';
-
-const ERASED_ERROR = JSON.stringify({ name: 'Error', message: 'The child and its error have been erased.' });
 
 /** The children of these workflows and the failure notices of those, which need not share any label. Each with its workflow. */
 export async function dependantsOf(connection: Connection, ids: readonly string[]): Promise<Map<string, string>> {
@@ -23,33 +22,52 @@ export async function dependantsOf(connection: Connection, ids: readonly string[
     (sql) => `SELECT DISTINCT s.awaits FROM ${sql.lookup('workflow_step', 's', 'committed')}
       WHERE ${sql.among('s.workflow_id', 'id', ids)} AND s.total > 0`,
   );
-  const notices = await connection.select<{ id: string; childId: string }>((sql) => {
-    const childId = `substring(${sql.json('b.payload')}, ${NOTICE_OPENING.length + 1}, 36)`;
-    const types = steps.map(({ awaits }) => `${awaits}${FAILURE_SUFFIX}`);
-    return `SELECT b.id, ${childId} AS "childId" FROM ${sql.scan('body', 'b', 'dirty')}
-      WHERE ${sql.among('b.type', 'name', types)} AND ${sql.among(
-        childId,
-        'name',
-        failed.map(({ id }) => id),
-      )}`;
-  });
-  for (const { id, childId } of notices) dependants.set(id, dependants.get(childId)!);
+  const types = steps.map(({ awaits }) => awaits);
+  const failedIds = failed.map(({ id }) => id);
+  for (const { id, failedId } of await noticesOf(connection, types, failedIds))
+    dependants.set(id, dependants.get(failedId)!);
   return dependants;
 }
 
-/** Removes what workflows keep of these finished messages: their own steps, and what a parent has copied of their end. */
+/** The failure notices of the workflows above these children that quote an error of theirs. */
+export async function quotingNotices(connection: Connection, ids: readonly string[]): Promise<string[]> {
+  const ancestors = await quotingAncestors(connection, ids);
+  if (ancestors.length === 0) return [];
+  const bodies = await connection.select<{ type: string }>(
+    (sql) =>
+      `SELECT DISTINCT b.type FROM ${sql.lookup('body', 'b', 'dirty')} WHERE ${sql.among('b.id', 'id', ancestors)}`,
+  );
+  const types = bodies.map(({ type }) => type);
+  return (await noticesOf(connection, types, ancestors)).map(({ id }) => id);
+}
+
+/** The failure notices of these messages, which have these types. */
+function noticesOf(
+  connection: Connection,
+  types: readonly string[],
+  ids: readonly string[],
+): Promise<{ id: string; failedId: string }[]> {
+  return connection.select((sql) => {
+    const failedId = `substring(${sql.json('b.payload')}, ${NOTICE_OPENING.length + 1}, 36)`;
+    const noticeTypes = types.map((type) => `${type}${FAILURE_SUFFIX}`);
+    return `SELECT b.id, ${failedId} AS "failedId" FROM ${sql.scan('body', 'b', 'dirty')}
+      WHERE ${sql.among('b.type', 'name', noticeTypes)} AND ${sql.among(failedId, 'name', ids)}`;
+  });
+}
+
+/**
+ * Removes what workflows keep of these finished messages: their own steps, and what the workflows above them have copied
+ * of their ends.
+ */
 export function forgetInWorkflows(connections: Connections, ids: readonly string[]): Promise<void> {
   const all = ATTACHMENTS.map(({ table, by }) => ({ table, by }));
   return connections.transaction(async (connection) => {
-    const quoting = await connection.select<{ id: string }>(
-      (sql) => `SELECT DISTINCT s.id FROM ${sql.lookup('workflow_child', 'c', 'committed')}
-        JOIN ${sql.lookup('workflow_step', 's', 'committed')} ON s.id = c.step_id
-        WHERE ${sql.among('c.id', 'id', ids)} AND c.error IS NOT NULL AND s.error IS NOT NULL`,
-    );
+    const quotes = await eraseQuotes(connection, ids);
     await writeRows(connection, eraseAttachments(ids, all));
-    await writeRows(connection, [
-      ...quoting.map(({ id }) => update('workflow_step', { id, error: ERASED_ERROR })),
-      ...ids.map((id) => update('workflow_child', { id, result: null, error: null })),
-    ]);
+    await writeRows(connection, quotes);
+    await writeRows(
+      connection,
+      ids.map((id) => update('workflow_child', { id, result: null })),
+    );
   });
 }

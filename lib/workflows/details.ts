@@ -103,7 +103,7 @@ function toInfo(record: StepRecord, counts: Counts = { succeeded: 0, failed: 0, 
     ...(kind === 'waitFor' && { signal: awaits! }),
     // Taking a signal counts as an attempt.
     ...(kind === 'waitFor' && state === 'Succeeded' && record.attempts === 0 && { timedOut: true }),
-    ...(result !== null && { result: parseJson(result) }),
+    ...(state === 'Succeeded' && result !== null && { result: parseJson(result) }),
     ...(error !== null && { error: parseJson(error) as ErrorInfo }),
     ...((kind === 'run' || kind === 'map') && { children: { type: awaits!, total, ...counts } }),
   };

@@ -1,11 +1,9 @@
-import { StepFailedError } from '../contracts/errors';
 import type { JobContext } from '../contracts/handler';
 import { textIn } from '../enqueue/extras';
 import type { Around, Attempt } from '../handlers/attempt';
 import { ownDefinition, type Route } from '../handlers/registry';
 import { StoredResult } from '../jobs/results';
 import type { Outcome, Verdict } from '../lifecycle/verdict';
-import { update } from '../storage/writer';
 import { MAX_DURATION_MS } from '../support/duration';
 import { Borrowers } from '../worker/borrowers';
 import type { Claim } from '../worker/claim';
@@ -13,13 +11,15 @@ import type { Feature, Hooks, Sequel } from '../worker/feature';
 import type { RunWriter } from '../worker/run-writer';
 import type { Runtime, Upkeep } from '../worker/runtime';
 import { childEnded } from './child-rows';
+import { doubtfulSteps } from './failure-notes';
 import { createFlow } from './flow';
 import { HistoryReader, type History } from './records';
+import { redoMarks } from './redo';
 import { Run, type Ending, type Workshop } from './run';
+import { Trace } from './trace';
 import { Waker } from './waker';
 
 const AFTER_TROUBLE_MS = 1000;
-const MAX_CAUSES = 20;
 
 /** Runs workflows, and tells a workflow of the end of any job that is its child. */
 export function workflowFeature(runtime: Runtime, writer: RunWriter): Feature {
@@ -79,13 +79,25 @@ class Driver {
     return async (attempt, context, call) => {
       let history: History;
       try {
-        history = await this.histories.read(claim.id);
+        history = withoutDoubtfulRedo(await this.histories.read(claim.id));
       } catch (error) {
         return this.giveBack(claim, attempt, error);
       }
       attempt.throwIfAborted();
       const run = new Run(this.workshop, claim, attempt, history);
-      return this.conclude(run, await run.drive(() => call(createFlow(run, context as JobContext))));
+      const trace = new Trace();
+      const flow = createFlow(run, context as JobContext, trace);
+      const ending = await run.drive(() => call(flow));
+      if (ending.kind === 'threw') {
+        try {
+          const writes = await redoMarks({ run, error: ending.error, history, trace: trace.entries, flow, call });
+          attempt.throwIfAborted();
+          this.sequels.set(claim, { writes });
+        } catch (error) {
+          return this.giveBack(claim, attempt, error);
+        }
+      }
+      return this.conclude(run, ending);
     };
   }
 
@@ -104,9 +116,6 @@ class Driver {
         return this.giveBack(claim, attempt, ending.error);
       case 'threw':
         attempt.isFinal = true;
-        this.sequels.set(claim, {
-          writes: stepsToRedo(run, ending.error).map((id) => update('workflow_step', { id, redo: true })),
-        });
         throw ending.error;
       case 'waits': {
         // What came while it ran could not wake it.
@@ -134,28 +143,9 @@ class Driver {
   }
 }
 
-/**
- * The steps that an operator's retry begins afresh: one whose failure has escaped, by itself or as a cause, and any that
- * has failed since then, or since the last success. Earlier failures were dealt with, and later steps rest on them.
- */
-function stepsToRedo({ steps }: Run, error: unknown): string[] {
-  const escaped = new Set<string>();
-  for (
-    let [link, depth] = [error, 0];
-    link instanceof Object && depth < MAX_CAUSES;
-    [link, depth] = [(link as Error).cause, depth + 1]
-  ) {
-    if (link instanceof StepFailedError) escaped.add(link.step);
-  }
-  const records = Array.from(steps.values(), ({ record }) => record);
-  const lastSuccess = records.reduce(
-    (last, { state, position }) => (state === 'Succeeded' ? Math.max(last, position!) : last),
-    0,
-  );
-  const failures = records.filter(({ state }) => state === 'Failed');
-  const from = failures.reduce(
-    (first, { name, position }) => (escaped.has(name) ? Math.min(first, position!) : first),
-    lastSuccess,
-  );
-  return failures.flatMap(({ id, position }) => (position! >= from ? id : []));
+/** An operator's process of schema version 2 retries a workflow without asking whether it has compensated. */
+function withoutDoubtfulRedo(history: History): History {
+  const doubtful = doubtfulSteps(history.steps);
+  if (doubtful.size === 0) return history;
+  return { ...history, steps: history.steps.map((step) => (doubtful.has(step.id) ? { ...step, redo: false } : step)) };
 }

@@ -10,12 +10,13 @@ import { childKind, mapKind } from './children';
 import { functionKind, runningStep } from './function-step';
 import type { Run } from './run';
 import type { Kind } from './step';
+import type { Trace } from './trace';
 import { signalKind, sleepKind } from './waits';
 
 const stepName = nameOf(LIMITS.typeName);
 
 /** What the function of a workflow gets. A mistake in using it fails the workflow, and cannot be caught. */
-export function createFlow(run: Run, context: JobContext): Flow {
+export function createFlow(run: Run, context: JobContext, trace: Trace): Flow {
   const { jobId, jobType, scheduledAt, correlationId, tenantId } = context;
 
   const ask = (name: string, kindOf: (subject: string) => Kind): Promise<never> => {
@@ -28,10 +29,12 @@ export function createFlow(run: Run, context: JobContext): Flow {
       // The outer step has to end before the workflow can.
       throw error;
     }
-    return run.ask(name, () => {
+    const answer = run.ask(name, () => {
       parseOrThrow(stepName, name, `The name of a step of '${jobType}'`, ValidationError);
       return kindOf(`Bad step '${name}' of '${jobType}'`);
-    }) as Promise<never>;
+    });
+    trace.follow(name, answer);
+    return answer as Promise<never>;
   };
 
   return {

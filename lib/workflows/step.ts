@@ -9,6 +9,8 @@ export interface Kind {
   readonly kind: StepKind;
   /** Whether something other than time can end its wait. */
   readonly isWoken?: boolean;
+  /** Whether its children are workflows. */
+  readonly hasWorkflowChildren?: boolean;
   /** Takes a step that has not ended as far as it can go now, and saves it. */
   advance(run: Run, step: Step): Promise<void>;
   /** What the function gets for a step that has succeeded. It comes from what is stored, also on the first run. */

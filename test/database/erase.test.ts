@@ -110,7 +110,7 @@ describe('erase', () => {
     expect(await tablesWith('secret')).toEqual([]);
   });
 
-  test('finds the children that the retry of a workflow has replaced, and their notices', async () => {
+  test('finds a child that the retry of a workflow has revived, and the notice of each failure', async () => {
     const [Export, All] = [defineJob<string>('export'), defineWorkflow<string>('all')];
     const handlers = [
       job(Export, fail),
@@ -122,7 +122,7 @@ describe('erase', () => {
     await admin().retry(id);
     await drain(handlers);
 
-    expect(await admin().erase({ userId: 7 })).toEqual({ erased: 5, remaining: 0 });
+    expect(await admin().erase({ userId: 7 })).toEqual({ erased: 4, remaining: 0 });
 
     expect(await tablesWith('secret')).toEqual([]);
   });

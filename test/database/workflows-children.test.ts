@@ -108,7 +108,7 @@ test("with onFailure: 'continue' the parent learns how each child ended, and its
   expect(await t.resultOf(id)).toEqual(['ok', 'RangeError', 'CancelledError', 'DeletedError']);
 });
 
-test("a child's result outlives the child, and a replay gets its first end even if an operator has retried it", async () => {
+test("a child's result outlives the child, and a replay gets its first end even if an operator tries to retry it", async () => {
   let isMended = false;
   const task = job(Task, (what) => (what === 'fails' && !isMended ? Promise.reject(new RangeError('no')) : what));
   const run = async (flow: Flow) => {
@@ -119,8 +119,7 @@ test("a child's result outlives the child, and a replay gets its first end even 
   await t.waits(id, 'go');
   const [, failed] = await t.childrenOf(id);
   isMended = true;
-  await t.admin().retry(failed!);
-  await t.reaches(failed!, 'Succeeded');
+  expect(await t.admin().retry(failed!)).toMatchObject({ changed: 0, skipped: 1 });
 
   const purger = await t.worker([task], { retention: { keepFor: 1, sweepInterval: 20 } });
   await until(async () => (await t.count('body')) === 1);

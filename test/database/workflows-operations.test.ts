@@ -37,7 +37,7 @@ describe('a cancel', () => {
     expect([await ledger.balance(), await t.rowsBeside(), left.mock.calls]).toEqual([0, {}, []]);
   });
 
-  test('reaches children and grandchildren, and a retry replaces only those', async () => {
+  test('reaches children and grandchildren, and a retry revives only those', async () => {
     const Middle = defineWorkflow('middle', { schema: z.string(), result: z.string() });
     const [began, calls] = [gate(), [] as string[]];
     let hangs = true;
@@ -72,8 +72,7 @@ describe("an operator's retry", () => {
     const { calls, step, mend } = breakable('optional', 'charge');
     const { id } = await t.begin(async (flow) => [
       await step(flow, 'optional').catch(() => step(flow, 'fallback')),
-      await step(flow, 'charge').catch(async (cause) => {
-        await step(flow, 'notify');
+      await step(flow, 'charge').catch((cause) => {
         throw new Error('Not charged.', { cause });
       }),
     ]);

@@ -10,6 +10,7 @@ import { erase } from '../../lib/messaging/erase';
 import { writeWhileClaimed } from '../../lib/storage/fenced';
 import type { Session } from '../../lib/storage/store';
 import type { WorkerStore } from '../../lib/storage/worker-store';
+import { RemovalOrder } from '../../lib/storage/removal-order';
 import { replace } from '../../lib/storage/writer';
 import { adminThrottles } from '../../lib/throttles/admin';
 import { purgeMarks } from '../../lib/throttles/feature';
@@ -19,9 +20,12 @@ import { reportThrottles } from '../../lib/throttles/report';
 import type { Runtime } from '../../lib/worker/runtime';
 import { childEnded, hasOpenChild, orderingKeyOf, readChildren } from '../../lib/workflows/child-rows';
 import { ChildWatch } from '../../lib/workflows/child-watch';
+import { dependantsOf, forgetInWorkflows, quotingNotices } from '../../lib/workflows/dependants';
 import { readJobDetails } from '../../lib/workflows/details';
 import { orphanPurge } from '../../lib/workflows/orphans';
 import { readHistories, writeStep, type StepRecord } from '../../lib/workflows/records';
+import { reviewRetry } from '../../lib/workflows/retry-review';
+import { readStoredStep, reviveChildren } from '../../lib/workflows/revive';
 import { deliverSignals } from '../../lib/workflows/signal-watch';
 import { nextSignal, sendSignal } from '../../lib/workflows/signals';
 import { Batcher } from '../../lib/worker/batcher';
@@ -147,6 +151,17 @@ function workflowCalls({ store, worker, caller }: Facade): Calls {
     { action: 'insert', table: 'workflow_child', rows: [child] } as const,
   ];
   const fenced = { claim: { id, token }, changes: [{ kind: 'forgive', id } as const], writes };
+  const enqueued = { priority: 0, orderingKey: null, blocksKey: null };
+  const failedStep = {
+    ...row,
+    ...enqueued,
+    state: 'Failed',
+    redo: true,
+    result: '{}',
+    now: 0,
+    startsAt: 0,
+    amount: 1,
+  } as const;
   const kept = { ...row, hasSteps: 1, hasSignals: 1, progress: null, payload: null };
   return {
     'workflows.record': () =>
@@ -167,6 +182,17 @@ function workflowCalls({ store, worker, caller }: Facade): Calls {
       const registry = { definitions: new Map([['a', defineWorkflow('a')]]) };
       return orphanPurge()({ ...runtimeOf(worker, row, { connections }), registry } as unknown as Runtime, signal);
     },
+    'workflows.reviewRetry': () =>
+      finding(store.connections, { ...failedStep, parentId: token, extras: null }).transaction((connection) =>
+        reviewRetry(connection, [id]),
+      ),
+    'workflows.reviveChildren': () =>
+      each(['Failed', 'Succeeded'], (state) =>
+        finding(worker.connections, { ...failedStep, state }).transaction(async (connection) => {
+          await readStoredStep(connection, STEP);
+          await reviveChildren(connection, { id, token }, [{ ...child, ...failedStep, endedAt: 0 }]);
+        }),
+      ),
     'workflows.details': () =>
       readJobDetails(finding(store.connections, kept).in('autocommit'), { id, state: 'Succeeded' }),
   };
@@ -186,17 +212,37 @@ function operatorCalls({ store, worker, caller }: Facade): Calls {
   const labels = { entityId: 'e', userId: 'u', tenantId: 't', correlationId: 'c', orderingKey: 'o', key: 'k' };
   const tally = { version: 2, stream: 's', type: 'a', state: 'Failed', until: 120_000, startsAt: 0, amount: 1 };
   const cursor = { countedUntil: 60_000, checkedUntil: 0, now: 1_000_000, total: 1, finishedAt: 900_000 };
-  const child = { version: 2, id, workflowId: token, childId: id, failedType: 'a' };
+  const child = { version: 2, id, workflowId: token, childId: id, failedType: 'a', position: 1 };
   return {
     cancelAll: () =>
       each(sessions, async (session) => {
         await store.cancelAll(session, { type: 'a', stream: 's', ...labels });
         await cancelAll(finding(store.connections, { ...tally, id, isOutOfReach: 1 }).in(session), { type: 'a' });
       }),
+    removalOrder: async () => {
+      const order = new RemovalOrder(store.connections.in('autocommit'));
+      await order.sort([id]);
+      await order.parked({ states: ['New'], ...labels }, 1, { id, position: 1 }).next();
+    },
     erase: () => {
       const admin = { ...store.admin, reads: { ids: async () => [id] } };
       const parts = { store: { admin, connections: finding(store.connections, child) } };
       return erase({ ...parts, announcer: { announce: ignore } } as unknown as Outbox, { userId: 'u' }, { timeout: 0 });
+    },
+    'erase a child': async () => {
+      const quoted = {
+        ...child,
+        type: 'a',
+        awaits: 'a',
+        hasFailed: 1,
+        message: 'It broke',
+        stack: null,
+        workflowId: id,
+      };
+      const connections = finding(store.connections, quoted);
+      await dependantsOf(connections.in('autocommit'), [id]);
+      await quotingNotices(connections.in('autocommit'), [id]);
+      await forgetInWorkflows(connections, [id]);
     },
     'tallies.tend': () =>
       each([[2], [2, 4]], (misses) =>

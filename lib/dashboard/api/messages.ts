@@ -11,9 +11,6 @@ import {
 import type { Redactor } from '../redactor';
 import { byId, flag, toFilter, toInput, type Endpoints, type Input } from './input';
 
-/** Few enough that no proxy gives up on one request. */
-const STEP = 1000;
-
 export function messageQueries(admin: Admin, redactor: Redactor): Endpoints<MessageAnswers> {
   const redacted = (messages: MessageSummary[] = []): Promise<MessageSummary[]> =>
     Promise.all(messages.map((message) => redactor.summary(message)));
@@ -90,11 +87,9 @@ export function messageActions(admin: Admin): Endpoints<MessageActions> {
     async ({ dryRun, step, ...input }: Input): Promise<MessageActions[ActionName]> => {
       const options = { dryRun: flag.parse(dryRun) };
       if (!flag.parse(step)) return admin[action]('id' in input ? byId.parse(input).id : toFilter(input), options);
-      // A step always has ids, so only its state keeps an empty filter from meaning every message.
+      // The filter of a plan always names its states. Each step is one batch, so that no proxy gives up on it.
       const { cursor, ...conditions } = z.object({ state: z.string() }).catchall(z.string()).parse(input);
-      const filter = toFilter(conditions);
-      const { messages, nextCursor } = await admin.list({ ...filter, cursor, order: 'oldest', limit: STEP });
-      return { ...(await admin[action]({ ...filter, ids: messages.map(({ id }) => id) }, options)), nextCursor };
+      return admin[action](toFilter(conditions), { ...options, maxBatches: 1, cursor });
     };
   return {
     retry: endpoint('retry'),

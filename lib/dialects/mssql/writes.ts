@@ -18,6 +18,7 @@ const UNINDEXED: Partial<Record<Table, string>> = {
   idempotency_key: 'message_id',
   throttle: 'revision',
   throttle_mark: 'starts',
+  workflow_step: 'started_at',
   workflow_signal: 'sent_at',
   tally_cursor: 'tended_at',
 };

@@ -40,11 +40,13 @@ function confirm(action: ActionName, what: string, remarks: unknown[], facts: Pa
 
 const sentences = (parts: unknown[]): string => parts.filter(Boolean).join(' ');
 
-function summarize(action: ActionName, { changed, requested, skipped }: Omit<ActionResult, 'matched'>): string {
+function summarize(action: ActionName, { changed, requested, skipped, reasons = [] }: ActionResult): string {
+  const others = reasons.reduce((left, { count }) => left - count, skipped);
   return sentences([
     (changed > 0 || requested === 0) && `${WORDS[action].done} ${plural(changed, 'message')}.`,
     requested > 0 && `Asked ${plural(requested, 'running message')} to stop.`,
-    skipped > 0 && `Skipped ${number(skipped)} that had changed meanwhile, or were locked.`,
+    others > 0 && `Skipped ${number(others)} that had changed meanwhile, or were locked.`,
+    ...reasons.map(({ count, text }) => `Skipped ${number(count)}: ${text}`),
   ]);
 }
 
@@ -58,6 +60,7 @@ async function actOnOne(action: ActionName, message: Summary): ReturnType<Work> 
   const facts = { Type: type, 'Entity id': entityId, Id: id };
   if ((isDangerous(action) || isEarly) && !(await confirm(action, 'this message', remarks, facts))) return undefined;
   const result = await post(action, { id });
+  if (result.reasons) throw new Error(`Nothing was changed. ${result.reasons[0]!.text}`);
   if (result.skipped > 0) throw new Error('Nothing was changed: the state is no longer the one you saw.');
   return summarize(action, result);
 }
@@ -87,8 +90,18 @@ function withHeld(report: Report, { held }: Plan, filter: Params): Report {
   return { tone: 'warn', ...report, text, link: { text: 'See them', href } };
 }
 
+function joinReasons(
+  earlier: ActionResult['reasons'] = [],
+  later: ActionResult['reasons'] = [],
+): ActionResult['reasons'] {
+  const joined = new Map(earlier.map((reason) => [reason.code, reason]));
+  for (const reason of later)
+    joined.set(reason.code, { ...reason, count: reason.count + (joined.get(reason.code)?.count ?? 0) });
+  return [...joined.values()];
+}
+
 /** One call for each batch, so that none outlasts a proxy's patience, and a failure loses no count. */
-async function carryOut(action: ActionName, plan: Plan, from: ActionResult & { nextCursor?: string }): Promise<Report> {
+async function carryOut(action: ActionName, plan: Plan, from: ActionResult): Promise<Report> {
   const { ids, filter, count } = plan;
   let done = from;
   let isStopped = false;
@@ -103,12 +116,13 @@ async function carryOut(action: ActionName, plan: Plan, from: ActionResult & { n
       ? { ids: ids.slice(done.matched, done.matched + IDS_IN_A_CALL).join() }
       : { step: 'true', cursor: done.nextCursor };
     try {
-      const { matched, changed, requested, skipped, nextCursor } = await post(action, { ...filter, ...batch });
+      const { matched, changed, requested, skipped, reasons, nextCursor } = await post(action, { ...filter, ...batch });
       done = {
         matched: done.matched + matched,
         changed: done.changed + changed,
         requested: done.requested + requested,
         skipped: done.skipped + skipped,
+        reasons: joinReasons(done.reasons, reasons),
         nextCursor,
       };
     } catch (error) {

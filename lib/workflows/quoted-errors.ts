@@ -1,0 +1,58 @@
+import type { Connection, Write } from '../storage/dialect';
+import { remove, update } from '../storage/writer';
+
+// A child's error travels upwards. The parent's record of the child and its step copy it, a parent that fails because of
+// it quotes it in its own error, and so on for the grandparent. The erasure of the child has to reach all of those.
+
+const ERASED = { name: 'Error', message: 'The child and its error have been erased.' };
+
+/** The workflows above these children whose own errors quote an error of theirs, at any distance. */
+export async function quotingAncestors(connection: Connection, ids: readonly string[]): Promise<string[]> {
+  const found = new Set<string>();
+  for (let level = ids; level.length > 0;) {
+    const children = level;
+    const errors = await connection.select<{ workflowId: string; message: string }>(
+      (sql) => `SELECT c.workflow_id AS "workflowId", e.message FROM ${sql.lookup('workflow_child', 'c', 'committed')}
+        JOIN ${sql.lookup('attempt_error', 'e', 'committed')} ON e.message_id = c.id WHERE ${sql.among('c.id', 'id', children)}`,
+    );
+    if (errors.length === 0) break;
+    const own = await connection.select<{ id: string; message: string; stack: string | null }>(
+      (sql) => `SELECT e.message_id AS id, e.message, e.stack FROM ${sql.lookup('attempt_error', 'e', 'committed')}
+        WHERE ${sql.among('e.message_id', 'id', [...new Set(errors.map(({ workflowId }) => workflowId))])}`,
+    );
+    const quoting = own.filter(({ id, message, stack }) =>
+      errors.some((error) => error.workflowId === id && quotes(`${message}\n${stack}`, error.message)),
+    );
+    level = [...new Set(quoting.map(({ id }) => id))].filter((id) => !found.has(id));
+    for (const id of level) found.add(id);
+  }
+  return [...found];
+}
+
+/** The writes that remove every copy of the errors of these children. */
+export async function eraseQuotes(connection: Connection, ids: readonly string[]): Promise<Write[]> {
+  const ancestors = await quotingAncestors(connection, ids);
+  const children = [...ids, ...ancestors];
+  const steps = await connection.select<{ id: string }>(
+    (sql) => `SELECT DISTINCT s.id FROM ${sql.lookup('workflow_child', 'c', 'committed')}
+      JOIN ${sql.lookup('workflow_step', 's', 'committed')} ON s.id = c.step_id
+      WHERE ${sql.among('c.id', 'id', children)} AND s.error IS NOT NULL AND (c.error IS NOT NULL OR s.redo = '1')`,
+  );
+  return [
+    ...steps.map(({ id }) => update('workflow_step', { id, error: JSON.stringify(ERASED) })),
+    ...children.map((id) => update('workflow_child', { id, error: null })),
+    ...ancestors.flatMap((id) => [
+      remove('attempt_error', { message_id: id }),
+      { ...update('outcome', { id, error_message: ERASED.message }), where: hasError },
+    ]),
+  ];
+}
+
+function hasError(): string {
+  return 't.error_message IS NOT NULL';
+}
+
+/** A stored stack holds the message of a cause as JSON. */
+function quotes(text: string, message: string): boolean {
+  return message !== '' && (text.includes(message) || text.includes(JSON.stringify(message).slice(1, -1)));
+}

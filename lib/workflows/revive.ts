@@ -1,0 +1,79 @@
+import { MessagingError } from '../contracts/errors';
+import { retry, type Enqueued } from '../lifecycle/retry';
+import type { Connection } from '../storage/dialect';
+import { writeWhileClaimed } from '../storage/fenced';
+import { asEnqueued, lockFinished, lockUnfinished } from '../storage/locks';
+import type { ClaimRef } from '../storage/records';
+import { update } from '../storage/writer';
+import { childReopened, type ChildRow, type StepRef } from './child-rows';
+import { noteOf, type FailureNote } from './failure-notes';
+import type { StepRecord } from './records';
+import { Resumption } from './resume';
+
+/** What is left to do once children have been revived. */
+export interface Revived {
+  /** The streams that have got work. */
+  readonly streams: readonly string[];
+  /** The children that retention or an operator has removed. */
+  readonly gone: readonly ChildRow[];
+}
+
+/** The stored state and note of a step, which the run has replaced in memory in order to begin it afresh. */
+export async function readStoredStep(
+  connection: Connection,
+  { id }: StepRef,
+): Promise<{ state: StepRecord['state']; note: FailureNote | undefined }> {
+  const [step] = await connection.select<Pick<StepRecord, 'state' | 'result'>>(
+    (sql) => `SELECT s.state, ${sql.json('s.result')} AS result FROM ${sql.lookup('workflow_step', 's', 'committed')}
+      WHERE s.id = ${sql.value('id', id)}`,
+  );
+  return { state: step?.state ?? 'Waiting', note: step && noteOf(step) };
+}
+
+/**
+ * Gives children that did not succeed a new budget under their own ids, in a transaction. A child that has been retried
+ * already is adopted as it is, and a child workflow that cannot resume keeps its failure. Resolves with undefined, and
+ * changes nothing, if the claim on the parent is lost.
+ */
+export async function reviveChildren(
+  connection: Connection,
+  claim: ClaimRef,
+  children: readonly ChildRow[],
+): Promise<Revived | undefined> {
+  const rows = children.map(({ id }) => id);
+  // The lock makes the end of a running child wait until its record is open again.
+  const unfinished = await lockUnfinished(connection, () => ({ rows, ifLocked: 'wait' }));
+  const finished = await lockFinished<Enqueued>(connection, (sql) => ({
+    rows,
+    columns: asEnqueued(sql),
+    ifLocked: 'wait',
+  }));
+  const stored = await connection.select<{ id: string; result: string | null }>(
+    (sql) => `SELECT b.id, ${sql.json('r.result')} AS result FROM ${sql.lookup('body', 'b', 'committed')}
+      LEFT JOIN ${sql.lookup('job_result', 'r', 'committed')} ON r.id = b.id WHERE ${sql.among('b.id', 'id', rows)}`,
+  );
+  const locked = new Set([...unfinished, ...finished].map(({ id }) => id));
+  if (stored.some(({ id }) => !locked.has(id)))
+    throw new MessagingError(`A child of the workflow ${claim.id} was being retried by someone else at the same time.`);
+
+  const results = new Map(stored.map(({ id, result }) => [id, result]));
+  const outcomes = new Map(finished.map((message) => [message.id, message]));
+  // In the order of their items, which those of one ordering key then keep.
+  const ended = rows.flatMap((id) => outcomes.get(id) ?? []);
+  const failed = ended.filter(({ state }) => state !== 'Succeeded');
+  const resumption = new Resumption(connection);
+  await resumption.read(failed.map(({ id }) => id));
+  const revived = failed.filter(({ id }) => !resumption.refusalOf(id));
+  const writes = [
+    ...[...unfinished, ...revived].map(({ id }) => childReopened(id)),
+    ...ended.flatMap(({ id, state }) =>
+      state === 'Succeeded'
+        ? update('workflow_child', { id, state, result: results.get(id) ?? null, error: null })
+        : [],
+    ),
+    ...(await resumption.writesFor(revived.map(({ id }) => id))),
+  ];
+  const [isClaimed] = await writeWhileClaimed(connection, [{ claim, changes: revived.flatMap(retry), writes }]);
+  if (!isClaimed) return undefined;
+  return { streams: revived.map(({ stream }) => stream), gone: children.filter(({ id }) => !locked.has(id)) };
+}
