@@ -17,8 +17,8 @@ const sql = (text: string) => t.dataSource.query(text);
 test('a role with the documented grants sends signals, and can read no payload', async () => {
   const [role, s] = [uniqueName('web'), `"${t.schema}"`];
   await sql(`CREATE ROLE ${role}; GRANT ${role} TO CURRENT_USER; GRANT USAGE ON SCHEMA ${s} TO ${role};
-    GRANT SELECT (id, type, entity_id) ON ${s}.body TO ${role}; GRANT SELECT (id) ON ${s}.pending, ${s}.outcome TO ${role};
-    GRANT SELECT ON ${s}.schema_version TO ${role}; GRANT INSERT ON ${s}.workflow_signal TO ${role}`);
+    GRANT SELECT (id, type, entity_id, tenant_id) ON ${s}.body TO ${role}; GRANT SELECT (id) ON ${s}.pending, ${s}.outcome TO ${role};
+    GRANT INSERT ON ${s}.workflow_signal TO ${role}`);
   t.onCleanup(() => sql(`DROP OWNED BY ${role}; DROP ROLE ${role}`));
   const dataSource = await t.connect({ extra: { options: `-c role=${role}` } });
   const id = await t.host().jobs('autocommit').schedule(Main, undefined, { entityId: 7 });
