@@ -1,8 +1,8 @@
-// `--release`: today's code and the released package take turns on every entry that measures us.
+// `--release`: today's code and the last release take turns on every entry that measures us.
 const { fork } = require('node:child_process');
 const { once } = require('node:events');
 const path = require('node:path');
-const { buildRelease, RELEASE_COMMIT } = require('../support/release-build');
+const { buildRelease, LAST_RELEASE } = require('../support/release-build');
 const { cpuCell } = require('./report');
 const rows = require('./rows');
 const { figure } = require('./statistics');
@@ -44,7 +44,7 @@ function cell({ value, min, max, nodeCpu, serverCpu, ...others }) {
 async function besideRelease(names, { rounds, scale = DEFAULT_SCALE }) {
   const builds = { release: buildRelease(), today: path.resolve(__dirname, '../..') };
   const lines = [
-    `Beside ${RELEASE_COMMIT.slice(0, 7)}, with ${scale} of the messages that the titles name.`,
+    `Beside release ${LAST_RELEASE}, with ${scale} of the messages that the titles name.`,
     'CPU time for each message is given as that of Node + that of PostgreSQL.',
     '',
     '| Work | Release | Today | Today ÷ release |',

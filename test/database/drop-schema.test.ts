@@ -32,8 +32,8 @@ const WAYS: Record<string, () => ReturnType<typeof nextRun>> = {
     await run.host.migrate();
     return run;
   },
-  'messagingMigration({ to: 1 })': () =>
-    nextRun({ migrationsRun: true, migrations: [messagingMigration({ to: 1, schema })] }),
+  'messagingMigration({ to: 3 })': () =>
+    nextRun({ migrationsRun: true, migrations: [messagingMigration({ to: 3, schema })] }),
   'schemaSql()': async () => {
     const run = await nextRun();
     await applySql(run.dataSource, schemaSql({ database: dialect, schema }));

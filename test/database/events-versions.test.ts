@@ -1,62 +1,37 @@
-import { defineEvent, defineMessage, handler, messagingMigration, SchemaError } from 'typeorm-outbox';
-import { testOnVersion1 } from '../support/database';
-import { uniqueName, until, useHarness } from '../support/harness';
-import { loadRelease } from '../support/release';
+import { defineEvent, defineMessage, handler } from 'typeorm-outbox';
+import { until, useHarness } from '../support/harness';
+import { release, releasedHost } from '../support/release-hosts';
 
 const t = useHarness();
-const release = loadRelease();
 const Placed = defineEvent<number>('placed');
 const Mail = Placed.subscription('mail');
-const Plain = defineMessage<number>('plain');
 const consumers = { default: {} };
 
-testOnVersion1(
-  'on version 1, each feature names the version that it needs and the fix, and works after the upgrade',
-  async () => {
-    const schema = uniqueName();
-    const runner = t.dataSource.createQueryRunner();
-    await new (messagingMigration({ to: 1, schema }))().up(runner).finally(() => runner.release());
-    const got: number[] = [];
-    const host = t.host({ schema, consumers, handlers: [handler(Mail, ({ payload }) => got.push(payload))] });
-    const queue = host.queue('autocommit');
-    const refusals: [() => Promise<unknown>, string][] = [
-      [() => host.start(), "Subscriptions, such as 'placed/mail',"],
-      [() => queue.publish(Placed, 1), 'Events'],
-      [() => host.admin.subscriptions.list(), 'Events'],
-      [() => queue.enqueue(Plain, 1, { idempotencyKey: 'k' }), 'Idempotency keys'],
-    ];
-    for (const [call, feature] of refusals) {
-      const error = await call().catch((thrown) => thrown);
-      expect(error).toBeInstanceOf(SchemaError);
-      expect(error.message).toMatch(new RegExp(`^${feature} need version 2 .* messagingMigration\\({ to: 2 }\\)`));
-    }
-
-    await host.migrate();
+async function deliverTwoEvents() {
+  const host = t.host({ consumers, handlers: [handler(Mail, () => {})] });
+  for (const n of [1, 2]) {
+    await host.queue('autocommit').publish(Placed, n);
     await host.drain();
-    await queue.publish(Placed, 2);
-    await host.drain();
-    expect(got).toEqual([2]);
-  },
-);
+  }
+  return host;
+}
 
-testOnVersion1(
-  'a released worker may purge events and deliveries, and a replay then neither fails nor doubles any',
-  async () => {
-    const host = t.host({ consumers, handlers: [handler(Mail, () => {})] });
-    await host.queue('autocommit').publish(Placed, 1);
-    await host.drain();
-    await host.queue('autocommit').publish(Placed, 2);
-    await host.drain();
+test('a worker of the last release may purge events and deliveries, and a replay then neither fails nor doubles any', async () => {
+  const host = await deliverTwoEvents();
 
-    const handlers = [release.handler(release.defineMessage('plain'), () => {})];
-    const retention = { keepFor: 1, sweepInterval: 20 };
-    const old = release.createMessaging({ dataSource: t.dataSource, schema: t.schema, consumers, handlers, retention });
-    t.onCleanup(() => old.stop());
-    await old.start();
-    await until(async () => (await t.count('body')) === 0);
-    expect(await host.admin.subscriptions.replay(Mail.name)).toBe(0);
+  const handlers = [release.handler(release.defineMessage('plain'), () => {})];
+  await releasedHost(t, { consumers, handlers, retention: { keepFor: 1, sweepInterval: 20 } }).start();
+  await until(async () => (await t.count('body')) === 0);
 
-    await t.worker([handler(Plain, () => {})], { retention: { sweepInterval: 20 } });
-    await until(async () => (await t.count('event')) === 0);
-  },
-);
+  expect(await host.admin.subscriptions.replay(Mail.name)).toBe(0);
+});
+
+test('events that were deleted by hand are not replayed, and what they leave behind is swept away', async () => {
+  const host = await deliverTwoEvents();
+  for (const table of ['outcome', 'body']) await t.dataSource.query(`DELETE FROM ${t.table(table)}`);
+
+  expect(await host.admin.subscriptions.replay(Mail.name)).toBe(0);
+
+  await t.worker([handler(defineMessage('plain'), () => {})], { retention: { sweepInterval: 20 } });
+  await until(async () => (await t.count('event')) === 0);
+});

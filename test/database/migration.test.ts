@@ -4,11 +4,14 @@ import type { QueryRunner } from 'typeorm';
 import { defineMessage, handler, messagingMigration, schemaSql } from 'typeorm-outbox';
 import { createTestKit } from 'typeorm-outbox/testing';
 import { applySql, catalogOf, versionOf } from '../support/catalog';
-import { dialect, nameIn, testOnVersion1, testTransactionalDdl, type Overrides } from '../support/database';
+import { dialect, nameIn, testTransactionalDdl, type Overrides } from '../support/database';
 import { uniqueName, useHarness } from '../support/harness';
+import { loadRelease } from '../support/release';
+import { installVersion, OLDER_VERSIONS, release, releasedHost } from '../support/release-hosts';
 import { onBabelfish } from '../support/sql-server';
 
 const harness = useHarness();
+const createReleasedKit = loadRelease('testing').createTestKit;
 const Task = defineMessage('task');
 const handlers = [handler(Task, () => undefined)];
 
@@ -22,11 +25,11 @@ async function migrateTo(
   return (await harness.connect({ migrations, migrationsTableName: uniqueName(), ...options })).runMigrations();
 }
 
-async function atVersion1() {
-  const schema = uniqueName();
-  await applySql(harness.dataSource, schemaSql({ database: dialect, schema, to: 1 }));
-  return schema;
-}
+const atVersion = (version: number) => installVersion(harness.dataSource, version);
+
+/** Today's code refuses an older schema, so the last release writes what waits in one. */
+const enqueueAsReleased = (schema: string, scope: QueryRunner | 'autocommit' = 'autocommit') =>
+  releasedHost(harness, { schema }).queue(scope).enqueue(release.defineMessage('task'), 1, { orderingKey: 'k' });
 
 async function versionsOf(schema: string) {
   const rows = await harness.dataSource.query(
@@ -43,14 +46,14 @@ function silenceTypeorm() {
 test('ten instances migrate an empty database at once, and each step runs once', async () => {
   const schema = uniqueName();
   await Promise.all(Array.from({ length: 10 }, () => harness.host({ schema }).migrate()));
-  expect(await versionsOf(schema)).toEqual(dialect === 'postgres' ? [1, 2] : [2]);
+  expect(await versionsOf(schema)).toEqual({ postgres: [1, 2, 3], mssql: [3], mysql: [2, 3] }[dialect]);
 });
 
 test('start() creates no tables, and names the fix, after which it works', async () => {
   const schema = uniqueName();
   const worker = harness.host({ schema, handlers, consumers: { default: {} } });
   await expect(worker.start()).rejects.toThrow(new RegExp(`'${schema}'.*migrate\\(\\).*messagingMigration`));
-  await migrateTo(schema, [1]);
+  await migrateTo(schema, [3]);
   const id = await worker.queue('autocommit').enqueue(Task, 1);
   await worker.drain();
   expect(await worker.admin.get(id)).toMatchObject({ state: 'Succeeded' });
@@ -63,7 +66,7 @@ testTransactionalDdl("a failing migration of the application's rolls our install
     up = (runner: QueryRunner) => runner.query(`SELECT 1 FROM "${schema}".message`).then(() => this.down());
     down = () => Promise.reject(new Error('after ours'));
   }
-  await expect(migrateTo(schema, [1, 2], {}, Broken1700000000000)).rejects.toThrow('after ours');
+  await expect(migrateTo(schema, [1, 2, 3], {}, Broken1700000000000)).rejects.toThrow('after ours');
   await expect(harness.host({ schema }).start()).rejects.toThrow('does not hold the tables');
 });
 
@@ -81,48 +84,50 @@ test('a newer schema is accepted, and left as it is', async () => {
   const id = await worker.queue('autocommit').enqueue(Task, 1);
   await worker.drain();
   expect(await worker.admin.get(id)).toMatchObject({ state: 'Succeeded' });
-  expect(await versionsOf(schema)).toEqual({ postgres: [1, 2, 99], mssql: [99], mysql: [2, 99] }[dialect]);
+  expect(await versionsOf(schema)).toEqual({ postgres: [1, 2, 3, 99], mssql: [99], mysql: [2, 3, 99] }[dialect]);
 });
 
 const cli = async (...args: string[]) =>
   (await promisify(execFile)(process.execPath, ['--import', 'tsx', 'lib/cli/bin.ts', ...args])).stdout;
 
-describe('version 2 is the same as a fresh install', () => {
+describe('version 3 is the same as a fresh install', () => {
   async function expectCurrent(schema: string) {
-    expect(await versionOf(harness.dataSource, schema)).toBe(2);
+    expect(await versionOf(harness.dataSource, schema)).toBe(3);
     expect(await catalogOf(harness.dataSource, schema)).toEqual(await catalogOf(harness.dataSource, harness.schema));
   }
 
-  const UPGRADES: Record<string, (schema: string) => Promise<unknown>> = {
+  const UPGRADES: Record<string, (schema: string, from: number) => Promise<unknown>> = {
     'migrate()': (schema) => harness.host({ schema }).migrate(),
     'ten calls of migrate() at once': (schema) =>
       Promise.all(Array.from({ length: 10 }, () => harness.host({ schema }).migrate())),
-    'messagingMigration({ to: 2 })': (schema) => migrateTo(schema, [2]),
-    'both migrations, of which the first finds nothing to do': (schema) => migrateTo(schema, [1, 2]),
-    'both migrations, with a pool of one': (schema) => migrateTo(schema, [1, 2], { poolSize: 1 }),
+    'messagingMigration({ to: 3 })': (schema) => migrateTo(schema, [3]),
+    'all migrations, of which the first finds nothing to do': (schema) => migrateTo(schema, [1, 2, 3]),
+    'all migrations, with a pool of one': (schema) => migrateTo(schema, [1, 2, 3], { poolSize: 1 }),
     'the migration outside a transaction': async (schema) => {
-      const migrations = [messagingMigration({ to: 2, schema })];
+      const migrations = [messagingMigration({ to: 3, schema })];
       const dataSource = await harness.connect({ migrations, migrationsTableName: uniqueName(), poolSize: 1 });
       await dataSource.runMigrations({ transaction: 'none' });
     },
-    'schemaSql({ from: 1, to: 2 })': (schema) =>
-      applySql(harness.dataSource, schemaSql({ database: dialect, schema, from: 1, to: 2 })),
+    'schemaSql({ from, to: 3 })': (schema, from) =>
+      applySql(harness.dataSource, schemaSql({ database: dialect, schema, from, to: 3 })),
     'the command migrate': (schema) => cli('--schema', schema, 'migrate'),
-    'the SQL of the command schema': async (schema) =>
-      applySql(harness.dataSource, await cli('--schema', schema, 'schema', '--from', '1')),
+    'the SQL of the command schema': async (schema, from) =>
+      applySql(harness.dataSource, await cli('--schema', schema, 'schema', '--from', String(from))),
   };
 
-  testOnVersion1.each(Object.keys(UPGRADES))('from version 1 by %s, and a waiting message runs', async (way) => {
-    const schema = await atVersion1();
+  const cases = OLDER_VERSIONS.flatMap((from) => Object.keys(UPGRADES).map((way) => [from, way] as const));
+
+  test.each(cases)('from version %i by %s, and a waiting message runs', async (from, way) => {
+    const schema = await atVersion(from);
     const worker = harness.host({ schema, handlers, consumers: { default: {} } });
-    const id = await worker.queue('autocommit').enqueue(Task, 1, { orderingKey: 'k' });
-    await UPGRADES[way]!(schema);
+    const id = await enqueueAsReleased(schema);
+    await UPGRADES[way]!(schema, from);
     await expectCurrent(schema);
     await worker.drain();
     expect(await worker.admin.get(id)).toMatchObject({ state: 'Succeeded' });
   });
 
-  test.each([[[2]], [[1, 2]]])('from nothing by the migrations %j', async (versions) => {
+  test.each([[[3]], [[2, 3]], [[1, 2, 3]]])('from nothing by the migrations %j', async (versions) => {
     const schema = uniqueName();
     await migrateTo(schema, versions);
     await expectCurrent(schema);
@@ -135,10 +140,10 @@ describe('version 2 is the same as a fresh install', () => {
   });
 });
 
-testOnVersion1(
-  "an upgrade keeps no lock through the application's later migrations, and outlasts their failure",
-  async () => {
-    const schema = await atVersion1();
+test.each(OLDER_VERSIONS)(
+  "an upgrade from version %i keeps no lock through the application's later migrations, and outlasts their failure",
+  async (from) => {
+    const schema = await atVersion(from);
     const other = harness.host({ schema, dataSource: await harness.connect(), handlers, consumers: { default: {} } });
     silenceTypeorm();
     class Later1700000000000 {
@@ -148,41 +153,50 @@ testOnVersion1(
         throw new Error(`meanwhile ${(await other.admin.get(id))?.state}`);
       }
     }
-    await expect(migrateTo(schema, [1, 2], {}, Later1700000000000)).rejects.toThrow('meanwhile Succeeded');
-    expect(await versionOf(harness.dataSource, schema)).toBe(2);
+    await expect(migrateTo(schema, [1, 2, 3], {}, Later1700000000000)).rejects.toThrow('meanwhile Succeeded');
+    expect(await versionOf(harness.dataSource, schema)).toBe(3);
   },
 );
 
-testOnVersion1("the application's later migrations run with their own lock timeout", async () => {
-  const schema = await atVersion1();
-  const read = `SELECT ${dialect === 'mssql' ? '@@LOCK_TIMEOUT' : `current_setting('lock_timeout')`} AS value`;
-  let seen: unknown;
-  class Later1700000000000 {
-    up = async (runner: QueryRunner) => void (seen = await runner.query(read));
-  }
-  await migrateTo(schema, [2], { poolSize: 1 }, Later1700000000000);
-  expect(seen).toEqual(await harness.dataSource.query(read));
-});
+test.each(OLDER_VERSIONS)(
+  'after an upgrade from version %i, later migrations have their own lock timeout',
+  async (from) => {
+    const schema = await atVersion(from);
+    const setting = {
+      postgres: `current_setting('lock_timeout')`,
+      mssql: '@@LOCK_TIMEOUT',
+      mysql: '@@lock_wait_timeout',
+    };
+    const read = `SELECT ${setting[dialect]} AS value`;
+    let seen: unknown;
+    class Later1700000000000 {
+      up = async (runner: QueryRunner) => void (seen = await runner.query(read));
+    }
+    await migrateTo(schema, [3], { poolSize: 1 }, Later1700000000000);
+    expect(seen).toEqual(await harness.dataSource.query(read));
+  },
+);
 
-testOnVersion1("an upgrade leaves the testing kit's clock where it was set", async () => {
-  const schema = await atVersion1();
-  const host = harness.host({ schema });
-  const kit = createTestKit(host);
-  await kit.reset({ now: '2040-01-01T00:00:00Z' });
-  await host.migrate();
-  expect(await versionOf(harness.dataSource, schema)).toBe(2);
-  expect((await kit.now()).getUTCFullYear()).toBe(2040);
-});
+test.each(OLDER_VERSIONS)(
+  "an upgrade from version %i leaves the testing kit's clock where it was set",
+  async (from) => {
+    const schema = await atVersion(from);
+    await createReleasedKit(releasedHost(harness, { schema })).reset({ now: '2040-01-01T00:00:00Z' });
+    const host = harness.host({ schema });
+    await host.migrate();
+    expect(await versionOf(harness.dataSource, schema)).toBe(3);
+    expect((await createTestKit(host).now()).getUTCFullYear()).toBe(2040);
+  },
+);
 
-testOnVersion1.each([10, 1])(
+testTransactionalDdl.each([10, 1])(
   'an upgrade that is locked out says so, and can be run again, with a pool of %i',
   async (poolSize) => {
-    const schema = await atVersion1();
-    const host = harness.host({ schema });
+    const schema = await atVersion(1);
     const open = harness.dataSource.createQueryRunner();
     harness.onCleanup(() => open.release());
     await open.startTransaction();
-    const id = await host.queue(open).enqueue(Task, 1);
+    const id = await enqueueAsReleased(schema, open);
     // This is what a cancel of a running message writes.
     await open.query(`INSERT INTO "${schema}".cancel_request (message_id) VALUES ('${id}')`);
     // Babelfish ignores the options of tables, and locks only this view.
@@ -191,12 +205,12 @@ testOnVersion1.each([10, 1])(
     silenceTypeorm();
 
     const holder = onBabelfish ? 'sessions that the server does not show' : `session ${session} `;
-    const refusal = await migrateTo(schema, [2], { poolSize }).catch((error) => error);
+    const refusal = await migrateTo(schema, [3], { poolSize }).catch((error) => error);
     await open.commitTransaction();
     expect(refusal.message).toMatch(new RegExp(`'${schema}' was not upgraded.* held by ${holder}.*again`));
     expect(await versionOf(harness.dataSource, schema)).toBe(1);
 
-    await migrateTo(schema, [2], { poolSize });
+    await migrateTo(schema, [3], { poolSize });
     expect(await catalogOf(harness.dataSource, schema)).toEqual(await catalogOf(harness.dataSource, harness.schema));
   },
 );

@@ -1,12 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { defineJob, defineWorkflow, job, JobFailedError, messagingMigration, SchemaError } from 'typeorm-outbox';
-import { ValidationError, WaitTimeoutError, workflow, type JobContext } from 'typeorm-outbox';
+import { defineJob, job, JobFailedError, ValidationError, WaitTimeoutError, type JobContext } from 'typeorm-outbox';
 import { z } from 'zod';
 import { RunWriter } from '../../lib/worker/run-writer';
-import { testOnVersion1 } from '../support/database';
-import { gate, uniqueName, until } from '../support/harness';
+import { gate, until } from '../support/harness';
 import { useLedger } from '../support/ledger';
-import { Double, double, Go, useWorkflows } from './fixtures/workflow-kit';
+import { Double, double, useWorkflows } from './fixtures/workflow-kit';
 
 const t = useWorkflows();
 const ledger = useLedger(t);
@@ -232,41 +230,3 @@ describe('scheduleMany', () => {
     expect(await t.count('body')).toBe(0);
   });
 });
-
-testOnVersion1(
-  'on version 1 plain jobs work, each feature names the version that it needs, and all work after the upgrade',
-  async () => {
-    const schema = uniqueName();
-    const runner = t.dataSource.createQueryRunner();
-    await new (messagingMigration({ to: 1, schema }))().up(runner).finally(() => runner.release());
-    const [Reports, Waits] = [defineJob('reports'), defineWorkflow('waits')];
-    const hostOf = (...handlers: ReturnType<typeof job>[]) => t.host({ schema, consumers: { default: {} }, handlers });
-    const plain = hostOf(
-      job(Plain, () => {}),
-      job(Reports, (_, { progress }) => progress({ done: 1 })),
-    );
-    const [ofResults, ofWorkflows] = [hostOf(double), hostOf(workflow(Waits, (_, flow) => flow.waitFor('go', Go)))];
-    const jobs = plain.jobs('autocommit');
-    const ids = [await jobs.schedule(Plain), await jobs.schedule(Reports), await jobs.schedule(Waits)] as const;
-
-    await plain.drain();
-    await plain.resultOf(Plain, ids[0]);
-    expect(await plain.admin.delete(ids[0])).toMatchObject({ changed: 1 });
-    expect((await plain.admin.get(ids[1]))!.error!.message).toMatch(/^Reports of progress need version 2/);
-    for (const [call, feature] of [
-      [() => ofResults.start(), "Results, such as those of 'double',"],
-      [() => ofWorkflows.start(), "Workflows, such as 'waits',"],
-      [() => jobs.signal(ids[2], Go), 'Signals'],
-    ] as const) {
-      const error = await call().catch((thrown) => thrown);
-      expect(error).toBeInstanceOf(SchemaError);
-      expect(error.message).toMatch(new RegExp(`^${feature} need version 2 .* messagingMigration\\({ to: 2 }\\)`));
-    }
-
-    await plain.migrate();
-    await jobs.signal(ids[2], Go);
-    await Promise.all([ofResults.start(), ofWorkflows.start()]);
-    expect(await plain.resultOf(Double, await jobs.schedule(Double, 4))).toBe(8);
-    expect(await plain.admin.waitFor(ids[2])).toBe('Succeeded');
-  },
-);

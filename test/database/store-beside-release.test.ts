@@ -1,11 +1,10 @@
 import * as today from 'typeorm-outbox';
-import { uniqueName, until, useHarness } from '../support/harness';
+import { until, useHarness } from '../support/harness';
 import { loadRelease } from '../support/release';
 
 const t = useHarness();
 
-test("on the release's schema, ordered messages that fail or are cancelled keep their order beside its worker", async () => {
-  const schema = uniqueName();
+test('ordered messages that fail or are cancelled keep their order beside a worker of the last release', async () => {
   const ran: number[] = [];
   const [released, current] = [loadRelease(), today].map((library) => {
     const Step = library.defineMessage<number>('step', { retry: { maxAttempts: 2, baseDelay: 0 } });
@@ -13,12 +12,11 @@ test("on the release's schema, ordered messages that fail or are cancelled keep 
       ran.push(payload);
       if (attempt <= payload % 3) throw new Error('not yet');
     });
-    const options = { dataSource: t.dataSource, schema, pollInterval: 50, logger: { warn() {}, error() {} } };
+    const options = { dataSource: t.dataSource, schema: t.schema, pollInterval: 50, logger: { warn() {}, error() {} } };
     const host = library.createMessaging({ ...options, handlers: [run], consumers: { default: {} } });
     t.onCleanup(() => host.stop());
     return { host, Step };
   });
-  await released!.host.migrate();
   const numbers = Array.from({ length: 24 }, (_, n) => n);
   const items = numbers.map((payload) => ({ payload, orderingKey: `k${payload % 2}` }));
   const ids = await current!.host.queue('autocommit').enqueueMany(current!.Step, items);

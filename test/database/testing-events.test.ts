@@ -1,9 +1,7 @@
-import { defineEvent, defineMessage, handler, messagingMigration, NonRetryableError } from 'typeorm-outbox';
+import { defineEvent, defineMessage, handler, NonRetryableError } from 'typeorm-outbox';
 import type { MessagingOptions } from 'typeorm-outbox';
 import { createTestKit } from 'typeorm-outbox/testing';
-import { command } from '../support/cli';
-import { testOnVersion1 } from '../support/database';
-import { uniqueName, useHarness } from '../support/harness';
+import { useHarness } from '../support/harness';
 
 const harness = useHarness();
 const Placed = defineEvent<number>('placed');
@@ -11,8 +9,8 @@ const [Mail, Search] = [Placed.subscription('mail'), Placed.subscription('search
 const Hook = defineMessage('hook');
 const [mail, search] = [handler(Mail, () => {}), handler(Search, () => {})];
 
-function setUp(handlers: MessagingOptions['handlers'], schema = harness.schema) {
-  const messaging = harness.host({ schema, handlers, consumers: { default: {} } });
+function setUp(handlers: MessagingOptions['handlers']) {
+  const messaging = harness.host({ handlers, consumers: { default: {} } });
   const kit = createTestKit(messaging);
   harness.onCleanup(() => kit.reset());
   return { kit, messaging, queue: messaging.queue('autocommit') };
@@ -73,17 +71,4 @@ test('reset leaves the subscription of another host that is running', async () =
   await kit.reset();
   await queue.publish(Placed, 1);
   expect(await kit.enqueued(Search)).toHaveLength(1);
-});
-
-testOnVersion1("on version 1 of the schema, the kit and the CLI's status work with no subscriptions", async () => {
-  const schema = uniqueName();
-  const runner = harness.dataSource.createQueryRunner();
-  await new (messagingMigration({ to: 1, schema }))().up(runner).finally(() => runner.release());
-  const { kit, queue } = setUp([handler(Hook, () => {})], schema);
-  await queue.enqueue(Hook, null);
-  expect((await kit.drain()).succeeded).toBe(1);
-  await kit.reset();
-
-  expect(JSON.parse((await command(schema, 'status', '--json')).out).subscriptions).toEqual([]);
-  expect(await command(schema, 'subscriptions')).toMatchObject({ code: 1, err: expect.stringContaining('version 2') });
 });

@@ -1,58 +1,14 @@
-import { defineMessage, defineThrottle, messagingMigration, SchemaError } from 'typeorm-outbox';
-import { testOnVersion1 } from '../support/database';
-import { uniqueName, until } from '../support/harness';
-import { loadRelease } from '../support/release';
+import { defineMessage, defineThrottle } from 'typeorm-outbox';
+import { until } from '../support/harness';
+import { release, releasedHost } from '../support/release-hosts';
 import { callOf, recorder, useThrottles } from './fixtures/throttle-kit';
 
 const t = useThrottles();
-const release = loadRelease();
 const consumers = { default: {} };
 
-function releasedHost(handlers?: unknown[]) {
-  const options = { dataSource: t.dataSource, schema: t.schema, instanceId: 'released', pollInterval: 50 };
-  const host = release.createMessaging({
-    ...options,
-    shutdownTimeout: 0,
-    ...(handlers && { consumers, handlers: handlers as never }),
-  });
-  t.onCleanup(() => host.stop());
-  return host;
-}
-
-testOnVersion1(
-  'on version 1, throttles name the version that they need and the fix, and work after the upgrade',
-  async () => {
-    const schema = uniqueName();
-    const runner = t.dataSource.createQueryRunner();
-    await new (messagingMigration({ to: 1, schema }))().up(runner).finally(() => runner.release());
-    const Call = callOf({ rate: { max: 1, per: '1h' } });
-    const calls = recorder();
-    const host = t.host({ schema, consumers, handlers: [calls.of(Call)] });
-    const { throttles } = host.admin;
-    const queue = host.queue('autocommit');
-    for (const payload of ['first', 'second']) await queue.enqueue(defineMessage<string>('call'), payload);
-    const refusals: [() => Promise<unknown>, string][] = [
-      [() => host.start(), "Throttles, such as 'partner',"],
-      [() => queue.enqueue(Call, ''), 'Throttles'],
-      [() => throttles.list(), 'Throttles'],
-      [() => throttles.set('partner', { concurrency: 1 }), 'Throttles'],
-      [() => throttles.reset('partner'), 'Throttles'],
-    ];
-    for (const [call, feature] of refusals) {
-      const error = await call().catch((thrown) => thrown);
-      expect(error).toBeInstanceOf(SchemaError);
-      expect(error.message).toMatch(new RegExp(`^${feature} need version 2 .* messagingMigration\\({ to: 2 }\\)`));
-    }
-
-    await host.migrate();
-    await host.drain();
-    expect(calls.started).toEqual(['first']);
-  },
-);
-
-testOnVersion1('what a released host enqueues is throttled by its tenant', async () => {
+test('what the last release enqueues under a definition with no throttle is throttled by its tenant', async () => {
   const calls = recorder();
-  const queue = releasedHost().queue('autocommit');
+  const queue = releasedHost(t).queue('autocommit');
   for (const payload of ['a1', 'a2', 'b1', 'b2'])
     await queue.enqueue(release.defineMessage<string>('call'), payload, { tenantId: payload[0] });
 
@@ -61,24 +17,21 @@ testOnVersion1('what a released host enqueues is throttled by its tenant', async
   expect(calls.started.sort()).toEqual(['a1', 'b1']);
 });
 
-testOnVersion1(
-  'a released worker ignores the throttle and takes none of its places, and operators are told',
-  async () => {
-    const Call = callOf({ concurrency: 1 });
-    const [ours, theirs] = [recorder({ waits: true }), recorder({ waits: true })];
-    await t.fill(Call, 'a', 4);
-    await t.worker([ours.of(Call)]);
-    await until(() => ours.started.length === 1);
+test('a worker whose definition has no throttle takes none of its places, and operators are told', async () => {
+  const Call = callOf({ concurrency: 1 });
+  const [throttled, unthrottled] = [recorder({ waits: true }), recorder({ waits: true })];
+  await t.fill(Call, 'a', 4);
+  await t.worker([throttled.of(Call)]);
+  await until(() => throttled.started.length === 1);
 
-    await releasedHost([release.handler(release.defineMessage<string>('call'), theirs.run)]).start();
-    await until(() => theirs.started.length === 3);
+  await t.worker([unthrottled.of(defineMessage<string>('call'))], { instanceId: 'old' });
+  await until(() => unthrottled.started.length === 3);
 
-    expect(await t.throttles().list()).toMatchObject([{ running: 1, ignoredBy: ['released'] }]);
-    for (const calls of [ours, theirs]) calls.endAll();
-    await until(async () => (await t.count('outcome')) === 4);
-    expect([...ours.started, ...theirs.started].sort()).toEqual(['a1', 'a2', 'a3', 'a4']);
-  },
-);
+  expect(await t.throttles().list()).toMatchObject([{ running: 1, ignoredBy: ['old'] }]);
+  for (const calls of [throttled, unthrottled]) calls.endAll();
+  await until(async () => (await t.count('outcome')) === 4);
+  expect([...throttled.started, ...unthrottled.started].sort()).toEqual(['a1', 'a2', 'a3', 'a4']);
+});
 
 test('with two definitions, each worker holds all that run to its own, and an override binds both', async () => {
   const [Strict, Loose] = [callOf({ concurrency: 1 }), callOf({ concurrency: 3 })];

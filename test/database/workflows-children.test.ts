@@ -2,16 +2,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { currentTenant, defineJob, defineWorkflow, job, StepFailedError, workflow, type Flow } from 'typeorm-outbox';
 import { z } from 'zod';
 import { ChildWatch } from '../../lib/workflows/child-watch';
-import { testOnVersion1 } from '../support/database';
 import { aborted, gate, until } from '../support/harness';
-import { loadRelease } from '../support/release';
 import { onBabelfish } from '../support/sql-server';
 import { Double, double, Go, Main, useWorkflows } from './fixtures/workflow-kit';
 
 const t = useWorkflows();
-const release = loadRelease();
 const Task = defineJob('task', { schema: z.string(), result: z.string() });
-const Far = defineJob<string>('far', { stream: 'far' });
 const FAR = { streams: ['default', 'far'] };
 
 /** Each child's value, or the name of its error. */
@@ -143,76 +139,3 @@ test('one slow sweep does not put off the next for long', async () => {
 
   expect(await t.resultOf(id)).toBe('CancelledError');
 });
-
-describe('the parent wakes for children that the release', () => {
-  const run = (flow: Flow) => settled(flow.map('all', Far, ['ok', 'fails'], { onFailure: 'continue' }));
-
-  function releasedHost(options = {}) {
-    const far = release.job(release.defineJob<string>('far', { stream: 'far' }), (what) => {
-      if (what === 'fails') throw new RangeError('no');
-    });
-    const host = release.createMessaging({
-      ...{ dataSource: t.dataSource, schema: t.schema, consumers: { far: {} }, handlers: [far] },
-      ...{ logger: { warn() {}, error() {} }, ...FAR, ...options },
-    });
-    t.onCleanup(() => host.stop());
-    return host;
-  }
-
-  testOnVersion1('has run', async () => {
-    const { id } = await t.begin(run, [], FAR);
-    await t.waits(id, 'all');
-
-    await releasedHost().drain();
-
-    expect(await t.resultOf(id)).toEqual(['done', 'RangeError']);
-  });
-
-  testOnVersion1('has cancelled or deleted', async () => {
-    const { id } = await t.begin(run, [], FAR);
-    await t.waits(id, 'all');
-    const [[cancelled, deleted], old] = [await t.childrenOf(id), releasedHost()];
-
-    await old.jobs('autocommit').cancel(cancelled!);
-    await old.admin.delete(deleted!);
-
-    expect(await t.resultOf(id)).toEqual(['CancelledError', 'DeletedError']);
-  });
-
-  testOnVersion1('has run and purged while no worker of today was up', async () => {
-    const { id, worker } = await t.begin(run, [], FAR);
-    await t.waits(id, 'all');
-    await worker.stop();
-    await releasedHost({ retention: { keepFor: 1, sweepInterval: 20 } }).start();
-    await until(async () => (await t.count('body')) === 1);
-
-    await t.deploy(run, [], FAR);
-
-    expect(await t.resultOf(id)).toEqual(['DeletedError', 'DeletedError']);
-  });
-});
-
-testOnVersion1(
-  'what the release leaves behind when it deletes workflows is swept away, and their children are cancelled',
-  async () => {
-    const { id, worker } = await t.begin(
-      async (flow) => {
-        await flow.progress({ done: 1 });
-        await flow.run('done', Double, 1);
-        await flow.run('open', Double, 1, { delay: '1h' });
-      },
-      [double],
-    );
-    await t.waits(id, 'open');
-    await t.jobs().signal(id, Go);
-    await worker.stop();
-    const [done, open] = await t.childrenOf(id);
-    await release.createMessaging({ dataSource: t.dataSource, schema: t.schema }).admin.delete([id, done!]);
-    expect(Object.keys(await t.rowsBeside())).toHaveLength(5);
-
-    await t.worker([double], { retention: { sweepInterval: 20 } });
-
-    await t.reaches(open!, 'Cancelled');
-    await until(async () => Object.keys(await t.rowsBeside()).length === 0);
-  },
-);

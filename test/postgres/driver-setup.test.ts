@@ -147,7 +147,7 @@ describe('with pg-native installed', () => {
   test('the first use of any kind is refused, and the error names the option', async () => {
     const dataSource = await t.connect(installed);
     const host = () => t.host({ dataSource, consumers: { default: {} }, handlers: [handler(Task, () => {})] });
-    const Migration = messagingMigration({ to: 1, schema: t.schema });
+    const Migration = messagingMigration({ to: 3, schema: t.schema });
     const uses = [
       () => host().start(),
       () => host().migrate(),

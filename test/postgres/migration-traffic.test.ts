@@ -1,11 +1,13 @@
+// The traffic is that of the last release, which runs on versions 1 and 2. These upgrades begin at version 1, since
+// only the steps from there index `pending` and add a column to it.
 import type { QueryRunner } from 'typeorm';
-import { defineMessage, handler, messagingMigration, schemaSql } from 'typeorm-outbox';
+import { messagingMigration, schemaSql } from 'typeorm-outbox';
 import { applySql, catalogOf, versionOf } from '../support/catalog';
 import { uniqueName, until, useHarness } from '../support/harness';
-import { command } from '../support/cli';
+import { installVersion, release, releasedHost } from '../support/release-hosts';
 
 const harness = useHarness();
-const Task = defineMessage('task');
+const Task = release.defineMessage('task');
 const query = (sql: string, parameters?: unknown[]) => harness.dataSource.query(sql, parameters);
 let schema: string;
 let url: string;
@@ -16,16 +18,17 @@ beforeEach(async () => {
   await query(`CREATE DATABASE ${schema}`);
   harness.onCleanup(() => query(`DROP DATABASE ${schema} WITH (FORCE)`));
   url = Object.assign(new URL(process.env.DATABASE_URL!), { pathname: schema }).href;
-  await applySql(await connect(), schemaSql({ database: 'postgres', schema, to: 1 }));
+  await installVersion(await connect(), 1, schema);
 });
 
 const connect = (options = {}) => harness.connect({ url, ...options });
 const host = async (options = {}) => harness.host({ schema, dataSource: await connect(options) });
+const webHost = async (options = {}) => releasedHost(harness, { schema, dataSource: await connect(options) });
 
 const WAYS = {
   'migrate()': async () => (await host({ applicationName: 'migration', poolSize: 1 })).migrate(),
   "a migration in TypeORM's transaction": async () => {
-    const migrations = [messagingMigration({ to: 2, schema })];
+    const migrations = [messagingMigration({ to: 3, schema })];
     await (await connect({ applicationName: 'migration', migrations })).runMigrations();
   },
 };
@@ -35,19 +38,19 @@ async function openEnqueue(): Promise<QueryRunner> {
   const dataSource = await connect({ applicationName: 'slow checkout' });
   const runner = dataSource.createQueryRunner();
   await runner.startTransaction();
-  await harness.host({ schema, dataSource }).queue(runner).enqueue(Task, 0);
+  await releasedHost(harness, { schema, dataSource }).queue(runner).enqueue(Task, 0);
   return runner;
 }
 
 /** A host whose enqueue fails if it has to wait for a lock at all. */
-const impatient = () => host({ extra: { options: '-c lock_timeout=1' } });
+const impatient = () => webHost({ extra: { options: '-c lock_timeout=1' } });
 
 const waitsForLock = async () =>
   (await query(`SELECT FROM pg_stat_activity WHERE datname = $1 AND wait_event_type = 'Lock'`, [schema])).length > 0;
 
 async function expectCurrent() {
   const dataSource = await connect();
-  expect(await versionOf(dataSource, schema)).toBe(2);
+  expect(await versionOf(dataSource, schema)).toBe(3);
   expect(await catalogOf(dataSource, schema)).toEqual(await catalogOf(harness.dataSource, harness.schema));
 }
 
@@ -139,7 +142,7 @@ describe('the step that adds a column to pending', () => {
     const migration = WAYS["a migration in TypeORM's transaction"]();
     await until(waitsForLock);
     const open = await openEnqueue();
-    const queue = (await host()).queue('autocommit');
+    const queue = (await webHost()).queue('autocommit');
     await turn('unlock');
 
     for (let n = 0; n < 50; n++) await queue.enqueue(Task, 1);
@@ -148,66 +151,5 @@ describe('the step that adds a column to pending', () => {
     await open.commitTransaction();
     await migration;
     await expectCurrent();
-  });
-});
-
-describe('a role that may use the tables but does not own them', () => {
-  let asWorker: string;
-
-  beforeEach(async () => {
-    const role = uniqueName();
-    const owner = await connect();
-    await owner.query(
-      `CREATE ROLE ${role} LOGIN PASSWORD 'secret';
-       GRANT USAGE ON SCHEMA ${schema} TO ${role};
-       GRANT CREATE ON SCHEMA public TO ${role};
-       GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA ${schema} TO ${role};
-       GRANT USAGE ON ALL SEQUENCES IN SCHEMA ${schema} TO ${role};
-       ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
-       REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA ${schema} FROM PUBLIC;
-       GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA ${schema} TO ${role}`,
-    );
-    harness.onCleanup(() => owner.query(`DROP OWNED BY ${role}; DROP ROLE ${role}`));
-    asWorker = Object.assign(new URL(url), { username: role, password: 'secret' }).href;
-  });
-
-  async function expectWork() {
-    const consumers = { default: {} };
-    const dataSource = await connect({ url: asWorker });
-    const worker = harness.host({ schema, dataSource, consumers, handlers: [handler(Task, () => {})] });
-    await worker.migrate();
-    const id = await worker.queue('autocommit').enqueue(Task, 1, { orderingKey: 'k' });
-    await worker.drain();
-    expect(await worker.admin.get(id)).toMatchObject({ state: 'Succeeded' });
-    return worker;
-  }
-
-  test('gets a warning from migrate(), and works on version 1', async () => {
-    const warn = jest.spyOn(console, 'warn').mockImplementation();
-    harness.onCleanup(() => warn.mockRestore());
-    const { logs } = await expectWork();
-    expect([...logs, ...warn.mock.calls.flat()]).toEqual([expect.stringMatching(/stays at version 1.*must be owner/)]);
-  });
-
-  test('is refused a migration that names version 2', async () => {
-    const log = jest.spyOn(console, 'log').mockImplementation();
-    harness.onCleanup(() => log.mockRestore());
-    const dataSource = await connect({ url: asWorker, migrations: [messagingMigration({ to: 2, schema })] });
-    await expect(dataSource.runMigrations()).rejects.toThrow('must be owner');
-  });
-
-  test('is told which grants it lacks for the new features', async () => {
-    await WAYS['migrate()']();
-    const { admin } = harness.host({ schema, dataSource: await connect({ url: asWorker }) });
-    await expect(admin.throttles.list()).rejects.toThrow('grant this role');
-    await expect(admin.subscriptions.list()).rejects.toThrow('grant this role');
-    expect((await command(schema, 'throttles', '--url', asWorker)).err).toContain('grant this role');
-  });
-
-  test('needs no new grant after the owner has upgraded', async () => {
-    await WAYS['migrate()']();
-    const { admin, logs } = await expectWork();
-    expect((await admin.overview()).totals.succeeded).toBe(1);
-    expect([(await admin.delete({ state: 'Succeeded' })).changed, logs]).toEqual([1, []]);
   });
 });

@@ -26,7 +26,7 @@ beforeAll(async () => {
 test('PostgreSQL 12 is refused by each way in, with the lowest version named', async () => {
   const log = jest.spyOn(console, 'log').mockImplementation();
   harness.onCleanup(() => log.mockRestore());
-  const dataSource = await harness.connect({ url: await serverOf(12), migrations: [messagingMigration({ to: 1 })] });
+  const dataSource = await harness.connect({ url: await serverOf(12), migrations: [messagingMigration({ to: 3 })] });
   const host = harness.host({ dataSource });
   const refusal = new ConfigurationError('typeorm-outbox needs PostgreSQL 13 or later, and this server is version 12.');
   await expect(host.migrate()).rejects.toEqual(refusal);

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { defineMessage, messagingMigration } from 'typeorm-outbox';
-import { uniqueName, useHarness } from '../support/harness';
+import { defineMessage } from 'typeorm-outbox';
+import { useHarness } from '../support/harness';
 
 // One message is enqueued and claimed by lighter statements than many are. They must come to the same.
 const t = useHarness();
@@ -8,18 +8,6 @@ const Task = defineMessage<number>('task', { priority: 3, retry: { maxAttempts: 
 const sql = (text: string, parameters?: unknown[]) => t.dataSource.query(text, parameters);
 
 describe('the enqueue of one message', () => {
-  /** Enqueues three in a transaction, and gives how many of them went through `enqueue_one`. */
-  async function lightCalls(host: ReturnType<typeof t.host>, schema: string): Promise<number> {
-    const calls = `SELECT coalesce(sum(calls), 0)::integer AS n FROM pg_stat_xact_user_functions
-      WHERE schemaname = $1 AND funcname = 'enqueue_one'`;
-    return t.dataSource.transaction(async (tx) => {
-      await tx.query(`SET LOCAL track_functions = 'pl'`);
-      const [before] = await tx.query(calls, [schema]);
-      for (const n of [1, 2, 3]) await host.queue(tx).enqueue(Task, n);
-      return (await tx.query(calls, [schema]))[0].n - before.n;
-    });
-  }
-
   test('writes the rows that a bulk enqueue writes', async () => {
     const queue = t.host().queue('autocommit');
     const options = { entityId: 'e', userId: 'u', tenantId: 't', correlationId: 'c', metadata: { a: 'é\\"' } };
@@ -33,32 +21,6 @@ describe('the enqueue of one message', () => {
        GROUP BY to_jsonb(b) - '{id,created_at,scheduled_at}'::text[], to_jsonb(p) - '{id,available_at}'::text[]`,
     );
     expect(kinds).toEqual([{ count: 4 }]);
-  });
-
-  test('works on version 1, and gets lighter once the schema is migrated', async () => {
-    const schema = uniqueName();
-    t.onCleanup(() => sql(`DROP SCHEMA ${schema} CASCADE`));
-    const web = t.host({ schema });
-    const runner = t.dataSource.createQueryRunner();
-    await new (messagingMigration({ to: 1, schema }))().up(runner).finally(() => runner.release());
-    expect(await lightCalls(web, schema)).toBe(0);
-
-    await t.host({ schema }).migrate();
-    expect(await lightCalls(web, schema)).toBe(2);
-    expect(await sql(`SELECT 1 FROM ${schema}.pending`)).toHaveLength(6);
-  });
-
-  test('works for a role that may execute only the functions of version 1', async () => {
-    const [role, schema] = [uniqueName('web'), uniqueName()];
-    await t.host({ schema }).migrate();
-    await sql(`CREATE ROLE ${role}; GRANT ${role} TO CURRENT_USER; GRANT USAGE ON SCHEMA ${schema} TO ${role};
-      GRANT INSERT ON ${schema}.body, ${schema}.pending TO ${role};
-      REVOKE EXECUTE ON FUNCTION ${schema}.enqueue_one FROM PUBLIC`);
-    t.onCleanup(() => sql(`DROP SCHEMA ${schema} CASCADE; DROP OWNED BY ${role}; DROP ROLE ${role}`));
-    const web = t.host({ schema, dataSource: await t.connect({ extra: { options: `-c role=${role}` } }) });
-
-    for (const n of [1, 2]) await web.queue('autocommit').enqueue(Task, n);
-    expect(await sql(`SELECT 1 FROM ${schema}.pending`)).toHaveLength(2);
   });
 });
 

@@ -21,14 +21,8 @@ export function timestamp(at: Date): string {
   return dialect === 'mysql' ? at.toISOString().slice(0, -1) : at.toISOString();
 }
 
-/** Child processes import this file too, and have no `test`. */
-const exceptOnMysql = dialect === 'mysql' ? globalThis.test?.skip : globalThis.test;
-
-/** MySQL and MariaDB begin at version 2 of the schema, and the first release does not run on them. */
-export const testOnVersion1 = exceptOnMysql;
-
-/** MySQL and MariaDB cannot roll DDL back. */
-export const testTransactionalDdl = exceptOnMysql;
+/** MySQL and MariaDB cannot roll DDL back. Child processes import this file too, and have no `test`. */
+export const testTransactionalDdl = dialect === 'mysql' ? globalThis.test?.skip : globalThis.test;
 
 /** `poolSize` works on both databases, and SQL Server's `options` add to those of the URL. */
 export function dataSourceOptions(url = process.env.DATABASE_URL, overrides: Overrides = {}): DataSourceOptions {

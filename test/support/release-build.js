@@ -1,9 +1,20 @@
-// Builds the released package from the git history. It is plain JavaScript so that the benchmark can use it too.
+// Builds a released package from the git history. It is plain JavaScript so that the benchmark can use it too.
 const { execFileSync, spawnSync } = require('node:child_process');
 const fs = require('node:fs');
 const path = require('node:path');
 
-const RELEASE_COMMIT = '9b44612979afcd3daf0c0431aafffd8ecff97e8a';
+/** Each release, with the schema version that it installs and the dialects that it runs on. */
+const RELEASES = {
+  '0.1.0': { commit: '9b44612979afcd3daf0c0431aafffd8ecff97e8a', schemaVersion: 1, dialects: ['postgres', 'mssql'] },
+  '0.2.0': {
+    commit: '01b46409a439e039de44804f92087cebc603441e',
+    schemaVersion: 2,
+    dialects: ['postgres', 'mssql', 'mysql'],
+  },
+};
+
+/** The one release whose processes may run beside today's code. */
+const LAST_RELEASE = '0.2.0';
 
 const ROOT = path.resolve(__dirname, '../..');
 
@@ -13,15 +24,15 @@ const CACHE = path.join(ROOT, 'node_modules/.cache/typeorm-outbox');
 const SOURCES = ['package.json', 'tsconfig.json', 'tsconfig.build.json', 'lib', 'schema', 'samples'];
 const API_REPORT = 'test/tooling/api-report.txt';
 
-function unpack(repository, folder) {
-  if (spawnSync('git', ['cat-file', '-e', `${RELEASE_COMMIT}^{commit}`], { cwd: repository }).status !== 0) {
+function unpack(repository, commit, folder) {
+  if (spawnSync('git', ['cat-file', '-e', `${commit}^{commit}`], { cwd: repository }).status !== 0) {
     throw new Error(
-      `The released commit ${RELEASE_COMMIT.slice(0, 7)} is not in the git history of ${repository}. ` +
+      `The released commit ${commit.slice(0, 7)} is not in the git history of ${repository}. ` +
         'In a shallow clone, run `git fetch --unshallow`.',
     );
   }
   const archive = path.join(folder, 'release.tar');
-  execFileSync('git', ['archive', '--output', archive, RELEASE_COMMIT, ...SOURCES, API_REPORT], { cwd: repository });
+  execFileSync('git', ['archive', '--output', archive, commit, ...SOURCES, API_REPORT], { cwd: repository });
   execFileSync('tar', ['-xf', archive], { cwd: folder });
   fs.rmSync(archive);
 }
@@ -37,13 +48,14 @@ function compile(folder) {
  * Gives the folder of the built release, which holds its package.json, dist, schema, samples and API report. Only the
  * first call builds. Each process builds in a folder of its own and then renames it, so nobody sees half a build.
  */
-function buildRelease({ repository = ROOT, cache = CACHE } = {}) {
-  const folder = path.join(cache, RELEASE_COMMIT);
+function buildRelease({ release = LAST_RELEASE, repository = ROOT, cache = CACHE } = {}) {
+  const { commit } = RELEASES[release];
+  const folder = path.join(cache, commit);
   if (!fs.existsSync(folder)) {
     fs.mkdirSync(cache, { recursive: true });
     const draft = fs.mkdtempSync(path.join(cache, 'draft-'));
     try {
-      unpack(repository, draft);
+      unpack(repository, commit, draft);
       compile(draft);
       fs.renameSync(draft, folder);
     } catch (error) {
@@ -56,4 +68,4 @@ function buildRelease({ repository = ROOT, cache = CACHE } = {}) {
   return fs.realpathSync(folder);
 }
 
-module.exports = { API_REPORT, RELEASE_COMMIT, buildRelease };
+module.exports = { API_REPORT, LAST_RELEASE, RELEASES, buildRelease };
