@@ -170,7 +170,7 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
   try {
     const stage = await setStage({
       database,
-      beginsWithRelease: database.isInRelease,
+      beginsWithRelease: true,
       epochSize: Math.min(LARGEST_EPOCH, messages / 2) / PRODUCERS,
       seed,
       folder,
@@ -184,8 +184,6 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     const children = [...stage.workers, ...stage.producers];
     await Promise.all(children.map((child) => child.dismiss()));
 
-    // A run that was cut short may have left version 1, which lacks a table that the checker reads.
-    await stage.messaging.migrate();
     const judged = await judge(stage, folder, firstOccurrence, onProgress);
     const cases = children.reduce((sum, { lives }) => sum + lives, 0);
     const verdicts = [

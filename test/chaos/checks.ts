@@ -1,18 +1,17 @@
 // The guarantees, each as a search of the evidence for what would break it.
 import * as contracts from './contracts';
-import * as v2 from './contracts-v2';
 import { index, linesOf, type Evidence } from './evidence';
 import { once, verdict, type Verdict } from './verdict';
 import { checkWorkflows } from './workflow-checks';
 
 const { Doomed, Keyed, Echo, Continuation, Tick, Step, TransactionalStep, OrderedTransactional } = contracts;
-const { Happened, Idempotent, SUBSCRIPTIONS, TransactionalSubscriber } = v2;
+const { Happened, Idempotent, SUBSCRIPTIONS, TransactionalSubscriber } = contracts;
 const TRANSACTIONAL = [contracts.Transactional, OrderedTransactional, TransactionalStep].map(({ name }) => name);
 const STEPS = [Step.name, TransactionalStep.name];
 /** These log no runs. */
-const UNLOGGED = [Doomed.failed.name, Happened.name, v2.Saga.name];
+const UNLOGGED = [Doomed.failed.name, Happened.name, contracts.Saga.name];
 /** The attempt that these write is not that of the message which they name. */
-const OF_OTHER_ATTEMPTS = [Doomed.failed.name, ...v2.SAGA_STEPS];
+const OF_OTHER_ATTEMPTS = [Doomed.failed.name, ...contracts.SAGA_STEPS];
 
 export function check(evidence: Evidence): Verdict[] {
   const { intents, effects, messages, schedule } = evidence;
@@ -147,7 +146,7 @@ export function check(evidence: Evidence): Verdict[] {
     }),
     verdict(
       'Each message of a transactional batch takes effect exactly once',
-      ofType(v2.Batched.name),
+      ofType(contracts.Batched.name),
       ({ type, uid }) => {
         return once(`effects of ${type} ${uid}`, effectsOf(`${type} ${uid}`));
       },

@@ -15,13 +15,10 @@ export interface Kill {
   keptId: boolean;
 }
 
-/** What a process runs. */
-export interface Build {
-  code: 'release' | 'today';
-  usesVersion2: boolean;
-}
+/** The package that a process runs: the last release, or today's code. */
+export type Build = 'release' | 'today';
 
-export interface ChildOptions extends Omit<ChildSettings, 'life' | 'instanceId' | 'usesVersion2'> {
+export interface ChildOptions extends Omit<ChildSettings, 'life' | 'instanceId'> {
   program: 'worker' | 'producer';
   /** The `url` leads through it. */
   proxy: DatabaseProxy;
@@ -56,13 +53,12 @@ export class Child extends EventEmitter {
     if (this.isDismissed) return;
     const { program, proxy: _, onViolation, ...fixed } = this.options;
     const { name, folder } = fixed;
-    const { code, usesVersion2 } = this.build;
     const life = (this.life = `${name}.${++this.lives}`);
     if (!keepsId) this.instanceId = life;
-    const settings: ChildSettings = { ...fixed, life, usesVersion2, instanceId: this.instanceId };
+    const settings: ChildSettings = { ...fixed, life, instanceId: this.instanceId };
     const output = openSync(path.join(folder, `${life}.out`), 'a');
     this.mayEnd = false;
-    this.process = fork(path.join(folder, code, `${program}.js`), {
+    this.process = fork(path.join(folder, this.build, `${program}.js`), {
       execArgv: ['--expose-gc'],
       env: { ...process.env, CHAOS_CHILD: JSON.stringify(settings) },
       stdio: ['ignore', output, output, 'ipc'],

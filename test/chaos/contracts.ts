@@ -1,6 +1,8 @@
-// The application under test, as far as release 0.1.0 can run it, and what its processes tell each other.
+// The application under test, and what its processes tell each other. The last release runs it too, so it can use
+// nothing newer.
 import type { DataSource, DataSourceOptions } from 'typeorm';
-import { defineJob, defineMessage } from 'typeorm-outbox';
+import { defineEvent, defineJob, defineMessage, defineSignal, defineThrottle, defineWorkflow } from 'typeorm-outbox';
+import { z } from 'zod';
 
 export const LEASE_MS = 2000;
 export const QUERY_TIMEOUT_MS = 3000;
@@ -35,6 +37,32 @@ export const Continuation = defineJob<Work>('continuation');
 export const Tick = defineJob('tick');
 /** Only the named worker handles it, so its success shows that this worker can claim, retry and commit. */
 export const probeOf = (worker: string) => defineMessage(`probe-${worker}`, { retry });
+
+/** Sent with an idempotency key, which the producers use again and again. */
+export const Idempotent = defineMessage<Work>('idempotent');
+/** Some of these events have an ordering key, and some an idempotency key. */
+export const Happened = defineEvent<Work>('happened');
+export const PlainSubscriber = Happened.subscription('plain');
+export const TransactionalSubscriber = Happened.subscription('transactional');
+export const SUBSCRIPTIONS = [PlainSubscriber, TransactionalSubscriber];
+/** Handled in transactional batches. Some have an ordering key. */
+export const Batched = defineMessage<Work>('batched');
+
+/** Two throttles, since with all four limits in one, the tightest would keep the others from being reached. */
+export const CAP = { concurrency: 5, perGroup: { concurrency: 2 } };
+export const PACE = { rate: { max: 16, per: 200 }, perGroup: { rate: { max: 6, per: 200 } } };
+export const GROUPS = ['a', 'a', 'a', 'b', 'c', 'd'];
+export const Capped = defineMessage<Work>('capped', { throttle: defineThrottle('cap', CAP) });
+export const Paced = defineMessage<Work>('paced', { throttle: defineThrottle('pace', PACE) });
+
+/** A workflow with every kind of step. Its result is the number that it drew, as each later step has handed it on. */
+export const Saga = defineWorkflow('saga', { schema: z.custom<Work>(), result: z.array(z.number()) });
+export const SAGA_STEPS = ['saga reserve', 'saga apply'] as const;
+export const CHILDREN = 3;
+export const SagaChild = defineJob('saga-child', { schema: z.custom<Work & { drawn: number }>(), result: z.number() });
+/** Enqueued by a step. Its handler sends the signal, which so comes before, while or after the workflow goes to wait. */
+export const Approve = defineMessage<Work & { drawn: number; workflowId: string }>('approve');
+export const Approved = defineSignal<number>('approved');
 
 /** MySQL forgets its logins when it crashes, and then wants TLS or its public key. The server is the run's own. */
 export function optionsOf(url: string): DataSourceOptions {
@@ -74,8 +102,6 @@ export interface ChildSettings {
   seed: number;
   folder: string;
   prefetch: number;
-  /** Whether it uses what needs version 2 of the schema. */
-  usesVersion2: boolean;
   /** How many of a producer's messages make an epoch. No key is used in two, so each can be checked by itself. */
   epochSize: number;
   /** In a soak, how long history and idempotency keys are kept. */

@@ -13,8 +13,6 @@ export interface Database {
   start(): Promise<Server>;
   /** Copies a running server and follows it. Runs have failovers where this exists. */
   startStandby?(primary: Server): Promise<LocalPostgres>;
-  /** Whether release 0.1.0 runs on it, so that a run can begin with an upgrade. */
-  isInRelease: boolean;
   /**
    * `effect` has no unique key: a second write must be seen by the checker, not refused by the database. `trespass` records
    * each claim that is ended by a process other than its owner. Attempt numbers alone would miss some, because a
@@ -37,7 +35,6 @@ const settings = { autovacuum_naptime: '2s', max_wal_size: '128MB', wal_keep_siz
 const postgres: Database = {
   start: () => startLocalPostgres({ settings }),
   startStandby: ({ url }) => startLocalPostgres({ settings, standbyOf: url }),
-  isInRelease: true,
   setUp: [
     PRODUCER,
     `CREATE TABLE intent (uid text PRIMARY KEY, type text NOT NULL, message_id uuid NOT NULL, ordering_key text,
@@ -78,7 +75,6 @@ const mysql = (flavour: 'mysql' | 'mariadb'): Database => ({
     await admin.query('CREATE DATABASE chaos').finally(() => admin.destroy());
     return { ...server, url: server.url.replace('/mysql?', '/chaos?') };
   },
-  isInRelease: false,
   setUp: [
     PRODUCER,
     `CREATE TABLE intent (uid varchar(99) PRIMARY KEY, type varchar(99) NOT NULL, message_id char(36) NOT NULL,

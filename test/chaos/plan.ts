@@ -31,13 +31,15 @@ function interleave(...lists: Fault[][]): Fault[] {
 
 export function planRun(stage: Stage, seed: number, count: number): Plan {
   const faults = planFaults(stage, seed, count);
-  const plan: Plan = { upgrade: { faults: [], share: 0 }, main: { faults, share: 1 }, verdicts: [] };
-  if (stage.database.isInRelease) {
-    const { steps, verdict } = planUpgrade(stage);
-    plan.upgrade = { faults: interleave(steps, faults.splice(0, count * UPGRADE_SHARE)), share: UPGRADE_SHARE };
-    plan.main.share -= UPGRADE_SHARE;
-    plan.verdicts.push(verdict);
-  }
+  const ofUpgrade = faults.splice(0, count * UPGRADE_SHARE);
+  // Some faults come before the migration, so that it meets all that the release leaves in flight.
+  const beforeMigration = ofUpgrade.splice(0, Math.ceil(ofUpgrade.length / 3));
+  const upgrade = planUpgrade(stage);
+  const plan: Plan = {
+    upgrade: { faults: [...beforeMigration, ...interleave(upgrade.steps, ofUpgrade)], share: UPGRADE_SHARE },
+    main: { faults, share: 1 - UPGRADE_SHARE },
+    verdicts: [upgrade.verdict],
+  };
   if (stage.database.startStandby) {
     const { failover, verdict } = planFailover(stage);
     plan.main.faults = interleave(faults, Array(Math.ceil(count / FAULTS_PER_FAILOVER)).fill(failover));

@@ -14,8 +14,8 @@ class ChangeOfMind extends Error {}
 
 const random = new Random(`${settings.seed}/${settings.life}`);
 const messaging = createMessaging({ dataSource });
-let mix: Kind[] = [];
-let bursts: Kind[] = [];
+const mix = KINDS.flatMap((kind) => Array<Kind>(kind.share).fill(kind));
+const bursts = KINDS.filter(({ isThrottled }) => isThrottled);
 let target = 0;
 let committed = 0;
 let transactions = 0;
@@ -79,9 +79,6 @@ async function transact(name: string): Promise<void> {
 }
 
 async function main(): Promise<void> {
-  const kinds = [...KINDS, ...(settings.usesVersion2 ? (await import('./kinds-v2.js')).KINDS : [])];
-  mix = kinds.flatMap((kind) => Array<Kind>(kind.share).fill(kind));
-  bursts = kinds.filter(({ isThrottled }) => isThrottled);
   onOrder((order) => {
     if (order.type === 'produceUpTo') target = order.count;
   });

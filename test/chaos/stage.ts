@@ -25,13 +25,13 @@ export interface StageOptions extends Pick<
   'seed' | 'folder' | 'epochSize' | 'keepForMs' | 'onViolation'
 > {
   database: Database;
-  /** Release 0.1.0 makes the tables and runs every process. */
+  /** The last release makes the tables and runs every process. */
   beginsWithRelease: boolean;
   onCleanup: Stage['onCleanup'];
 }
 
 /** One file for each program, so that a restart takes a fraction of a second. */
-async function bundle(folder: string, code: Build['code'], library: string): Promise<void> {
+async function bundle(folder: string, code: Build, library: string): Promise<void> {
   await build({
     entryPoints: ['worker', 'producer'].map((name) => path.join(__dirname, `${name}.ts`)),
     outdir: path.join(folder, code),
@@ -65,8 +65,7 @@ export async function setStage({ database, beginsWithRelease, onCleanup, ...shar
     const name = `${program}${number + 1}`;
     const proxy = await startProxy(server.url);
     const url = await database.admit(direct, proxy.url, name);
-    const first: Build = { code: release ? 'release' : 'today', usesVersion2: !release };
-    const child = new Child({ ...shared, name, prefetch, program, proxy, url }, first);
+    const child = new Child({ ...shared, name, prefetch, program, proxy, url }, release ? 'release' : 'today');
     onCleanup(() => child.dismiss().then(() => proxy.close()));
     if (program === 'producer') await direct('INSERT INTO producer (name) VALUES ($1)', [name]);
     await child.start();

@@ -1,5 +1,5 @@
 // The limits of throttles, judged by the handlers' own logs alone.
-import { CAP, Capped, PACE, Paced } from './contracts-v2';
+import { CAP, Capped, PACE, Paced } from './contracts';
 import { index, linesOf } from './evidence';
 import type { Log, Logged } from './logs';
 import { verdict, type Verdict } from './verdict';

@@ -1,4 +1,4 @@
-// A rolling upgrade from release 0.1.0, which is rolled back after the migration and then made again.
+// An upgrade from the last release: the migration under traffic, a rolling deploy, its rollback, and the deploy again.
 import type { Build, Child } from './child';
 import type { Fault } from './faults';
 import { eventually, probe } from './probes';
@@ -6,7 +6,7 @@ import type { Stage } from './stage';
 import type { Verdict } from './verdict';
 
 export function planUpgrade(stage: Stage): { steps: Fault[]; verdict: Verdict } {
-  const { workers, producers, messaging } = stage;
+  const { workers, producers, messaging, direct } = stage;
   const verdict = {
     guarantee: 'Workers work after each step of an upgrade and its rollback',
     cases: 0,
@@ -28,26 +28,26 @@ export function planUpgrade(stage: Stage): { steps: Fault[]; verdict: Verdict } 
       },
     }));
 
+  const hasCommitted = async () => (await direct('SELECT name FROM producer WHERE committed > 0')).length > 0;
+
   const migrate: Fault = {
     name: 'upgrade: migration',
     victim: 'schema',
     async strike() {
+      await eventually(hasCommitted);
       // Another fault may break it off or stand in its way, and then it is run again.
       if (!(await eventually(() => messaging.migrate().then(() => true)))) await messaging.migrate();
       await probe(stage, workers, verdict, 'the migration');
     },
   };
 
-  const today: Build = { code: 'today', usesVersion2: false };
-  const [lastToGo, ...firstToGo] = [...workers, ...producers];
+  const children = [...workers, ...producers];
   const steps = [
-    // One worker of the release runs through the migration.
-    ...deploy('new code', firstToGo, today),
     migrate,
-    ...deploy('new code', [lastToGo!], today),
-    ...deploy('rollback', [...workers, ...producers], { code: 'release', usesVersion2: false }),
-    ...deploy('new features', workers, { code: 'today', usesVersion2: true }),
-    ...deploy('new features', producers, { code: 'today', usesVersion2: true }),
+    ...deploy('deploy', children, 'today'),
+    ...deploy('rollback', children, 'release'),
+    // In the other order, so that each release's workers also get the messages of the other's producers.
+    ...deploy('second deploy', children.toReversed(), 'today'),
   ];
   return { steps, verdict };
 }

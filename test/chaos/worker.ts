@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createHost, createMessaging } from 'typeorm-outbox';
 import { LEASE_MS, POOL_SIZE, QUERY_TIMEOUT_MS, retry } from './contracts';
 import { gauge, watchResources } from './gauge';
-import { handlers } from './handlers';
+import { handlers, onWorkerEvent } from './handlers';
 import { onConnectionReleased } from './handling';
 import { dataSource, onOrder, persist, settings, tell } from './inside-child';
 
@@ -18,7 +18,6 @@ async function exhaustPool(millis: number): Promise<void> {
 async function main(): Promise<void> {
   const { keepForMs } = settings;
   if (keepForMs) watchResources();
-  const version2 = settings.usesVersion2 ? await import('./handlers-v2.js') : undefined;
   onOrder((order) => {
     if (order.type === 'gauge') void gauge().then((reading) => tell('gauged', reading));
     if (order.type === 'exhaustPool') void exhaustPool(order.millis);
@@ -31,7 +30,7 @@ async function main(): Promise<void> {
     dataSource,
     instanceId: settings.instanceId,
     consumers: { default: { maxConcurrentHandlers: 20, prefetch: settings.prefetch } },
-    handlers: [...handlers, ...(version2?.handlers ?? [])],
+    handlers,
     retry,
     jobRetry: retry,
     lease: LEASE_MS,
@@ -40,7 +39,7 @@ async function main(): Promise<void> {
     shutdownTimeout: 300,
     ...(keepForMs && { retention: { keepFor: keepForMs, sweepInterval: keepForMs / 6 } }),
   });
-  if (version2) messaging.events$.subscribe(version2.onWorkerEvent);
+  messaging.events$.subscribe(onWorkerEvent);
   await persist(() => messaging.start());
   const running = createHost().add(messaging).run();
   tell('ready');

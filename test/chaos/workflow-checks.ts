@@ -1,5 +1,5 @@
 // The guarantees of workflows.
-import { Approve, CHILDREN, Saga, SAGA_STEPS, SagaChild } from './contracts-v2';
+import { Approve, CHILDREN, Saga, SAGA_STEPS, SagaChild } from './contracts';
 import { index, type Evidence } from './evidence';
 import { once, verdict, type Verdict } from './verdict';
 
