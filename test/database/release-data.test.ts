@@ -1,63 +1,13 @@
-// What the released package stored opens, whole, in today's. To cover something more that the release could store, add
-// a case: `store` runs on the release alone, and `open` on today's code alone, on the tables that the release made.
-import * as today from 'typeorm-outbox';
-import { createTestKit } from 'typeorm-outbox/testing';
-import { z } from 'zod';
+// What any release stored opens, whole, in today's code. To cover something more that they could store, add a case.
+// Those for what 0.1.0 lacked are in release-data-features.test.ts.
+import type * as today from 'typeorm-outbox';
 import { startChild } from '../support/child';
-import { uniqueName, useHarness } from '../support/harness';
-import { loadRelease } from '../support/release';
+import { useHarness } from '../support/harness';
+import { fail, testStoredData, type Cases } from './fixtures/release-data-kit';
 
 const harness = useHarness();
-const release = loadRelease();
+const cases: Cases = {};
 
-/** One side's package, with the application's definitions and its hosts. */
-function side(api: typeof today, makeKit: typeof createTestKit, schema: string) {
-  const host = (options: Partial<today.MessagingOptions> = {}) => {
-    const messaging = api.createMessaging({
-      dataSource: harness.dataSource,
-      schema,
-      streams: ['mail'],
-      consumers: options.handlers ? { default: {}, mail: {} } : {},
-      pollInterval: 50,
-      shutdownTimeout: 200,
-      logger: { warn() {}, error() {} },
-      ...options,
-    });
-    harness.onCleanup(() => messaging.stop());
-    return messaging;
-  };
-  const web = host();
-  const Review = api.defineJob('review');
-  return {
-    ...api,
-    schema,
-    host,
-    admin: web.admin,
-    kit: makeKit(web),
-    queue: web.queue('autocommit'),
-    jobs: web.jobs('autocommit'),
-    /** Runs these handlers for all that is due, now or within `time`. */
-    async work(handlers: today.MessagingOptions['handlers'], time?: today.Duration) {
-      const kit = makeKit(host({ handlers }));
-      await (time ? kit.advance(time, { allowFailures: true }) : kit.drain({ allowFailures: true }));
-    },
-    Note: api.defineMessage('note', { retry: { maxAttempts: 2, backoff: 'fixed', baseDelay: '1h' } }),
-    Step: api.defineMessage<number>('step', { retry: { maxAttempts: 1 }, blockKeyOnFailure: true }),
-    Charge: api.defineMessage('charge', {
-      schema: z.object({ cents: z.string().transform(Number) }),
-      retry: { maxAttempts: 1 },
-      failedStream: 'mail',
-    }),
-    Ship: api.defineJob<{ to: string }>('ship'),
-    Notify: api.defineJob<{ by: string }>('notify', { stream: 'mail', priority: 3, continueWith: Review }),
-    Review,
-  };
-}
-type Side = ReturnType<typeof side>;
-
-const cases: Record<string, { store(old: Side): Promise<unknown>; open(now: Side, stored): Promise<void> }> = {};
-
-const fail = (text: string) => () => Promise.reject(Object.assign(new Error(text), { name: 'Declined' }));
 const payload = { text: 'naïve ✖ 😀 \0 \ud800 "\'\\', list: [1.5, null, { deep: true }] };
 const labels = { entityId: 'e', userId: 'u', tenantId: 't', correlationId: 'c', metadata: { source: ['web'] } };
 
@@ -122,6 +72,27 @@ cases['a key still deduplicates, and can be replaced'] = {
     const seen: unknown[] = [];
     await work([handler(Note, ({ payload }) => seen.push(payload))]);
     expect(seen).toEqual(['replaced']);
+  },
+};
+
+cases["a tenant's key still matches for that tenant, and for no other"] = {
+  store: async ({ queue, Note }) => ({
+    acme: await queue.enqueue(Note, 'of acme', { key: 'a', tenantId: 'acme' }),
+    nobody: await queue.enqueue(Note, 'of nobody', { key: 'n' }),
+    replaced: await queue.enqueue(Note, 'stale', { key: 'r', tenantId: 'acme' }),
+  }),
+  async open({ queue, work, handler, Note }, { acme, nobody, replaced }) {
+    const replace = (payload: string, key: string, tenantId?: string) =>
+      queue.enqueue(Note, payload, { key, tenantId, onConflict: 'replace' });
+    const others = [await replace('a', 'a', 'globex'), await replace('a', 'a'), await replace('n', 'n', 'acme')];
+    expect(new Set([acme, nobody, ...others]).size).toBe(5);
+    expect(await queue.enqueue(Note, 'ignored', { key: 'a', tenantId: 'acme' })).toBe(acme);
+    expect(await queue.enqueue(Note, 'ignored', { key: 'n' })).toBe(nobody);
+    expect(await replace('fresh', 'r', 'acme')).toBe(replaced);
+
+    const seen: string[] = [];
+    await work([handler(Note, ({ payload, tenantId }) => seen.push(`${tenantId ?? 'none'}: ${payload}`))]);
+    expect(seen.sort()).toEqual(['acme: fresh', 'acme: n', 'acme: of acme', 'globex: a', 'none: a', 'none: of nobody']);
   },
 };
 
@@ -219,10 +190,12 @@ cases['a paused stream stays paused until it is resumed'] = {
 };
 
 cases['what a lost worker held runs again, unless its cancellation was requested'] = {
-  async store({ schema, queue, Note }) {
+  async store({ schema, queue, Note }, release) {
     const ids = await queue.enqueueMany(Note, [{ payload: 'wanted' }, { payload: 'unwanted' }]);
     const options = { schema, instanceId: 'lost', consumers: { default: { maxConcurrentHandlers: 2 } } };
-    const worker = startChild(harness, require.resolve('./fixtures/released-hanging-worker'), options);
+    const worker = startChild(harness, require.resolve('./fixtures/released-hanging-worker'), options, {
+      RELEASE: release,
+    });
     await worker.says('wanted');
     await worker.says('unwanted');
     await worker.kill();
@@ -239,34 +212,4 @@ cases['what a lost worker held runs again, unless its cancellation was requested
   },
 };
 
-/** All that an operator can read, less what depends on the moment of reading. */
-async function contentsOf({ admin }: Side) {
-  const { messages } = await admin.list({ order: 'oldest', includePayload: true });
-  return {
-    messages,
-    details: await Promise.all(messages.map(({ id }) => admin.get(id))),
-    failures: await admin.failures(),
-    schedules: await admin.schedules.list(),
-    depth: (await admin.depth()).map(({ lag, ...counts }) => counts),
-  };
-}
-
-describe.each([
-  ["on the release's tables", false],
-  ['after migrate()', true],
-])('%s', (_, migrates) => {
-  test.each(Object.entries(cases))('%s', async (_, { store, open }) => {
-    const schema = uniqueName();
-    const old = side(release, loadRelease('testing').createTestKit, schema);
-    await old.host().migrate();
-    const stored = await store(old);
-    const contents = await contentsOf(old);
-    expect(contents.messages).not.toEqual([]);
-
-    const now = side(today, createTestKit, schema);
-    if (migrates) await now.host().migrate();
-    // Today's answers may have more fields.
-    expect(await contentsOf(now)).toMatchObject(contents);
-    await open(now, stored);
-  });
-});
+testStoredData(harness, 1, cases);
