@@ -1,123 +1,275 @@
+// An upgrade is: migrate, then deploy. So processes of the last release work through the migration, and after it beside
+// today's. Today's workers leave throttled types and workflows to them, so only the release runs those here.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { EntityManager } from 'typeorm';
 import * as today from 'typeorm-outbox';
-import { versionOf } from '../support/catalog';
+import { z } from 'zod';
+import { catalogOf, versionOf } from '../support/catalog';
 import { dialect } from '../support/database';
 import { gate, uniqueName, until, useHarness } from '../support/harness';
-import { loadRelease } from '../support/release';
+import { builtReleases, loadRelease } from '../support/release';
+import { installVersion, OLDER_VERSIONS, release, releasedHost } from '../support/release-hosts';
 
 const harness = useHarness();
-const release = loadRelease();
-const KEYS = ['a', 'b', 'c', 'd'];
+const consumers = { default: { maxConcurrentHandlers: 4 } };
 
-/** The same program, written against either package. */
-function program(outbox: typeof today, schema: string, onStep: (key: string, n: number) => unknown = () => {}) {
-  const Step = outbox.defineMessage<{ key: string; n: number }>('step');
-  const Plain = outbox.defineMessage<number>('plain');
-  const Doomed = outbox.defineMessage<null>('doomed', { retry: { maxAttempts: 2 } });
-  const Report = outbox.defineJob('report');
-  // Enough types that a claim reads the whole stream, as well as type by type.
-  const unused = Array.from({ length: 10 }, (_, n) => outbox.defineMessage(`unused.${n}`));
-  const seen: string[] = [];
-  const logs: string[] = [];
-  const host = outbox.createMessaging({
-    dataSource: harness.dataSource,
-    schema,
-    instanceId: uniqueName(),
-    pollInterval: 50,
-    retry: { baseDelay: 0 },
-    logger: { warn: () => {}, error: (line) => logs.push(line) },
-    consumers: { default: { maxConcurrentHandlers: 2 } },
-    handlers: [
-      outbox.handler(Step, async ({ payload }) => void (await onStep(payload.key, payload.n))),
-      outbox.handler(Plain, ({ payload }) => void seen.push(`plain ${payload}`), { transactional: true }),
-      outbox.handler(Doomed, () => Promise.reject(new Error('doomed'))),
-      outbox.handler(Doomed.failed, () => void seen.push('failed')),
-      outbox.job(Report, () => void seen.push('report')),
-      ...unused.map((type) => outbox.handler(type, () => {})),
-    ],
-  });
-  harness.onCleanup(() => host.stop());
-  return { host, queue: host.queue('autocommit'), Step, Plain, Doomed, Report, seen, logs };
+/** An application with every kind of work, written against the last release. Its handlers add what they run to `seen`. */
+function releasedApplication(schema: string) {
+  const { defineMessage, handler, job } = release;
+  const Ordered = defineMessage<number>('ordered');
+  const Plain = defineMessage<number>('plain');
+  const Keyed = defineMessage<number>('keyed');
+  const Once = defineMessage<number>('once');
+  const Batched = defineMessage<number>('batched');
+  const Doomed = defineMessage<number>('doomed', { retry: { maxAttempts: 2 } });
+  const Call = defineMessage<number>('call', { throttle: release.defineThrottle('partner', { concurrency: 2 }) });
+  const Placed = release.defineEvent<number>('placed');
+  const Double = release.defineJob('double', { schema: z.number(), result: z.number() });
+  const Saga = release.defineWorkflow<number>('saga');
+  const Go = release.defineSignal('go');
+  const Report = release.defineJob('report');
+  const seen: Record<string, number[]> = {};
+  const see = (kind: string, n: number) => void (seen[kind] ??= []).push(n);
+  const handlers = [
+    ...[Ordered, Keyed, Once, Call].map((type) => handler(type, ({ payload }) => see(type.name, payload))),
+    handler(Plain, ({ payload }) => see('plain', payload), { transactional: true }),
+    release.batchHandler(Batched, (batch) => batch.forEach(({ payload }) => see('batched', payload)), {
+      size: 5,
+      wait: 10,
+    }),
+    handler(Doomed, () => Promise.reject(new Error('doomed'))),
+    handler(Doomed.failed, ({ message }) => see('failed', message.payload)),
+    handler(Placed.subscription('mail'), ({ payload }) => see('delivered', payload)),
+    job(Double, (n) => n * 2),
+    job(Report, () => see('report', 0)),
+    release.workflow(Saga, async (n, flow) => {
+      const doubled = await flow.run('double', Double, n);
+      await flow.waitFor('go', Go);
+      await flow.step('end', () => see('saga', doubled / 2));
+    }),
+    // Enough types that a claim reads the whole stream, as well as type by type.
+    ...Array.from({ length: 10 }, (_, n) => handler(defineMessage(`unused.${n}`), () => {})),
+  ];
+  const errors: string[] = [];
+  const logger = { warn() {}, error: (line: string) => errors.push(line) };
+  const web = releasedHost(harness, { schema, logger });
+  const worker = releasedHost(harness, { schema, logger, consumers, handlers });
+
+  /** One business transaction, after which each kind of handler sees `n` once. */
+  async function sendEachKind(tx: EntityManager, n: number): Promise<void> {
+    const [queue, jobs] = [web.queue(tx), web.jobs(tx)];
+    const ofTenant = { tenantId: n % 2 === 0 ? 'acme' : undefined };
+    await queue.enqueue(Ordered, n, { orderingKey: 'k', priority: n % 3 });
+    await queue.enqueue(Keyed, -1, { key: `k${n}`, ...ofTenant });
+    await queue.enqueue(Keyed, n, { key: `k${n}`, onConflict: 'replace', ...ofTenant });
+    await queue.enqueue(Once, n, { idempotencyKey: `i${n}`, ...ofTenant });
+    // This also repeats the key of an earlier transaction, which may lie on the other side of the migration.
+    const repeats = [n, Math.max(n - 2, n % 2)].map((m) => ({ payload: -1, idempotencyKey: `i${m}`, ...ofTenant }));
+    await queue.enqueueMany(Once, repeats);
+    for (const type of [Plain, Batched, Doomed, Call]) await queue.enqueue(type, n, ofTenant);
+    await queue.cancel(await queue.enqueue(Plain, -1));
+    await queue.publish(Placed, n);
+    await jobs.signal(await jobs.schedule(Saga, n), Go);
+  }
+
+  /** Waits for all work to end, and expects that each handler has seen each number below `count` once. */
+  async function expectEachOnce(count: number): Promise<void> {
+    await until(async () => (await web.admin.count({ state: ['New', 'InProgress'] })) === 0);
+    const numbers = Array.from({ length: count }, (_, n) => n);
+    const kinds = ['ordered', 'keyed', 'once', 'call', 'plain', 'batched', 'failed', 'delivered', 'saga'];
+    expect(seen.ordered).toEqual(numbers);
+    for (const kind of kinds) expect({ [kind]: seen[kind]?.toSorted((a, b) => a - b) }).toEqual({ [kind]: numbers });
+    expect(errors.filter((line) => !line.includes('doomed'))).toEqual([]);
+  }
+
+  return { web, worker, seen, Report, sendEachKind, expectEachOnce };
 }
 
-test("the SQL of version 1 is the release's, to the letter", () => {
-  expect(today.schemaSql({ database: dialect, to: 1 })).toBe(release.schemaSql({ database: dialect }));
-});
+test.each(builtReleases(dialect))(
+  "today's SQL for version $schemaVersion installs what $release does",
+  async (built) => {
+    const { dataSource } = harness;
+    const schema = uniqueName();
+    await loadRelease('.', built.release).createMessaging({ dataSource, schema }).migrate();
 
-test.each([
-  ["today's code on the release's schema", today, release, 1],
-  ['the release on version 2', release, today, 2],
-])('%s does every kind of work', async (_, runs, installs, version) => {
-  const schema = uniqueName();
-  await program(installs, schema).host.migrate();
-  const steps: number[] = [];
-  const { host, queue, Step, Plain, Doomed, Report, seen } = program(runs, schema, (_, n) => steps.push(n));
+    const ours = await installVersion(dataSource, built.schemaVersion);
 
-  for (const n of [1, 2, 3]) await queue.enqueue(Step, { key: 'k', n }, { orderingKey: 'k', priority: n });
-  await queue.enqueue(Plain, 1, { key: 'once' });
-  await queue.enqueue(Plain, 2, { key: 'once', onConflict: 'replace' });
-  expect(await queue.cancel(await queue.enqueue(Plain, 3))).toBe('cancelled');
-  const doomed = await queue.enqueue(Doomed, null);
-  await host.jobs('autocommit').schedule(Report, undefined);
-  await host.jobs('autocommit').upsertRecurring(Report, { cron: '0 0 1 1 *' });
-  await host.start();
-  await host.drain();
+    expect(await catalogOf(dataSource, ours)).toEqual(await catalogOf(dataSource, schema));
+  },
+);
 
-  expect(steps).toEqual([1, 2, 3]);
-  expect(seen.sort()).toEqual(['failed', 'plain 2', 'report']);
-  expect(await host.admin.get(doomed)).toMatchObject({ state: 'Failed', attempts: 2 });
-  expect(await host.admin.schedules.list()).toHaveLength(1);
-  await host.admin.retry(doomed);
-  await host.drain();
-  expect(seen.filter((entry) => entry === 'failed')).toHaveLength(2);
-  expect(await versionOf(harness.dataSource, schema)).toBe(version);
-});
-
-test("the release's migrate() and its migration leave version 2 as it is", async () => {
-  await program(release, harness.schema).host.migrate();
-  const migrations = [release.messagingMigration({ to: 1, schema: harness.schema })];
+test("the release's migrate() and its migration leave version 3 as it is", async () => {
+  await releasedHost(harness).migrate();
+  const migrations = [release.messagingMigration({ to: 2, schema: harness.schema })];
   await (await harness.connect({ migrations, migrationsTableName: uniqueName() })).runMigrations();
-  expect(await versionOf(harness.dataSource, harness.schema)).toBe(2);
+  expect(await versionOf(harness.dataSource, harness.schema)).toBe(3);
 });
 
-test('both share a stream and its ordering keys through an upgrade, and each message runs once, in order', async () => {
-  const schema = uniqueName();
-  const count = dialect === 'mssql' ? 8 : 30;
-  const runs = Object.fromEntries(KEYS.map((key) => [key, [] as number[]]));
-  const running = new Set<string>();
-  const overlaps: string[] = [];
-  // Each has two slots for the four keys, so neither can pass the gate alone.
-  const bothRun = gate();
-  const workers = new Set<string>();
-  let isUpgraded = false;
-  const step = (worker: string) => async (key: string, n: number) => {
-    if (running.has(key)) overlaps.push(key);
-    running.add(key);
-    runs[key]!.push(n);
-    if (isUpgraded && workers.add(worker).size === 2) bothRun.open();
-    await (isUpgraded ? bothRun.opened : new Promise(setImmediate));
-    running.delete(key);
-  };
-  const both = [program(release, schema, step('release')), program(today, schema, step('today'))];
-  await both[0]!.host.migrate();
-  for (const { host } of both) await host.start();
-  const enqueue = async (from: number, to: number) => {
-    for (let n = from; n < to; n++) {
-      const { queue, Step } = both[n % 2]!;
-      const items = KEYS.map((key) => ({ payload: { key, n }, orderingKey: key, priority: n % 3 }));
-      await queue.enqueueMany(Step, items);
+test('processes of the release that start on version 3 do every kind of work, and so does its admin', async () => {
+  const { web, worker, seen, Report, sendEachKind, expectEachOnce } = releasedApplication(harness.schema);
+  await Promise.all([web.start(), worker.start()]);
+  for (const n of [0, 1, 2]) await harness.dataSource.transaction((tx) => sendEachKind(tx, n));
+  await expectEachOnce(3);
+
+  const { admin } = web;
+  await web.jobs('autocommit').upsertRecurring(Report, { id: 'yearly', cron: '0 0 1 1 *' });
+  await web.jobs('autocommit').runRecurringNow('yearly');
+  expect(await admin.retry({ state: 'Failed' })).toMatchObject({ changed: 3 });
+  await until(() => seen.report && seen.failed!.length === 6);
+  await worker.drain();
+
+  expect(await web.health()).toMatchObject({ healthy: true });
+  expect((await admin.overview()).totals.failed).toBe(3);
+  expect(await admin.throttles.list()).toMatchObject([{ name: 'partner' }]);
+  expect(await admin.subscriptions.list()).toMatchObject([{ type: 'placed/mail', live: true }]);
+  expect(await admin.erase({ tenantId: 'acme' })).toMatchObject({ remaining: 0 });
+  await admin.delete({ state: ['Succeeded', 'Failed', 'Cancelled'] });
+  expect(await harness.count('body')).toBe(0);
+});
+
+test("a worker and a web host of the release work through the migration, and none of the web host's transactions fails", async () => {
+  const schema = await installVersion(harness.dataSource, 2);
+  const { worker, seen, sendEachKind, expectEachOnce } = releasedApplication(schema);
+  await worker.start();
+  const migrator = harness.host({ schema, dataSource: await harness.connect() });
+  let sent = 0;
+  let last = Infinity;
+  async function sendTraffic() {
+    for (; sent < last; sent++) {
+      await harness.dataSource.transaction((tx) => sendEachKind(tx, sent));
+      await sleep(20);
     }
-  };
+  }
+  async function migrate() {
+    await until(() => seen.saga);
+    await migrator.migrate();
+  }
 
-  await Promise.all([enqueue(0, count / 2), both[1]!.host.migrate()]);
-  isUpgraded = true;
-  await enqueue(count / 2, count);
-  await until(async () => (await harness.dataSource.query(`SELECT 1 AS n FROM "${schema}".pending`)).length === 0);
+  await Promise.all([sendTraffic(), migrate().finally(() => (last = sent + 4))]);
 
-  expect(await versionOf(harness.dataSource, schema)).toBe(2);
-  expect(runs).toEqual(Object.fromEntries(KEYS.map((key) => [key, Array.from({ length: count }, (_, n) => n)])));
-  expect({ overlaps, workers: workers.size, logs: both.flatMap(({ logs }) => logs) }).toEqual({
-    overlaps: [],
-    workers: 2,
-    logs: [],
+  expect(await versionOf(harness.dataSource, schema)).toBe(3);
+  await expectEachOnce(sent);
+});
+
+test.each(OLDER_VERSIONS)(
+  'through an upgrade from version %i, both share a stream and its ordering keys, and each message runs once, in order',
+  async (from) => {
+    const KEYS = ['a', 'b', 'c', 'd'];
+    const schema = await installVersion(harness.dataSource, from);
+    const count = dialect === 'mssql' ? 8 : 30;
+    const runs = Object.fromEntries(KEYS.map((key) => [key, [] as number[]]));
+    const running = new Set<string>();
+    const overlaps: string[] = [];
+    const errors: string[] = [];
+    // Each has two slots for the four keys, so neither can pass the gate alone.
+    const bothRun = gate();
+    const workers = new Set<unknown>();
+    let isDeployed = false;
+    const [old, current] = [release, today].map((library) => {
+      const Step = library.defineMessage<{ key: string; n: number }>('step');
+      const step = library.handler(Step, async ({ payload: { key, n } }) => {
+        if (running.has(key)) overlaps.push(key);
+        running.add(key);
+        runs[key]!.push(n);
+        if (isDeployed && workers.add(library).size === 2) bothRun.open();
+        await (isDeployed ? bothRun.opened : new Promise(setImmediate));
+        running.delete(key);
+      });
+      const host = library.createMessaging({
+        dataSource: harness.dataSource,
+        schema,
+        instanceId: uniqueName(),
+        pollInterval: 50,
+        logger: { warn() {}, error: (line) => errors.push(line) },
+        consumers: { default: { maxConcurrentHandlers: 2 } },
+        handlers: [step],
+      });
+      harness.onCleanup(() => host.stop());
+      const items = (n: number) => KEYS.map((key) => ({ payload: { key, n }, orderingKey: key, priority: n % 3 }));
+      return { host, send: (n: number) => host.queue('autocommit').enqueueMany(Step, items(n)) };
+    });
+    await old!.host.start();
+
+    const migration = current!.host.migrate();
+    for (let n = 0; n < count / 2; n++) await old!.send(n);
+    await migration;
+    await current!.host.start();
+    isDeployed = true;
+    for (let n = count / 2; n < count; n++) await (n % 2 === 0 ? old : current)!.send(n);
+    await until(async () => (await current!.host.admin.count({ state: 'Succeeded' })) === count * KEYS.length);
+
+    expect(runs).toEqual(Object.fromEntries(KEYS.map((key) => [key, Array.from({ length: count }, (_, n) => n)])));
+    expect({ overlaps, workers: workers.size, errors }).toEqual({ overlaps: [], workers: 2, errors: [] });
+  },
+);
+
+describe.each([undefined, 'acme'])('with the tenant %s', (tenantId) => {
+  /** The ways in which a host of one package sends an idempotency key. Each resolves with the id that holds the key. */
+  function sendersOf(library: typeof today, host: today.Messaging) {
+    const [Hook, queue] = [library.defineMessage<number>('hook'), host.queue('autocommit')];
+    return {
+      enqueue: (idempotencyKey: string) => queue.enqueue(Hook, 1, { idempotencyKey, tenantId }),
+      async enqueueMany(idempotencyKey: string) {
+        const items = [idempotencyKey, uniqueName()].map((key) => ({ payload: 1, idempotencyKey: key, tenantId }));
+        return (await queue.enqueueMany(Hook, items))[0]!;
+      },
+      publish: (idempotencyKey: string) =>
+        queue.publish(library.defineEvent<number>('placed'), 1, { idempotencyKey, tenantId }),
+    };
+  }
+  const senders = () => ({ old: sendersOf(release, releasedHost(harness)), current: sendersOf(today, harness.host()) });
+  const WAYS = ['enqueue', 'enqueueMany', 'publish'] as const;
+
+  test.each(WAYS)(
+    "an idempotency key that today's host stored holds when the release repeats it by %s",
+    async (way) => {
+      const { old, current } = senders();
+      const id = await current[way]('k');
+      expect([await old[way]('k'), await current[way]('k')]).toEqual([id, id]);
+    },
+  );
+
+  test.each(WAYS)(
+    "an idempotency key that the release stored holds when today's host repeats it by %s",
+    async (way) => {
+      const { old, current } = senders();
+      const id = await old[way]('k');
+      expect([await current[way]('k'), await old[way]('k')]).toEqual([id, id]);
+    },
+  );
+
+  test.each([
+    ["today's host", today, release],
+    ['the release', release, today],
+  ])('an idempotency key that %s has yet to commit holds when the other repeats it', async (_, first, second) => {
+    const send = (library: typeof today, scope: EntityManager | 'autocommit') =>
+      library
+        .createMessaging({ dataSource: harness.dataSource, schema: harness.schema })
+        .queue(scope)
+        .enqueue(library.defineMessage<number>('hook'), 1, { idempotencyKey: 'k', tenantId });
+    let repeat!: Promise<string>;
+
+    const id = await harness.dataSource.transaction(async (tx) => {
+      const id = await send(first, tx);
+      repeat = send(second, 'autocommit');
+      // A repeat that does not wait for this transaction has answered by then.
+      await Promise.race([repeat, sleep(500)]);
+      return id;
+    });
+
+    expect(await repeat).toBe(id);
   });
+});
+
+test("a replace by the release leaves the message that today's host stored under another tenant's key", async () => {
+  const id = await harness
+    .host()
+    .queue('autocommit')
+    .enqueue(today.defineMessage('note'), 'of acme', { key: 'k', tenantId: 'acme' });
+
+  const replace = { key: 'k', tenantId: 'globex', onConflict: 'replace' } as const;
+  await releasedHost(harness).queue('autocommit').enqueue(release.defineMessage('note'), 'of globex', replace);
+
+  expect(await harness.get(id)).toMatchObject({ payload: 'of acme' });
+  expect(await harness.count('body')).toBe(2);
 });
