@@ -3,16 +3,22 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { globSync } from 'tinyglobby';
-import { releaseFolder } from '../support/release';
+import { builtReleases, type Release } from '../support/release';
 import { API_REPORT, buildRelease } from '../support/release-build';
 import { lossesBetween } from './fixtures/api-losses';
 import { root } from './fixtures/manifest';
 
-/** Text that has changed, and what it was. Each gives more than it did, or also takes an event. */
-const WIDENED: [string | RegExp, string][] = [
+/** Text of the API report that has changed, and what it was. */
+type Change = [now: string | RegExp, before: string];
+
+/** The changes since 0.2.0 that the comparison takes for losses. Say for each why a program of that release survives it. */
+const SINCE_0_2_0: Change[] = [];
+
+/** The changes from 0.1.0 to 0.2.0. Each gives more than it did, or also takes an event. */
+const UNTIL_0_2_0: Change[] = [
   ['readonly queue: MessageQueue;', 'readonly queue: IMessageQueue;'],
   ['readonly jobs: JobScheduler;', 'readonly jobs: IJobScheduler;'],
-  // The release has no `waitingFor`.
+  // Release 0.1.0 has no `waitingFor`.
   ["MessageDetails extends Omit<MessageSummary, 'waitingFor'>, JobDetails", 'MessageDetails extends MessageSummary'],
   ["(Counts & Pick<Depth, 'type' | 'throttle'>)[]", '(Counts & { readonly type: string; })[]'],
   // Without a `result`, Returned is unknown.
@@ -30,27 +36,36 @@ const WIDENED: [string | RegExp, string][] = [
   [' | EventDefinition<unknown, Input>): RecordedMessage', '): RecordedMessage'],
 ];
 
+const CHANGES: Record<Release, Change[]> = { '0.1.0': [...SINCE_0_2_0, ...UNTIL_0_2_0], '0.2.0': SINCE_0_2_0 };
+const SCRIPT_COUNTS: Record<Release, number> = { '0.1.0': 9, '0.2.0': 32 };
+
+const releases = builtReleases();
 const read = (folder: string, file: string) => fs.readFileSync(path.join(folder, file), 'utf8');
 
-test("the release's migrations are unchanged, and version 1 has gained no file", () => {
-  const migrationsIn = (cwd: string) =>
-    Object.fromEntries(globSync('schema/*/001.*', { cwd }).map((file) => [file, read(cwd, file)]));
-  const released = migrationsIn(releaseFolder);
-  expect(Object.keys(released)).toHaveLength(9);
-  expect(migrationsIn(root)).toEqual(released);
+describe.each(releases)('since release $release', ({ release, schemaVersion, folder }) => {
+  test('its migrations are unchanged, and its schema versions have gained no file', () => {
+    const migrationsIn = (cwd: string) =>
+      Object.fromEntries(globSync(`schema/*/00[1-${schemaVersion}].*`, { cwd }).map((file) => [file, read(cwd, file)]));
+    const released = migrationsIn(folder);
+    expect(Object.keys(released)).toHaveLength(SCRIPT_COUNTS[release]);
+    expect(migrationsIn(root)).toEqual(released);
+  });
+
+  test('the API report has only gained', () => {
+    const asReleased = CHANGES[release].reduce(
+      (report, [now, before]) => report.replace(now, before),
+      read(root, API_REPORT),
+    );
+    expect(lossesBetween(read(folder, API_REPORT), asReleased)).toEqual([]);
+  });
 });
 
-describe('the API report', () => {
-  const released = read(releaseFolder, API_REPORT);
+describe('an API report', () => {
+  const released = read(releases[0]!.folder, API_REPORT);
   const lossesAfter = (from: string, to: string) => {
     expect(released).toContain(from);
     return lossesBetween(released, released.replace(from, to));
   };
-
-  test('has only gained since the release', () => {
-    const asReleased = WIDENED.reduce((report, [now, before]) => report.replace(now, before), read(root, API_REPORT));
-    expect(lossesBetween(released, asReleased)).toEqual([]);
-  });
 
   test.each([
     ['function currentTenant(): string | undefined;', '', 'currentTenant is gone'],

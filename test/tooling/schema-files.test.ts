@@ -28,11 +28,14 @@ describe.each(['postgres', 'mssql'] as const)('on %s', (database) => {
       expect(read(root, 'schema', database, name)).toBe(read(releaseFolder, 'schema', database, name));
   });
 
-  test('an upgrade neither alters nor indexes body or outcome, and limits its lock waits when applied by hand', () => {
-    const sql = schemaSql({ database, from: 1 });
-    expect(sql).not.toMatch(/(ALTER TABLE|INDEX [\w ]+ ON) \S+\.\[?(body|outcome)\b/);
-    expect(sql).toMatch(/^SET lock_timeout\b/i);
-  });
+  test.each([1, 2])(
+    'an upgrade from version %i neither alters nor indexes body or outcome, and limits its lock waits when applied by hand',
+    (from) => {
+      const sql = schemaSql({ database, from });
+      expect(sql).not.toMatch(/(ALTER TABLE|INDEX [\w ]+ ON) \S+\.\[?(body|outcome)\b/);
+      expect(sql).toMatch(/^SET lock_timeout\b/i);
+    },
+  );
 });
 
 describe("SQL Server's declarative project", () => {
