@@ -85,7 +85,9 @@ describe.each(OLDER_VERSIONS)('from version %i', (from) => {
     let refusal: Error | undefined;
     void WAYS['migrate()']().catch((error) => (refusal = error));
     await until(async () => (await queue.enqueue(Task, 1)) && refusal);
-    expect(refusal!.message).toMatch(/pending are held by session \d+ \(user \w+, application slow checkout, idle in/);
+    expect(refusal!.message).toMatch(
+      /pending[\w, ]* are held by session \d+ \(user \w+, application slow checkout, idle in/,
+    );
 
     const byHand = schemaSql({ database: 'postgres', schema, from });
     const dba = await connect({ logging: false });

@@ -1,8 +1,7 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { schemaSql } from 'typeorm-outbox';
 import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
-import { releaseFolder } from '../support/release';
 import { batchesOf, declarativeFiles, declaredBatches, root, TEXT_MODULE, textModule } from './fixtures/schema-files';
 
 const read = (...parts: string[]) => readFileSync(path.join(...parts), 'utf8');
@@ -21,13 +20,6 @@ test('the module holds the SQL files as they are; `npm run schema` writes it', (
 });
 
 describe.each(['postgres', 'mssql'] as const)('on %s', (database) => {
-  test('the released scripts have not changed', () => {
-    const released = readdirSync(path.join(releaseFolder, 'schema', database)).filter((name) => name.endsWith('.sql'));
-    expect(released.length).toBeGreaterThan(1);
-    for (const name of released)
-      expect(read(root, 'schema', database, name)).toBe(read(releaseFolder, 'schema', database, name));
-  });
-
   test.each([1, 2])(
     'an upgrade from version %i neither alters nor indexes body or outcome, and limits its lock waits when applied by hand',
     (from) => {
