@@ -10,13 +10,14 @@ if (alias) {
 }
 
 const folders = alias ? onDatabase : ['unit', ...onDatabase, ...(dialect === 'postgres' ? ['tooling'] : [])];
+const testMatch = folders.map((folder) => `<rootDir>/test/${folder}/**/*.{test,spec}.{ts,js}`);
+// The programs of a release must keep running on MySQL and MariaDB too.
+if (dialect === 'mysql' && !alias) testMatch.push('<rootDir>/test/tooling/release-programs.test.ts');
 
 /** @type {import('jest').Config} */
 module.exports = {
   roots: ['<rootDir>/test'],
-  testMatch: folders.map((folder) => `<rootDir>/test/${folder}/**/*.{test,spec}.{ts,js}`),
-  // The first release, which these run beside today's code, knows no MySQL.
-  testPathIgnorePatterns: dialect === 'mysql' ? ['/(release-data|mixed-versions|store-beside-release)\\.test'] : [],
+  testMatch,
   modulePathIgnorePatterns: ['<rootDir>/test/bench/(.*/)?node_modules/'],
   moduleNameMapper: {
     ...(alias && { '^typeorm(/.*)?$': `${alias}$1` }),

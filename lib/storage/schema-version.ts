@@ -8,7 +8,7 @@ export const SCHEMA_VERSION = 3;
 
 /** Creates and upgrades the tables. `version` and `migrate` reject if the server is too old. */
 export interface SchemaStore {
-  /** 0 if there are no tables. */
+  /** 0 if there are no tables. A version above {@link SCHEMA_VERSION} may be given as that one. */
   version(): Promise<number>;
   /** Applies the missing steps up to `to`, in turn with other hosts. With a runner, it is one of TypeORM's migrations. */
   migrate(to: number, runner?: QueryRunner): Promise<void>;

@@ -21,6 +21,9 @@ export class PostgresSchema implements SchemaStore {
   async version(): Promise<number> {
     const query = this.db.in('autocommit');
     await checkServer(query);
+    // A role that only enqueues may not read schema_version, and start() asks this in web hosts too.
+    const marker = `${this.db.schema}.version_${SCHEMA_VERSION}`;
+    if ((await query('SELECT 1 WHERE to_regproc($1) IS NOT NULL', [marker])).length > 0) return SCHEMA_VERSION;
     return readVersion(this.db, query);
   }
 
