@@ -8,6 +8,7 @@ import type { AdminThrottles } from '../contracts/throttles';
 import type { JobDetails } from '../contracts/workflows';
 import type { AdminReads } from '../storage/admin-store';
 import { streamName } from '../support/fields';
+import { whileOthersRun } from '../support/isolated-waits';
 import { parseOrThrow } from '../support/parse';
 import type { Settings } from '../support/settings';
 import { planAction, runAction, type ActionParts } from './actions';
@@ -101,7 +102,7 @@ export class Admin {
 
   /** Resolves with the state that a message ends in. Rejects with `WaitTimeoutError` after `timeout`, 30 s by default. */
   waitFor(id: string, options: { timeout?: Duration; signal?: AbortSignal } = {}): Promise<FinalState> {
-    return waitForMessage(this.#reads, id, options);
+    return whileOthersRun(() => waitForMessage(this.#reads, id, options));
   }
 
   /** Counts by stream, type and state. `window` is what counts as recent: 5 min by default. */

@@ -59,6 +59,7 @@ export interface WorkerVitals {
     readonly stream: string;
     readonly running: number;
     readonly overdue: readonly { readonly id: string; readonly type: string }[];
+    readonly quarantined?: true;
     readonly lastClaimAt?: Date;
     readonly claimError?: ErrorInfo;
   }[];
@@ -148,12 +149,12 @@ function* workerProblems(worker: WorkerVitals | undefined, settings: Settings): 
   if (worker.settleError) {
     yield { check: 'consumers', message: `The worker cannot record results: ${worker.settleError.message}` };
   }
-  for (const { stream, overdue, lastClaimAt, claimError } of worker.consumers) {
+  for (const { stream, overdue, lastClaimAt, claimError, quarantined } of worker.consumers) {
     // A consumer has no reason to claim while handlers fill its slots, or the limits that all consumers share.
     const idle = worker.consumers.every((consumer) => consumer.running === 0);
     if (claimError) {
       yield { check: 'consumers', message: `The consumer of '${stream}' cannot claim: ${claimError.message}` };
-    } else if (idle && age(lastClaimAt) > 2 * settings.pollInterval + settings.queryTimeout) {
+    } else if (idle && !quarantined && age(lastClaimAt) > 2 * settings.pollInterval + settings.queryTimeout) {
       yield { check: 'consumers', message: `The consumer of '${stream}' last claimed ${age(lastClaimAt)} ms ago.` };
     }
     for (const { id, type } of overdue) {

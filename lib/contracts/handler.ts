@@ -10,6 +10,7 @@ export interface HandlerContext {
   readonly signal: AbortSignal;
   /** Counts from 1. */
   readonly attempt: number;
+  /** An error is final once `attempt` has reached it. For a job with no `retry`, it grows with each lost worker. */
   readonly maxAttempts: number;
   /** In the handler's transaction if it is `transactional`; otherwise the DataSource's own manager. */
   readonly manager: EntityManager;

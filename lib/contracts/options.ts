@@ -40,15 +40,15 @@ export interface MessagingConfig {
   notifications?: boolean;
   /** For messages, subscriptions, workflows and steps with no `retry`. Default: 3 attempts, exponential from 2 seconds, at most 1 hour. */
   retry?: RetryOptions;
-  /** For jobs, but not workflows, with no `retry`. Default: one attempt. */
+  /** For jobs, but not workflows, with no `retry`. Default: a job ends at its first error, or its third lost worker. */
   jobRetry?: RetryOptions;
   /** How long a claim outlives its last renewal; 1 second or more. Default: 30 seconds. */
   lease?: Duration;
-  /** The longest that a type with no `timeout` may run. Default: 30 minutes. */
+  /** The longest that a type with no `timeout` may run, and that a retry waits for an overdue handler. Default: 30 minutes. */
   stuckAfter?: Duration;
   /** A duration is short for `{ keepFor }`. */
   retention?: Duration | RetentionOptions;
-  /** How long `stop()` waits for running handlers. Default: 30 seconds. */
+  /** How long `stop()` waits for running handlers. Default: 20 seconds. */
   shutdownTimeout?: Duration;
   /** How long a worker waits for a statement of its own. Default: 30 seconds. */
   queryTimeout?: Duration;

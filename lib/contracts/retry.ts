@@ -5,7 +5,7 @@ export type Backoff = 'fixed' | 'exponential' | 'exponentialWithJitter';
 
 /** How often a message is tried, and how long it waits in between. */
 export interface RetryOptions {
-  /** Counts the first run. */
+  /** Counts every run: the first, and those that are lost with their worker. */
   maxAttempts?: number;
   backoff?: Backoff;
   /** The wait after the first failure. */

@@ -62,8 +62,15 @@ export interface AttemptListener {
   onStart?(): void;
   /** Called once: when the handlers end, or when an interruption ends the wait for them. */
   onOutcome(outcome: Outcome): void;
-  /** Called if the handlers end after the outcome. */
+  /** Called if the handlers, or the last of their overdue parts, end after the outcome. */
   onLateReturn?(): void;
+}
+
+/** Work that a feature has started for an attempt and no longer waits for, such as a step past its timeout. */
+export interface OverduePart {
+  /** Whether the message's next run would begin this work again. */
+  willRunAgain: boolean;
+  onReturn(): void;
 }
 
 /** One call of a route's handlers. A worker, the dispatcher and the testing kit all run handlers through this. */
@@ -90,6 +97,7 @@ export class Attempt {
   /** The asynchronous context inside the middleware, kept only if `onError` will need it. */
   private innermost: AsyncResource | undefined;
   private listener: AttemptListener | undefined;
+  private overdueParts: Set<OverduePart> | undefined;
 
   constructor(
     private readonly services: HandlerServices,
@@ -110,6 +118,30 @@ export class Attempt {
   /** What passes to all that it enqueues. The messages of a batch need share nothing but their tenant. */
   get scope(): Scope {
     return this.batch ? this.message : scopeOf(this.message, this.services.settings.inherit);
+  }
+
+  /** Whether some of its code runs on although nothing waits for that any more. */
+  get isOverdue(): boolean {
+    return (this.isOver && !this.hasReturned) || Boolean(this.overdueParts?.size);
+  }
+
+  /** Whether the message's next run would repeat code that is still running. */
+  get wouldOverlap(): boolean {
+    return !this.hasReturned || [...(this.overdueParts ?? [])].some(({ willRunAgain }) => willRunAgain);
+  }
+
+  /** The attempt is overdue until the part has returned. */
+  addOverduePart(): OverduePart {
+    const parts = (this.overdueParts ??= new Set());
+    const part = {
+      willRunAgain: true,
+      onReturn: () => {
+        parts.delete(part);
+        this.noteLateReturn();
+      },
+    };
+    parts.add(part);
+    return part;
   }
 
   start(listener: AttemptListener): void {
@@ -209,8 +241,12 @@ export class Attempt {
   private onReturn(outcome: Outcome): void {
     this.hasReturned = true;
     const { snoozed } = this;
-    if (this.isOver) this.listener?.onLateReturn?.();
+    if (this.isOver) this.noteLateReturn();
     else this.end(snoozed ? { kind: 'snoozed', error: snoozed, delay: snoozed.delay } : outcome);
+  }
+
+  private noteLateReturn(): void {
+    if (this.isOver && !this.isOverdue) this.listener?.onLateReturn?.();
   }
 
   private end(outcome: Outcome): void {

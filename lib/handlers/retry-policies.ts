@@ -1,5 +1,5 @@
 import type { RetryPolicy } from '../contracts/retry';
-import { completeRetry, retryOptions } from '../support/retry';
+import { completeRetry, retryOptions, type Budget } from '../support/retry';
 import type { Settings } from '../support/settings';
 import { ownDefinition, type Route } from './registry';
 
@@ -11,7 +11,7 @@ export class RetryPolicies {
 
   constructor(private readonly settings: Settings) {}
 
-  policy(route: Route, text: string | null): RetryPolicy {
+  policy(route: Route, text: string | null): Budget {
     const stored = text === null ? undefined : this.read(text);
     if (stored) return stored;
     const { retry, jobRetry } = this.settings;

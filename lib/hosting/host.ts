@@ -11,6 +11,7 @@ import { summarise } from './failure';
 import { HostedWorker } from './hosted-worker';
 import { Lifecycle } from './lifecycle';
 import { holdProcess } from './shutdown-signals';
+import { asOneStop } from './stop-clock';
 
 /** Anything that a host can run: a worker, messaging, or an object of your own. A returned promise is awaited. */
 export interface HostedService {
@@ -137,7 +138,9 @@ class ServiceHost implements Host {
       if (!signal.aborted) await once(signal, 'abort');
     } finally {
       stopThisLife();
-      for (const service of running.reverse()) await this.#stopService(service);
+      await asOneStop(async () => {
+        for (const service of running.reverse()) await this.#stopService(service);
+      });
       watches.unsubscribe();
     }
   }

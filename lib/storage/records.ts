@@ -67,6 +67,11 @@ export interface ClaimRequest {
   /** From the last result: rows that sort before it may be passed over. */
   readonly cursor?: string;
   readonly choice?: Choice;
+  /**
+   * Hears whether rows may have been claimed, should the call now fail. Finding those reads the whole backlog. A claim
+   * is in doubt from the moment that a dialect gets it, unless the dialect says that it was not sent or was refused.
+   */
+  readonly onDoubt?: (isInDoubt: boolean) => void;
 }
 
 /** The very rows to claim, as far as they are still due and unlocked. Nothing is done unless the guard changes its row. */

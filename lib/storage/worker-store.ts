@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { pausedStreams } from './admin-reads';
 import { sweepCancelRequests } from './cancel';
+import { countCrashes } from './crashes';
 import { atomically, type Columns, type Connection, type Connections, type WorkerDialect } from './dialect';
 import { advanceSchedules, dueSchedules } from './due-schedules';
 import { writeWhileClaimed } from './fenced';
@@ -8,6 +9,7 @@ import { lockUnfinished } from './locks';
 import { Purge, purgeExpired } from './purge';
 import {
   isPlainSuccess,
+  type ClaimedMessage,
   type ClaimRef,
   type ClaimRequest,
   type ClaimResult,
@@ -92,7 +94,13 @@ export class WorkerStore {
    * An expired claim that was charged counts as an attempt, and gets an error of its own.
    */
   claim(request: ClaimRequest): Promise<ClaimResult> {
+    request.onDoubt?.(true);
     return this.dialect.claim(request);
+  }
+
+  /** By id, how many earlier attempts of each message vanished with their worker. */
+  countCrashes(messages: readonly Pick<ClaimedMessage, 'id' | 'attempts'>[]): Promise<Map<string, number>> {
+    return countCrashes(this.autocommit, messages);
   }
 
   /** A claim of nothing, which still gives heads to the ordering keys that were nudged. */

@@ -11,6 +11,14 @@ export const DEFAULT_RETRY: RetryPolicy = {
   maxDelay: 3_600_000,
 };
 
+/** A retry policy as a worker applies it. */
+export interface Budget extends RetryPolicy {
+  /** How many runs there may be if each vanishes with its worker. It is `maxAttempts` unless it is given. */
+  readonly maxLostRuns?: number;
+}
+
+const DEFAULT_JOB_LOST_RUNS = 3;
+
 export const retryOptions = optionsObject({
   maxAttempts: integer(1, LIMITS.int32 - 1).optional(),
   backoff: z.enum(['fixed', 'exponential', 'exponentialWithJitter']).optional(),
@@ -26,6 +34,12 @@ export function completeRetry(retry: Partial<RetryPolicy> | undefined, defaults:
     baseDelay: retry?.baseDelay ?? defaults.baseDelay,
     maxDelay: retry?.maxDelay ?? Math.max(defaults.maxDelay, retry?.baseDelay ?? 0),
   };
+}
+
+/** A job ends at its first error by default, but a lost worker is seldom its fault. A given `maxAttempts` counts both. */
+export function completeJobRetry(jobRetry: Partial<RetryPolicy> | undefined, retry: RetryPolicy): Budget {
+  const policy = completeRetry(jobRetry, { ...retry, maxAttempts: 1 });
+  return jobRetry?.maxAttempts === undefined ? { ...policy, maxLostRuns: DEFAULT_JOB_LOST_RUNS } : policy;
 }
 
 /** The wait in milliseconds after attempt number `attempt` has failed. Jitter picks from the upper half of the wait. */

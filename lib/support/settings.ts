@@ -11,7 +11,7 @@ import { DEFAULT_STREAM, name, streamName } from './fields';
 import { loggerOption } from './logger';
 import { optionsRecord } from './options-record';
 import { callback, integer, optionsObject, parseOrThrow } from './parse';
-import { completeRetry, DEFAULT_RETRY, retryOptions } from './retry';
+import { completeJobRetry, completeRetry, DEFAULT_RETRY, retryOptions, type Budget } from './retry';
 import { quote } from './text';
 
 /** It is written into SQL as an identifier, so it is held to characters that need no escaping. */
@@ -46,7 +46,7 @@ const configShape = {
   lease: timerDuration(1000).prefault('30s'),
   stuckAfter: timerDuration(1).prefault('30m'),
   retention: z.preprocess((value) => (typeof value === 'object' ? value : { keepFor: value }), retention).prefault({}),
-  shutdownTimeout: timerDuration().prefault('30s'),
+  shutdownTimeout: timerDuration().prefault('20s'),
   queryTimeout: timerDuration(100).prefault('30s'),
   maxPayloadBytes: integer(1, LIMITS.payloadBytes).default(1024 * 1024),
   misfireThreshold: duration().prefault('1m'),
@@ -62,7 +62,7 @@ const messagingOptions = optionsObject({
   resolve: callback<Resolver>().optional(),
   middleware: callback<Middleware>().optional(),
   onError: callback<ErrorHook>().optional(),
-  inherit: z.array(z.enum(['userId', 'entityId', 'metadata'])).default([]),
+  inherit: z.array(z.enum(['userId', 'entityId', 'metadata'])).default(['userId']),
   currentManager: callback<NonNullable<MessagingOptions['currentManager']>>().optional(),
   telemetry: z
     .custom<MessagingTelemetry>(
@@ -76,7 +76,7 @@ const messagingOptions = optionsObject({
 /** The options once checked: defaults filled in, and durations in milliseconds. */
 export interface Settings extends Readonly<z.output<typeof messagingOptions>> {
   readonly retry: RetryPolicy;
-  readonly jobRetry: RetryPolicy;
+  readonly jobRetry: Budget;
   /** Whether `schema` was given, rather than left to its default. */
   readonly isSchemaChosen: boolean;
   /** Whether `consumers` was given and is empty, as `MESSAGING_CONSUMERS=none` makes it. */
@@ -91,7 +91,7 @@ export function resolveSettings(options: MessagingOptions): Settings {
   for (const stream of Object.keys(parsed.consumers)) requireStream(streams, stream, 'Bad consumers');
   for (const stream of Object.keys(parsed.retention.streams)) requireStream(streams, stream, 'Bad retention.streams');
   const retry = completeRetry(parsed.retry, DEFAULT_RETRY);
-  const jobRetry = completeRetry(parsed.jobRetry, { ...retry, maxAttempts: 1 });
+  const jobRetry = completeJobRetry(parsed.jobRetry, retry);
   warnOfShortRetention(options.retention, parsed.logger);
   const isWebHost = options.consumers !== undefined && Object.keys(parsed.consumers).length === 0;
   return { ...parsed, streams, retry, jobRetry, isSchemaChosen: options.schema !== undefined, isWebHost };

@@ -162,7 +162,7 @@ export class ThrottleGate implements Gate {
     const hasRival = Object.values(others).some(({ servedAt }) => servedAt > own.servedAt);
     if (!hasRival || (own.wantsUntil ?? 0) > from + pollInterval) return;
     const guard = this.guardOf(survey, places, { ...own, wantsUntil: from + 3 * pollInterval + 1000 });
-    await this.runtime.workerStore.claim({ ...request, choice: { ids: [], guard, inserts: [] } });
+    await this.runtime.workerStore.claim({ ...request, onDoubt: undefined, choice: { ids: [], guard, inserts: [] } });
   }
 
   private guardOf({ revision, state, now }: Survey, places: readonly Place[], lane: Lane): Write {
@@ -211,11 +211,17 @@ export class ThrottleGate implements Gate {
   }
 
   /** If it fails, the starts stay marked later than they were, which only costs some of the rate. */
-  private correct(writes: Write[]): void {
+  private correct(writes: Write[]): Promise<boolean> {
     this.throttle.hasMarked = true;
     // The last handler of the grant has yet to be called.
-    const written = nextTurn().then(() => writeRows(this.connection, writes));
-    this.corrections = Promise.all([this.corrections, written.catch(() => undefined)]).then(() => undefined);
+    const written = nextTurn()
+      .then(() => writeRows(this.connection, writes))
+      .then(
+        () => true,
+        () => false,
+      );
+    this.corrections = Promise.all([this.corrections, written]).then(() => undefined);
+    return written;
   }
 
   private get name(): string {

@@ -2,6 +2,7 @@ import { v7 as uuidv7 } from 'uuid';
 import type { Row, Write } from '../storage/dialect';
 import { NOW, remove, update } from '../storage/writer';
 import { now } from '../support/timers';
+import { pause } from '../support/waiting';
 import type { Pass } from '../worker/claim';
 import { WHOLE, type Rules } from './rules';
 import type { Chosen } from './turns';
@@ -29,12 +30,14 @@ export class Grant {
   private readonly marks = new Map<string, Mark>();
   private readonly expiresAt: number;
   private unused = 0;
+  private allUsed: AbortController | undefined;
 
   constructor(
     private readonly throttle: string,
     rules: Rules,
     private readonly chosen: readonly Chosen[],
-    private readonly correct: (writes: Write[]) => void,
+    /** Resolves with whether it has written them. */
+    private readonly correct: (writes: Write[]) => Promise<boolean>,
   ) {
     for (const groupId of chosen.flatMap((one) => [WHOLE, one.groupId])) {
       const period = rules.of(groupId).rate?.per;
@@ -48,8 +51,7 @@ export class Grant {
   /** What commits with the claim. */
   inserts(): Write[] {
     const rows = Array.from(this.marks, ([group_id, { id, period, granted }]): Row => {
-      const times = { marked_at: START_WITHIN_MS, expires_at: START_WITHIN_MS + period };
-      return { id, throttle: this.throttle, group_id, starts: granted, ...times };
+      return { id, throttle: this.throttle, group_id, starts: granted, ...latestStart(period) };
     });
     return rows.length > 0 ? [{ action: 'insert', table: 'throttle_mark', rows }] : [];
   }
@@ -58,11 +60,37 @@ export class Grant {
   passesOf(claimed: ReadonlySet<string>): Map<string, GroupPass> {
     const passes = new Map<string, GroupPass>();
     for (const { id, groupId } of this.chosen) {
-      if (claimed.has(id)) passes.set(id, { groupId, expiresAt: this.expiresAt, use: (has) => this.use(groupId, has) });
+      if (claimed.has(id)) passes.set(id, this.passIn(groupId));
     }
     this.unused = passes.size;
     this.correctIfDone();
     return passes;
+  }
+
+  private passIn(groupId: string): GroupPass {
+    const pass = {
+      groupId,
+      expiresAt: this.expiresAt,
+      prolong: () => void this.prolong(pass),
+      use: (hasStarted: boolean) => this.use(groupId, hasStarted),
+    };
+    return pass;
+  }
+
+  /** Moves the marks on while they still lie ahead, so that the rate counts the start at every moment until it happens. */
+  private async prolong(pass: { expiresAt: number }): Promise<void> {
+    if (this.marks.size === 0) return;
+    const { signal } = (this.allUsed ??= new AbortController());
+    for (;;) {
+      await pause(START_WITHIN_MS / 3, signal);
+      if (signal.aborted) return;
+      const sentAt = now();
+      const writes = Array.from(this.marks.values(), ({ id, period }) =>
+        update('throttle_mark', { id, ...latestStart(period) }),
+      );
+      if (!(await this.correct(writes)) || now() > pass.expiresAt) return;
+      pass.expiresAt = sentAt + START_WITHIN_MS;
+    }
   }
 
   private use(groupId: string, hasStarted: boolean): void {
@@ -72,7 +100,9 @@ export class Grant {
   }
 
   private correctIfDone(): void {
-    if (this.unused === 0 && this.marks.size > 0) this.correct(this.corrections());
+    if (this.unused > 0 || this.marks.size === 0) return;
+    this.allUsed?.abort();
+    void this.correct(this.corrections());
   }
 
   private corrections(): Write[] {
@@ -80,4 +110,9 @@ export class Grant {
       started > 0 ? update('throttle_mark', { id, starts: started, marked_at: NOW }) : remove('throttle_mark', { id }),
     );
   }
+}
+
+/** The times of a mark whose starts are yet to happen. */
+function latestStart(period: number): { marked_at: number; expires_at: number } {
+  return { marked_at: START_WITHIN_MS, expires_at: START_WITHIN_MS + period };
 }

@@ -105,13 +105,16 @@ export class Batcher {
   }
 }
 
-/** Keeps apart tenants, and suspects from the rest. A message that has been here before has its last attempt alone. */
+/**
+ * Keeps apart tenants, and suspects from the rest. A message has a call to itself if it is isolated, or if it has been
+ * here before and this is its last attempt.
+ */
 function divide(claims: readonly Claim[], batching: Batching, lengthOf: (claim: Claim) => number): Claim[][] {
   const runs: Claim[][] = [];
   const open = new Map<string, { claims: Claim[]; length: number }>();
   for (const claim of claims) {
     const { attempts, recovered, tenantId } = claim.row;
-    if (attempts >= claim.retry.maxAttempts && (attempts > 1 || recovered)) {
+    if (claim.isIsolated || (attempts >= claim.retry.maxAttempts && (attempts > 1 || recovered))) {
       runs.push([claim]);
       continue;
     }

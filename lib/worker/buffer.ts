@@ -1,4 +1,5 @@
 import type { Needs } from './needs';
+import type { Quarantine } from './quarantine';
 
 export interface Waiter {
   readonly needs: Needs;
@@ -41,12 +42,12 @@ export class Buffer<T extends Waiter> {
       line.waiters[line.next++] = undefined;
   }
 
-  /** The oldest that can start with so many connections and so much of the quarantine. */
-  first(spare: number, quarantineRoom: number, onlyDirect: boolean): T | undefined {
+  /** The oldest that can start with so many connections, and that the quarantine admits. */
+  first(spare: number, quarantine: Pick<Quarantine, 'admits'>, onlyDirect: boolean): T | undefined {
     let first: T | undefined;
     for (const { needs, waiters, next, size } of this.lines) {
       if (size === 0 || (first && first.number < waiters[next]!.number)) continue;
-      const hasRoom = (!needs.connection || spare > 0) && needs.place?.free !== 0 && needs.quarantine <= quarantineRoom;
+      const hasRoom = (!needs.connection || spare > 0) && needs.place?.free !== 0 && quarantine.admits(needs.suspicion);
       if (hasRoom && (needs.isDirect || !onlyDirect)) first = waiters[next];
     }
     return first;

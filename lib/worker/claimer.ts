@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { RetryPolicies } from '../handlers/retry-policies';
 import type { ClaimedMessage, ClaimResult } from '../storage/records';
-import type { Claim } from './claim';
+import { CRASHES_BEFORE_ISOLATION, type Claim } from './claim';
 import { ClaimCursor } from './claim-cursor';
 import type { Gate, Gated } from './feature';
 import type { Runtime } from './runtime';
@@ -44,10 +44,11 @@ export class Claimer {
     const { stream, inlineLength, gate } = this;
     const { workerStore, registry } = this.runtime;
     if (this.unanswered) await this.abandonUnanswered();
-    const token = (this.unanswered = randomUUID());
+    const token = randomUUID();
+    const onDoubt = (isInDoubt: boolean): void => void (this.unanswered = isInDoubt ? token : undefined);
     const cursor = this.cursor.next();
     const types = routes.map(({ route, limit }) => ({ name: route.definition.name, limit }));
-    const request = { stream, types, limit, charged, token, inlineLength, cursor };
+    const request = { stream, types, limit, charged, token, inlineLength, cursor, onDoubt };
     const result: Gated = await (gate ? gate.claim(request, isDraining) : workerStore.claim(request));
     this.unanswered = undefined;
 
@@ -55,6 +56,7 @@ export class Claimer {
     if (isFull && !gate) this.cursor.advance(result);
     else this.cursor.reset();
     if (result.contended.length > 0) void this.dropKeys(result);
+    const isolated = result.messages.some(mayBeIsolated) ? await this.findIsolated(result.messages) : undefined;
     const claims = result.messages.map((row): Claim => {
       const route = registry.routes.get(row.type)!;
       const retry = this.policies.policy(route, row.retry);
@@ -65,6 +67,7 @@ export class Claimer {
         route,
         stream,
         retry,
+        isIsolated: isolated?.has(row.id) ?? false,
         pass: result.passes?.get(row.id),
       };
     });
@@ -79,6 +82,14 @@ export class Claimer {
     this.unanswered = undefined;
   }
 
+  /** The claims are ours by now, so a failure here must not lose them. All that may need isolation then get it. */
+  private async findIsolated(rows: readonly ClaimedMessage[]): Promise<Set<string>> {
+    const candidates = rows.filter(mayBeIsolated);
+    const crashes = await this.runtime.workerStore.countCrashes(candidates).catch(() => undefined);
+    const ids = candidates.map(({ id }) => id);
+    return new Set(crashes ? ids.filter((id) => crashes.get(id)! >= CRASHES_BEFORE_ISOLATION) : ids);
+  }
+
   private async dropKeys({ contended }: ClaimResult): Promise<void> {
     if (this.isDroppingKeys) return;
     this.isDroppingKeys = true;
@@ -89,6 +100,10 @@ export class Claimer {
     }
     this.isDroppingKeys = false;
   }
+}
+
+function mayBeIsolated({ recovered, attempts }: ClaimedMessage): boolean {
+  return recovered && attempts > CRASHES_BEFORE_ISOLATION;
 }
 
 /** Any number of suspects may have to wait, so each has its content read again when it starts. */

@@ -25,9 +25,11 @@ export interface ConsumerStatus {
   readonly maxConcurrentHandlers: number;
   readonly running: number;
   readonly prefetched: number;
-  /** Handlers that ignored their signal after a timeout or a lost claim, and still take up a slot. */
+  /** Handlers and workflow steps that ignored their signal after a timeout or a lost claim, and still take up a slot. */
   readonly overdue: readonly { readonly id: string; readonly type: string }[];
   readonly paused: boolean;
+  /** Present while it claims nothing, so that a message that has been in two crashes can run alone in the process. */
+  readonly quarantined?: true;
   readonly lastClaimAt?: Date;
   /** Why the last claim failed, if it did. */
   readonly claimError?: ErrorInfo;
@@ -47,7 +49,10 @@ export class Consumer implements Claimant, Supervisor {
   private readonly poll: Poll;
   private readonly alarm = new Alarm(() => this.wake());
   private readonly stopping = new AbortController();
+  /** The runs that are settled, and whose handlers go on. */
   private readonly overdue = new Set<Execution>();
+  /** The runs whose settlement waits for their handlers to return. */
+  readonly withheld = new Set<Execution>();
   /** That of `start()`. A turn can come from any code, such as a request that enqueues, whose context is its own. */
   private readonly context = new AsyncResource('typeorm-outbox.consumer');
   /** The routes that may have work. Each stays here until a claim has asked for it and come back short. */
@@ -121,8 +126,11 @@ export class Consumer implements Claimant, Supervisor {
       maxConcurrentHandlers: this.settings.maxConcurrentHandlers,
       running: this.slots.running,
       prefetched: this.slots.buffered,
-      overdue: [...this.overdue].flatMap(({ claims }) => claims.map(({ id, row }) => ({ id, type: row.type }))),
+      overdue: [...this.overdue, ...this.unsettled().filter((run) => run.isOverdue)].flatMap(({ claims }) =>
+        claims.map(({ id, row }) => ({ id, type: row.type })),
+      ),
       ...this.last,
+      ...(!this.engine.limits.quarantine.admits('none') && { quarantined: true }),
       ...(resumesAt < Infinity && { resumesAt: new Date(resumesAt) }),
     };
   }
@@ -267,16 +275,21 @@ export class Consumer implements Claimant, Supervisor {
 
   /** Whether nothing more can happen until an overdue handler returns. */
   private isHeldUp(): boolean {
-    const overdue = [...this.overdue];
+    const overdue = [...this.overdue, ...this.withheld];
     if (overdue.length >= this.settings.maxConcurrentHandlers) return true;
     if (this.round || this.held > overdue.length + this.slots.buffered) return false;
+    if (this.withheld.size > 0) return true;
     return overdue.some(
       ({ needs, claims }) => needs.place && (this.slots.buffered > 0 || this.mayHaveWork(claims[0]!.route)),
     );
   }
 
+  private unsettled(): Execution[] {
+    return this.engine.leases.held().filter((execution) => execution.supervisor === this);
+  }
+
   private unstarted(): Execution[] {
-    return this.engine.leases.held().filter((execution) => execution.supervisor === this && !execution.hasStarted);
+    return this.unsettled().filter((execution) => !execution.hasStarted);
   }
 
   private releaseUnstarted(): void {

@@ -3,6 +3,8 @@ import { Attempt, type AttemptListener, type Interruption } from '../handlers/at
 import { conclude } from '../handlers/transaction';
 import type { Outcome } from '../lifecycle/verdict';
 import type { Settlement, SettleResult } from '../storage/records';
+import { inIsolatedRun, type IsolatedRun } from '../support/isolated-waits';
+import { clearTimeout, now, setTimeout } from '../support/timers';
 import { isClosed } from '../typeorm/data-source';
 import type { HandlerTransaction } from '../typeorm/handler-transaction';
 import { Admission } from './admission';
@@ -15,6 +17,7 @@ import type { Engine } from './runtime';
 import type { Submitter } from './settler';
 import { settlementOf, type Decided } from './settlement';
 import { PART, WHOLE_GRANT, type Applicant, type Slots } from './slots';
+import { substituteFor } from './unstorable';
 
 export type RunState = 'buffered' | 'admitting' | 'running' | 'settling' | 'overdue' | 'done';
 
@@ -25,7 +28,7 @@ const MOVES: Record<RunState, readonly RunState[]> = {
   /** Granted, and getting its content, its transaction and a fresh lease. */
   admitting: ['running', 'settling'],
   running: ['settling'],
-  /** Its outcome is known, and is being written. */
+  /** Its outcome is known. That is being written, or is withheld until a handler that ignores its signal returns. */
   settling: ['done', 'overdue'],
   /** Written, but its handler has ignored its signal and still runs. */
   overdue: ['done'],
@@ -36,6 +39,7 @@ const MOVES: Record<RunState, readonly RunState[]> = {
 export interface Supervisor {
   readonly engine: Engine;
   readonly slots: Slots;
+  readonly withheld: Set<Execution>;
   onSettled(execution: Execution, settlements: readonly Settlement[]): void;
   onDone(execution: Execution): void;
   onChange(): void;
@@ -46,8 +50,16 @@ const LEFT_OUT: Outcome = { kind: 'cancelled', hasRun: false };
 
 let count = 0;
 
+/** Settlements that wait for their handler to return. The claims keep their leases meanwhile. */
+interface Withheld {
+  readonly settlements: Decided[];
+  /** By `now()`. */
+  readonly since: number;
+  readonly limit: NodeJS.Timeout;
+}
+
 /** One run, of one claim or many, from the claim until it is settled and its handler has returned. */
-export class Execution implements Applicant, AttemptListener, Leased, Submitter {
+export class Execution implements Applicant, AttemptListener, IsolatedRun, Leased, Submitter {
   readonly number = count++;
   readonly needs: Needs;
   /** That of its claim, whoever frees its slot. Each run has its own, since a handler's `enterWith` changes it. */
@@ -57,6 +69,9 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
   #isLost = false;
   /** The sum of the parts of its grant that it still holds. */
   #holds = 0;
+  #quarantineRound = 0;
+  /** How many waits for other messages its isolated handler is in. */
+  #isolatedWaits = 0;
   /** Whether a transaction of its own is open, or on its way. */
   #usesConnection = false;
   /** Whether it holds a payload that is too long for the buffer, which only a slot may. */
@@ -65,6 +80,8 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
   /** Let go with the outcome, since it holds the payload. */
   #attempt: Attempt | undefined;
   #isHandlerRunning = false;
+  #withheld: Withheld | undefined;
+  #mayWithhold = true;
   #duration = 0;
   /** Of a batch: the messages that someone has asked to cancel, and those of them that were left out of the call. */
   #cancelled: Set<string> | undefined;
@@ -77,6 +94,8 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
   ) {
     this.needs = supervisor.engine.limits.ofClaim(claims[0]!);
     this.#renewedAt = claimedAt;
+    // Giving it back would let other runs begin, and it would have to wait for those again.
+    if (this.needs.suspicion === 'isolated') claims[0]!.pass?.prolong();
   }
 
   get state(): RunState {
@@ -100,15 +119,25 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
   }
 
   get isHeldBack(): boolean {
-    return this.isWaiting && this.needs.quarantine > this.supervisor.engine.limits.quarantine.free;
+    const { quarantine } = this.supervisor.engine.limits;
+    const { suspicion } = this.needs;
+    return (
+      this.isWaiting && !quarantine.admits(suspicion) && !(suspicion === 'isolated' && quarantine.isolation.isClearing)
+    );
+  }
+
+  /** Whether its handler, or a step of its workflow, has ignored its signal and still runs. */
+  get isOverdue(): boolean {
+    return this.#state === 'running' ? this.#attempt!.isOverdue : this.#isHandlerRunning;
   }
 
   onRenewed(sentAt: number): void {
     this.#renewedAt = sentAt;
   }
 
-  grant(): void {
+  grant(round: number): void {
     this.#move('admitting');
+    this.#quarantineRound = round;
     this.#holds = WHOLE_GRANT;
   }
 
@@ -124,11 +153,42 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
   }
 
   interrupt(cause: Exclude<Interruption, 'timeout'>, delay?: number): void {
-    if (this.#state === 'settling' || this.isSettled) return;
+    if (this.#state === 'settling') {
+      // No retry follows a cancel, and a claim that is lost keeps nothing.
+      if (cause === 'cancel' ? !this.claims.some(limitsOthers) : cause === 'lost' && this.claims.length === 1)
+        this.stopWithholding();
+      return;
+    }
+    if (this.isSettled) return;
     this.#isLost ||= cause === 'lost';
     if (this.#state === 'running') return this.#attempt!.interrupt(cause);
     if (this.#admission) this.#admission.isCalledOff = true;
     this.#end(cause === 'cancel' ? { kind: 'cancelled', hasRun: false } : { kind: 'released', delay });
+  }
+
+  /** Has the outcome written without waiting any longer for the handler to return. */
+  stopWithholding(): void {
+    this.#mayWithhold = false;
+    if (!this.#withheld) return;
+    const { settlements, since, limit } = this.#withheld;
+    this.#withheld = undefined;
+    this.supervisor.withheld.delete(this);
+    clearTimeout(limit);
+    const waited = Math.floor(now() - since);
+    const written = settlements.map((settlement) => afterWaiting(settlement, waited));
+    this.supervisor.engine.settler.submit(written, this);
+  }
+
+  suspendIsolation(): () => void {
+    const { slots, engine } = this.supervisor;
+    this.#isolatedWaits++;
+    slots.free(this.#holds & PART.quarantine, this.needs, this.#quarantineRound);
+    this.#holds &= ~PART.quarantine;
+    return () => {
+      if (--this.#isolatedWaits > 0 || this.isSettled) return;
+      this.#quarantineRound = engine.limits.quarantine.enter('isolated');
+      this.#holds |= PART.quarantine;
+    };
   }
 
   onStart(): void {
@@ -136,7 +196,7 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
   }
 
   onOutcome(outcome: Outcome): void {
-    this.#isHandlerRunning = !this.#attempt!.hasReturned;
+    this.#isHandlerRunning = this.#attempt!.isOverdue;
     this.#duration = this.#attempt!.duration;
     const transaction = this.#admission?.transaction;
     if (transaction) void this.#endTransaction(transaction, outcome);
@@ -145,12 +205,18 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
 
   onLateReturn(): void {
     this.#isHandlerRunning = false;
+    this.stopWithholding();
     if (this.#state === 'overdue') this.#move('done');
     this.#giveBack();
   }
 
+  substituteFor(settlement: Decided, index: number, refusal: unknown): Decided | undefined {
+    return substituteFor(this.supervisor.engine, this.#loaded()[index]!, settlement, refusal);
+  }
+
   onWritten(settlements: readonly Decided[], results: readonly (SettleResult | undefined)[]): void {
     const { engine } = this.supervisor;
+    if (settlements[0]!.replacesSuccess) this.#reportFailures(settlements);
     this.#admission = this.#attempt = undefined;
     this.#move(this.#isHandlerRunning ? 'overdue' : 'done');
     this.supervisor.onSettled(this, settlements);
@@ -202,7 +268,12 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
     this.#leftOut = this.#cancelled && new Set(this.#cancelled);
     const wanted = this.#leftOut ? without(claims, this.#leftOut) : claims;
     this.#attempt = new Attempt(engine.services, planOf(engine, wanted, transaction));
-    this.#attempt.start(this);
+    if (this.needs.suspicion === 'isolated') this.#startIsolated(this.#attempt);
+    else this.#attempt.start(this);
+  }
+
+  #startIsolated(attempt: Attempt): void {
+    inIsolatedRun(this, () => attempt.start(this));
   }
 
   #end(outcome: Outcome): void {
@@ -230,11 +301,26 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
     const settlements = this.#decide(isPardoned ? RELEASED : given);
     this.#reportFailures(settlements);
     for (let i = 0; i < settlements.length; i++)
-      this.#holdsLongContent ||= settlements[i]!.followUp !== null && this.claims[i]!.row.deferred;
-    this.#admission = this.#attempt = undefined;
+      this.#holdsLongContent ||= this.claims[i]!.row.deferred && needsContent(settlements[i]!);
+    const mustWithhold = this.#isHandlerRunning && this.#mustWithhold(settlements);
+    this.#attempt = undefined;
+    if (!this.#holdsLongContent) this.#admission = undefined;
     if (this.#isLost && this.claims.length === 1) return this.onWritten(settlements, []);
-    this.supervisor.engine.settler.submit(settlements, this);
+    if (mustWithhold) this.#withhold(settlements);
+    else this.supervisor.engine.settler.submit(settlements, this);
     this.#giveBack();
+  }
+
+  /** Whether writing these would let a retry, the next of an ordering key or of a throttle start beside the handler. */
+  #mustWithhold(settlements: readonly Decided[]): boolean {
+    const wouldOverlap = this.#attempt!.wouldOverlap && settlements.some(({ state }) => state === 'New');
+    return this.#mayWithhold && (wouldOverlap || this.claims.some(limitsOthers));
+  }
+
+  #withhold(settlements: Decided[]): void {
+    const limit = setTimeout(() => this.stopWithholding(), this.supervisor.engine.settings.stuckAfter);
+    this.#withheld = { settlements, since: now(), limit };
+    this.supervisor.withheld.add(this);
   }
 
   #decide(ofRun: Outcome): Decided[] {
@@ -279,10 +365,26 @@ export class Execution implements Applicant, AttemptListener, Leased, Submitter 
     // Until then a crash would still be charged to this message.
     if (!isSettled) kept += PART.quarantine;
     if (this.#state !== 'done') kept += PART.place;
-    this.supervisor.slots.free(this.#holds & ~kept, this.needs);
+    this.supervisor.slots.free(this.#holds & ~kept, this.needs, this.#quarantineRound);
     this.#holds &= kept;
     this.supervisor.onChange();
   }
+}
+
+/** Whether the claim holds an ordering key or a place in a throttle. */
+function limitsOthers({ row, pass }: Claim): boolean {
+  return row.ordered || pass !== undefined;
+}
+
+/** A follow-up holds the content. A result needs it for the failure that takes its place if it cannot be stored. */
+function needsContent({ state, followUp, writes }: Settlement): boolean {
+  return followUp !== null || (state === 'Succeeded' && writes !== undefined);
+}
+
+/** A snooze ends at the time that was asked for, so that a workflow's sleep is not stretched by an overdue step. */
+function afterWaiting(settlement: Decided, waited: number): Decided {
+  if (settlement.outcome.kind !== 'snoozed') return settlement;
+  return { ...settlement, delay: Math.max(settlement.outcome.delay - waited, 0) };
 }
 
 function without(claims: readonly Claim[], ids: ReadonlySet<string>): Claim[] {

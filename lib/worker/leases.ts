@@ -12,7 +12,7 @@ export interface Leased {
   readonly renewedAt: number;
   readonly hasStarted: boolean;
   readonly isSettled: boolean;
-  /** Whether it is a suspect that the quarantine has no room for. */
+  /** Whether the quarantine keeps it waiting, and is not making room for it. */
   readonly isHeldBack: boolean;
   onRenewed(sentAt: number): void;
   /** Someone has asked to cancel one of its messages. */
@@ -160,11 +160,12 @@ export class Leases<Run extends Leased = Leased> {
     if (result.hasTwin) this.warnOfTwin();
   }
 
-  /** A suspect goes sooner, and stays away for a poll, so that workers with a free quarantine can take it. */
+  /** What the quarantine holds back goes sooner. A suspect stays away for a poll, so that other workers can take it. */
   private giveUpWaiting(run: Leased, waited: number): void {
     const { stuckAfter, lease, pollInterval } = this.runtime.settings;
     if (waited > stuckAfter) run.interrupt('shutdown');
-    else if (waited > lease && run.isHeldBack) run.interrupt('shutdown', Math.min(pollInterval, lease));
+    else if (waited > lease && run.isHeldBack)
+      run.interrupt('shutdown', run.claims[0]!.row.recovered ? Math.min(pollInterval, lease) : undefined);
   }
 
   private warnOfTwin(): void {

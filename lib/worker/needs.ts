@@ -1,5 +1,6 @@
 import { ownDefinition, type Route } from '../handlers/registry';
-import { isExhausted, type Claim } from './claim';
+import { isExhausted, suspicionOf, type Claim } from './claim';
+import type { Quarantine, Suspicion } from './quarantine';
 
 /** So many of something, of which some are taken. */
 export class Limit {
@@ -17,27 +18,21 @@ export interface Needs {
   /** A place under its type's `maxConcurrency`. */
   readonly place: Limit | undefined;
   readonly connection: boolean;
-  /** How much of the quarantine: none, one part, or all of it. */
-  readonly quarantine: number;
+  /** What the quarantine must admit it as. */
+  readonly suspicion: Suspicion;
   /** Whether it is claimed only for a free slot, and so need not wait behind the buffer. */
   readonly isDirect: boolean;
 }
 
-const WHOLE_QUARANTINE = 2 ** 30;
-
 /** The limits that the consumers of one host share, and what a claim needs of them. */
 export class HostLimits {
-  /**
-   * Keeps a message that kills its process from using up its neighbours' attempts. All that a crash leaves behind are
-   * suspects. They may run together, but one on its last attempt runs beside no other suspect.
-   */
-  readonly quarantine = new Limit(WHOLE_QUARANTINE);
   readonly hasTransactions: boolean;
   private readonly usual = new Map<Route, Needs>();
   private readonly all: Needs[] = [];
 
   constructor(
     readonly routes: readonly Route[],
+    readonly quarantine: Quarantine,
     isDirect: (route: Route) => boolean = () => false,
   ) {
     this.hasTransactions = routes.some(({ transactional }) => transactional);
@@ -46,7 +41,7 @@ export class HostLimits {
       const place = cap === undefined ? undefined : new Limit(cap);
       this.usual.set(
         route,
-        this.shared({ place, connection: route.transactional, quarantine: 0, isDirect: isDirect(route) }),
+        this.shared({ place, connection: route.transactional, suspicion: 'none', isDirect: isDirect(route) }),
       );
     }
   }
@@ -60,8 +55,7 @@ export class HostLimits {
     const usual = this.ofRoute(claim.route);
     if (!claim.row.recovered) return usual;
     if (isExhausted(claim)) return this.shared({ ...usual, place: undefined, connection: false });
-    const isLastAttempt = claim.row.attempts === claim.retry.maxAttempts;
-    return this.shared({ ...usual, quarantine: isLastAttempt ? WHOLE_QUARANTINE : 1 });
+    return this.shared({ ...usual, suspicion: suspicionOf(claim) });
   }
 
   private shared(needs: Needs): Needs {

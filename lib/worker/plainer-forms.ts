@@ -4,8 +4,8 @@ import type { Settlement } from '../storage/records';
 
 const NOT_ASCII = /[^\0-\x7f]/g;
 
-/** After this many tries, the error's own text is suspected of being what the database refuses. */
-const TRIES_WITH_TEXT = 5;
+/** After this many tries, an error's text or a job's result is suspected of being what the database refuses. */
+export const TRIES_AS_GIVEN = 5;
 
 /** What to write in place of a settlement that has been refused `tries` times, each form with less than the last. */
 export function plainerForms(given: Settlement, tries: number): Settlement[] {
@@ -20,7 +20,7 @@ export function plainerForms(given: Settlement, tries: number): Settlement[] {
     const plain = { name, message: escaped(error.message, 4000), stack: error.stack && escaped(error.stack) };
     forms.push({ ...settlement, error: plain, followUp: plainFollowUp });
   }
-  if (tries >= TRIES_WITH_TEXT) {
+  if (tries >= TRIES_AS_GIVEN) {
     const message = 'The database refused to store the text of this error.';
     forms.push({ ...settlement, error: { name, message }, followUp: plainFollowUp });
   }

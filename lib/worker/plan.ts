@@ -9,6 +9,7 @@ import type { Claim } from './claim';
 import type { Hooks } from './feature';
 import type { Engine, Runtime } from './runtime';
 import { extrasOf, toStored } from './settlement';
+import { finalIfTooLarge } from './unstorable';
 
 interface Reading {
   damage: Map<string, Error> | undefined;
@@ -28,7 +29,8 @@ export function planOf(
     input: route.batch ? readAll(claims, reading) : read(first, reading),
     damage: reading.damage,
     number: route.batch ? Math.max(...claims.map(({ row }) => row.attempts)) : row.attempts,
-    maxAttempts: retry.maxAttempts,
+    // A job that runs again after a lost worker may be past its `maxAttempts`. An error is then final too.
+    maxAttempts: Math.max(retry.maxAttempts, row.attempts),
     scheduledAt: row.scheduledAt ?? row.createdAt ?? 0,
     timeout: ownDefinition(route)?.timeout ?? settings.stuckAfter,
     transaction: transaction?.manager,
@@ -74,7 +76,7 @@ export function acknowledgementOf(
   return {
     results: ['Succeeded'],
     async write() {
-      this.results = await workerStore.settle(settlements.map(toStored), transaction);
+      this.results = await workerStore.settle(settlements.map(toStored), transaction).catch(finalIfTooLarge);
       return !this.results.includes('lost');
     },
     withCommit: isSimple ? workerStore.acknowledgingCommit?.(settlements[0]!) : undefined,

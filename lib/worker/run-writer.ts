@@ -1,4 +1,5 @@
 import { writeWhileClaimed, type Fenced } from '../storage/fenced';
+import { isTooLarge, lengthOf, takeBatch } from '../storage/write-sizes';
 import { now, setImmediate } from '../support/timers';
 import { pause, troubleDelay } from '../support/waiting';
 import { inAscii } from './plainer-forms';
@@ -33,20 +34,22 @@ export class RunWriter {
   }
 
   private async flush(): Promise<void> {
-    while (this.waiting.length > 0) await this.send(this.waiting.splice(0, MAX_BATCH));
+    while (this.waiting.length > 0)
+      await this.send(takeBatch(this.waiting, MAX_BATCH, ({ fenced }) => lengthOf(fenced.writes)));
     this.isBusy = false;
   }
 
   private async send(batch: Entry[], isPlain = false): Promise<void> {
     const { workerStore, settings } = this.runtime;
-    const all = batch.map(({ fenced }) => (isPlain ? { ...fenced, writes: fenced.writes?.map(inAscii) } : fenced));
     const giveUpAt = now() + settings.lease;
     for (let failures = 1; ; failures++) {
       try {
+        const all = batch.map(({ fenced }) => (isPlain ? { ...fenced, writes: fenced.writes?.map(inAscii) } : fenced));
         const holds = await workerStore.connections.transaction((connection) => writeWhileClaimed(connection, all));
         return batch.forEach((entry, index) => entry.resolve(holds[index]!));
       } catch (error) {
-        const isRefused = !workerStore.isTransient(error);
+        if (isTooLarge(error) && batch.length === 1) return batch[0]!.reject(error);
+        const isRefused = isTooLarge(error) || !workerStore.isTransient(error);
         // One at a time, so that a bad row fails only its own run.
         if (isRefused && !isPlain) return void this.sendEach(batch);
         if (isRefused || now() > giveUpAt || !batch.some(({ isWanted }) => isWanted()))

@@ -18,6 +18,10 @@ export interface Decided extends Settlement {
   /** Without what a handler returned, which may be as long as a payload. */
   readonly outcome: Outcome;
   readonly sequels?: readonly Sequel[];
+  /** Whether it is the failure of a job whose result the database would not take. */
+  readonly replacesSuccess?: boolean;
+  /** Whether its `MessageFailed` was too large with the payload, and goes without. */
+  readonly lacksPayload?: boolean;
 }
 
 /** The verdict on a claim, with the message and the writes that it causes. */

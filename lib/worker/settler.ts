@@ -1,28 +1,39 @@
 import type { ErrorInfo } from '../contracts/error-info';
 import { isPlainSuccess, type Settlement, type SettleResult } from '../storage/records';
+import { isTooLarge, lengthOf, takeBatch } from '../storage/write-sizes';
 import { describeError } from '../support/describe-error';
 import { now, setImmediate } from '../support/timers';
 import { pause, troubleDelay } from '../support/waiting';
-import { plainerForms } from './plainer-forms';
+import { isUnrelatedToValues } from '../typeorm/refusals';
+import { plainerForms, TRIES_AS_GIVEN } from './plainer-forms';
 import type { Runtime } from './runtime';
 import { toStored, type Decided } from './settlement';
 
 export interface Submitter {
   /** Called once. Where a result is missing, the write was given up and the claim is left to its lease. */
   onWritten(settlements: readonly Decided[], results: readonly (SettleResult | undefined)[]): void;
+  /** What to write in place of a settlement that the database does not take, if anything. */
+  substituteFor(settlement: Decided, index: number, refusal: unknown): Decided | undefined;
 }
 
 /** One of the settlements of a run. */
 interface Entry {
   readonly submitter: Submitter;
-  readonly all: readonly Decided[];
+  readonly all: Decided[];
   readonly index: number;
   /** Shared by the entries of a run that has several. */
   readonly results: Map<number, SettleResult | undefined> | undefined;
 }
 
+/** Why a write failed. One that is not transient may be the fault of a single row. */
+interface Failure {
+  readonly error: unknown;
+  readonly isTransient: boolean;
+}
+
 interface Line {
-  readonly maxBatch: number;
+  /** Removes the next batch from `waiting`. */
+  readonly take: (waiting: Entry[]) => Entry[];
   readonly waiting: Entry[];
   isBusy: boolean;
 }
@@ -32,8 +43,12 @@ interface Line {
  * Plain successes have a line of their own, so that a few failures do not take the rest off the fast statement.
  */
 export class Settler {
-  private readonly successes: Line = { maxBatch: 5000, waiting: [], isBusy: false };
-  private readonly others: Line = { maxBatch: 500, waiting: [], isBusy: false };
+  private readonly successes: Line = { take: (waiting) => waiting.splice(0, 5000), waiting: [], isBusy: false };
+  private readonly others: Line = {
+    take: (waiting) => takeBatch(waiting, 500, lengthOfEntry),
+    waiting: [],
+    isBusy: false,
+  };
   private readonly closing = new AbortController();
   /** The results whose last write failed, and why. */
   private readonly unwritten = new Map<Entry, ErrorInfo>();
@@ -45,7 +60,7 @@ export class Settler {
     return this.unwritten.values().next().value;
   }
 
-  submit(all: readonly Decided[], submitter: Submitter): void {
+  submit(all: Decided[], submitter: Submitter): void {
     const results = all.length > 1 ? new Map<number, SettleResult | undefined>() : undefined;
     for (let index = 0; index < all.length; index++) {
       const line = isPlainSuccess(all[index]!) ? this.successes : this.others;
@@ -62,12 +77,12 @@ export class Settler {
 
   private async flush(line: Line): Promise<void> {
     while (line.waiting.length > 0) {
-      const batch = line.waiting.splice(0, line.maxBatch);
+      const batch = line.take(line.waiting);
       const giveUpAt = now() + this.runtime.settings.stuckAfter;
       let failure = await this.write(batch);
       let failures = 0;
       // While the database is away, the line waits with its batch and nothing else tries.
-      while (failure === 'transient' && (await this.backOff(++failures, giveUpAt))) failure = await this.write(batch);
+      while (failure?.isTransient && (await this.backOff(++failures, giveUpAt))) failure = await this.write(batch);
       if (failure) void this.isolate(batch, failures, giveUpAt);
     }
     line.isBusy = false;
@@ -84,18 +99,38 @@ export class Settler {
   }
 
   /** A single result that is refused is recorded as best it can be. */
-  private async writeSomehow(batch: Entry[], tries: number): Promise<'transient' | 'refused' | undefined> {
-    let failure = await this.write(batch);
-    for (const form of batch.length === 1 ? plainerForms(storedForm(batch[0]!), tries) : []) {
-      if (failure === 'refused') failure = await this.write(batch, [form]);
+  private async writeSomehow(batch: Entry[], tries: number): Promise<Failure | undefined> {
+    const failure = await this.write(batch);
+    return batch.length === 1 && failure ? this.writeLess(batch[0]!, failure, tries) : failure;
+  }
+
+  private async writeLess(entry: Entry, first: Failure, tries: number): Promise<Failure | undefined> {
+    let failure: Failure | undefined = first;
+    for (const form of isTooLarge(first.error) ? [] : plainerForms(storedForm(entry), tries)) {
+      if (failure && !failure.isTransient) failure = await this.write([entry], [form]);
     }
+    if (!failure || !this.isHopeless(failure, tries)) return failure;
+
+    const { all, index, submitter } = entry;
+    const given = all[index]!;
+    const substitute = submitter.substituteFor(given, index, failure.error);
+    if (!substitute) return failure;
+    all[index] = substitute;
+    failure = await this.write([entry]);
+    if (failure && isTooLarge(failure.error)) failure = await this.writeLess(entry, failure, tries);
+    // The database refuses more than this one row, so the row may yet be stored as it was.
+    if (failure) all[index] = given;
     return failure;
   }
 
-  private async write(
-    batch: Entry[],
-    settlements = batch.map(storedForm),
-  ): Promise<'transient' | 'refused' | undefined> {
+  /** Finished work is not failed over a lock or a missing grant, which pass or are mended, nor at a first refusal. */
+  private isHopeless({ error, isTransient }: Failure, tries: number): boolean {
+    if (isTooLarge(error)) return true;
+    const mayPass = isTransient || isUnrelatedToValues(error) || this.runtime.workerStore.isLockTimeout(error);
+    return !mayPass && tries >= TRIES_AS_GIVEN;
+  }
+
+  private async write(batch: Entry[], settlements = batch.map(storedForm)): Promise<Failure | undefined> {
     const { workerStore, reporter } = this.runtime;
     let results: SettleResult[];
     try {
@@ -104,7 +139,7 @@ export class Settler {
       const error = describeError(thrown);
       for (const entry of batch) this.unwritten.set(entry, error);
       if (!this.closing.signal.aborted) reporter.problem('record the results of messages', thrown);
-      return workerStore.isTransient(thrown) ? 'transient' : 'refused';
+      return { error: thrown, isTransient: !isTooLarge(thrown) && workerStore.isTransient(thrown) };
     }
     this.finish(batch, results);
     return undefined;
@@ -125,6 +160,11 @@ export class Settler {
 
 function storedForm({ all, index }: Entry): Settlement {
   return toStored(all[index]!);
+}
+
+function lengthOfEntry({ all, index }: Entry): number {
+  const { writes, followUp, error } = all[index]!;
+  return lengthOf(writes, followUp ? [followUp] : []) + (error ? error.message.length + (error.stack?.length ?? 0) : 0);
 }
 
 function report({ submitter, all, index, results }: Entry, result: SettleResult | undefined): void {

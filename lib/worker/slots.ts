@@ -4,6 +4,7 @@ import type { ConsumerSettings } from '../support/settings';
 import { Buffer, type Waiter } from './buffer';
 import type { Capacity, Member } from './capacity';
 import type { HostLimits, Limit, Needs } from './needs';
+import type { Quarantine } from './quarantine';
 
 const MAX_BATCH = 2500;
 
@@ -14,10 +15,13 @@ const MAX_HELD_BACK = 2 * LIMITS.prefetch;
 export const PART = { slot: 1, connection: 2, quarantine: 4, place: 8 } as const;
 export const WHOLE_GRANT = 15;
 
+/** A crash already counts against what a claim has charged, so that starts even if an isolated run is waiting. */
+const ONLY_FRESH: Pick<Quarantine, 'admits'> = { admits: (suspicion) => suspicion === 'none' };
+
 /** A run that asks for a slot. */
 export interface Applicant extends Waiter {
-  /** It has all that it needs, and stops waiting. */
-  grant(): void;
+  /** It has all that it needs, and stops waiting. `round` is the quarantine's, which `free` takes back. */
+  grant(round: number): void;
   start(): void;
 }
 
@@ -92,23 +96,27 @@ export class Slots implements Member {
     const { charged, feed } = this.allowance!;
     this.setAside(this.allowance!, -1);
     this.allowance = undefined;
-    for (const applicant of applicants) this.buffer.add(applicant);
+    for (const applicant of applicants) {
+      this.buffer.add(applicant);
+      this.limits.quarantine.countWaiter(applicant.needs.suspicion, 1);
+    }
     let left = Math.min(charged, applicants.length);
-    while (left-- > 0 && this.grantNext(this.capacity.connections.free, 0, feed.isDirect));
+    while (left-- > 0 && this.grantNext(this.capacity.connections.free, ONLY_FRESH, feed.isDirect));
     if (feed.isDirect) this.owed = charged;
     if (applicants.length > 0) this.capacity.beginSlice(this.buffer.size > this.settings.maxConcurrentHandlers);
   }
 
-  /** An applicant has stopped waiting, with no grant. */
+  /** An applicant has stopped waiting. */
   withdraw(applicant: Applicant): void {
     this.buffer.remove(applicant);
+    this.limits.quarantine.countWaiter(applicant.needs.suspicion, -1);
   }
 
   /** Gives back a sum of parts of a grant. */
-  free(parts: number, { place, connection, quarantine }: Needs): void {
+  free(parts: number, { place, connection, suspicion }: Needs, round: number): void {
     if (parts & PART.slot) this.running--;
     if (parts & PART.connection && connection) this.takeConnections(-1);
-    if (parts & PART.quarantine) this.limits.quarantine.taken -= quarantine;
+    if (parts & PART.quarantine) this.limits.quarantine.leave(suspicion, round);
     if (parts & PART.place && place) place.taken--;
   }
 
@@ -134,22 +142,25 @@ export class Slots implements Member {
 
   /** Suspects that wait for the quarantine. They hold no payload, and take no room from other messages. */
   private heldBack(): number {
-    const { taken, free } = this.limits.quarantine;
-    return taken === 0 ? 0 : Math.min(this.buffer.count(needsMoreQuarantineThan(free)), MAX_HELD_BACK);
+    const { quarantine } = this.limits;
+    return quarantine.isIdle ? 0 : Math.min(this.buffer.count(isRefusedBy(quarantine)), MAX_HELD_BACK);
   }
 
-  private grantNext(spare: number, quarantineRoom = this.limits.quarantine.free, onlyDirect = false): boolean {
+  private grantNext(
+    spare: number,
+    quarantine: Pick<Quarantine, 'admits'> = this.limits.quarantine,
+    onlyDirect = false,
+  ): boolean {
     if (this.buffer.size === 0 || this.freeSlots() <= 0) return false;
-    const next = this.buffer.first(spare, quarantineRoom, onlyDirect);
+    const next = this.buffer.first(spare, quarantine, onlyDirect);
     if (!next) return false;
     const { needs } = next;
     this.running++;
     this.owed--;
     this.takeConnections(Number(needs.connection));
     if (needs.place) needs.place.taken++;
-    this.limits.quarantine.taken += needs.quarantine;
-    next.grant();
-    this.buffer.remove(next);
+    next.grant(this.limits.quarantine.enter(needs.suspicion));
+    this.withdraw(next);
     this.capacity.schedule(next);
     return true;
   }
@@ -157,7 +168,7 @@ export class Slots implements Member {
   private beginClaim(spare: number): boolean {
     const { claimant } = this;
     const { feeds } = claimant;
-    if (!claimant.isEager) return false;
+    if (!claimant.isEager || !this.limits.quarantine.admits('none')) return false;
     for (let step = 0; step < feeds.length; step++) {
       const feed = feeds[(this.turn + step) % feeds.length]!;
       const room = feed.isDirect ? this.directRoom() : this.room();
@@ -181,8 +192,8 @@ export class Slots implements Member {
   private directRoom(): number {
     const { maxConcurrentHandlers, prefetch } = this.settings;
     if (prefetch === 0) return Math.min(this.room(), this.freeSlots());
-    const { free } = this.limits.quarantine;
-    if (this.buffer.count(({ isDirect, quarantine }) => isDirect && quarantine <= free) > 0) return 0;
+    const { quarantine } = this.limits;
+    if (this.buffer.count(({ isDirect, suspicion }) => isDirect && quarantine.admits(suspicion)) > 0) return 0;
     return Math.min(this.freeSlots(), 2 * maxConcurrentHandlers + prefetch - this.claimant.held + this.heldBack());
   }
 
@@ -200,7 +211,7 @@ export class Slots implements Member {
     const routes = feed.routes.flatMap((route) => {
       if (route.transactional && !takesTransactions) return [];
       const { place } = limits.ofRoute(route);
-      const waiting = place ? this.buffer.count((needs) => needs.place === place && needs.quarantine === 0) : 0;
+      const waiting = place ? this.buffer.count((needs) => needs.place === place && needs.suspicion === 'none') : 0;
       const most = Math.min(place ? place.free - waiting : limit, limit);
       if (place && most > 0) places.set(place, Math.min(most, charged));
       return most > 0 ? { route, limit: most } : [];
@@ -209,6 +220,7 @@ export class Slots implements Member {
   }
 
   private setAside({ connections, places }: Allowance, sign: 1 | -1): void {
+    this.limits.quarantine.isolation.countClaim(sign);
     this.takeConnections(sign * connections);
     for (const [place, count] of places) place.taken += sign * count;
   }
@@ -219,6 +231,6 @@ export class Slots implements Member {
   }
 }
 
-function needsMoreQuarantineThan(free: number): (needs: Needs) => boolean {
-  return ({ quarantine }) => quarantine > free;
+function isRefusedBy(quarantine: Quarantine): (needs: Needs) => boolean {
+  return ({ suspicion }) => !quarantine.admits(suspicion);
 }

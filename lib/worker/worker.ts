@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Subscription } from 'rxjs';
 import type { ErrorInfo } from '../contracts/error-info';
 import type { Route } from '../handlers/registry';
+import { timeSpentStopping } from '../hosting/stop-clock';
 import { CANCEL_SIGNAL, type Signal } from '../storage/store';
 import { within } from '../support/waiting';
 import { connectionsOf } from '../typeorm/data-source';
@@ -12,14 +13,21 @@ import { Consumer, type ConsumerStatus } from './consumer';
 import { detailsOf } from './details';
 import type { Execution } from './execution';
 import type { Feature, Hooks } from './feature';
+import { processIsolation } from './isolation';
 import { Leases } from './leases';
 import { HostLimits } from './needs';
 import { Pardons } from './pardons';
+import { Quarantine } from './quarantine';
 import type { Engine, Runtime, Upkeep } from './runtime';
 import { Settler } from './settler';
 
 /** After `shutdownTimeout`, how long the last writes may take. What is left then is recovered by its lease. */
 const LAST_WRITES_MS = 5000;
+/**
+ * The part of that time in which aborted handlers can return before their messages are released. It is also the least
+ * that handlers get when the services that their host stopped first have used up the `shutdownTimeout`.
+ */
+const WIND_DOWN_MS = 1000;
 
 /** A snapshot of the consuming side of a host. */
 export interface WorkerStatus {
@@ -41,6 +49,7 @@ export class Worker {
   private readonly consumers: Consumer[];
   private readonly upkeep: readonly Upkeep[];
   private signals: Subscription | undefined;
+  private leaveQuarantine: (() => void) | undefined;
   private stopped: Promise<void> | undefined;
 
   private constructor(
@@ -56,7 +65,11 @@ export class Worker {
     for (const [route, own] of features.flatMap((feature) => [...(feature.hooks ?? [])])) {
       hooks.set(route, [...(hooks.get(route) ?? []), own]);
     }
-    const limits = new HostLimits(routes, (route) => route.batch !== undefined || gatekeepers.has(route));
+    const limits = new HostLimits(
+      routes,
+      new Quarantine(processIsolation),
+      (route) => route.batch !== undefined || gatekeepers.has(route),
+    );
     this.upkeep = features.flatMap((feature) => feature.upkeep ?? []);
     this.cancels = new Cancels(runtime, () => leases.held());
     this.engine = { ...runtime, leases, limits, hooks, settler: new Settler(runtime) };
@@ -127,11 +140,12 @@ export class Worker {
   }
 
   private async begin(): Promise<void> {
-    const { workerStore, settings, announcer, leases } = this.engine;
+    const { workerStore, settings, announcer, leases, capacity } = this.engine;
     for (const task of this.upkeep) await task.prepare?.();
     await workerStore.takeOver();
     await leases.start();
     await Promise.all(this.upkeep.map((task) => task.start?.()));
+    this.leaveQuarantine = processIsolation.subscribe(() => capacity.serve());
     for (const consumer of this.consumers) consumer.start();
     this.signals = announcer.local$.subscribe((signal) => this.onSignal(signal));
     if (settings.notifications && workerStore.canListen) this.listen();
@@ -162,10 +176,14 @@ export class Worker {
     const finished = Promise.all(capacity.together(() => parts.map((part) => part.stop?.())));
     // Only operators read the mark, so the stop does not wait for it.
     if (leases.held().length > 0) workerStore.markStopping().catch(() => undefined);
-    await within(settings.shutdownTimeout, 'Handlers', finished).catch(() => {
+    const windDown = Math.min(settings.shutdownTimeout, WIND_DOWN_MS);
+    await within(Math.max(settings.shutdownTimeout - timeSpentStopping(), windDown), 'Handlers', finished).catch(() => {
       for (const run of leases.held()) run.interrupt('shutdown');
     });
     const lastWrites = async (): Promise<void> => {
+      await within(windDown, 'Handlers', finished).catch(() => {
+        for (const run of leases.held()) run.stopWithholding();
+      });
       await finished;
       await leases.stop();
       await workerStore.retire();
@@ -181,6 +199,7 @@ export class Worker {
   private async close(): Promise<void> {
     const { settler, leases, workerStore } = this.engine;
     this.signals?.unsubscribe();
+    this.leaveQuarantine?.();
     this.cancels.stop();
     settler.close();
     void leases.stop();

@@ -2,11 +2,12 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { z } from 'zod';
 import { MessagingError, ValidationError } from '../contracts/errors';
 import type { JobContext } from '../contracts/handler';
-import { Attempt } from '../handlers/attempt';
+import { Attempt, type OverduePart } from '../handlers/attempt';
 import type { Route } from '../handlers/registry';
 import { beginFor, conclude } from '../handlers/transaction';
 import { judge, type Outcome } from '../lifecycle/verdict';
 import { writeWhileClaimed } from '../storage/fenced';
+import { isTooLarge } from '../storage/write-sizes';
 import { errorClass } from '../support/describe-error';
 import { timerDuration } from '../support/duration';
 import type { Snoozed } from '../support/handler-errors';
@@ -15,6 +16,7 @@ import { optionsObject, parseOrThrow } from '../support/parse';
 import { completeRetry, retryOptions } from '../support/retry';
 import { quote } from '../support/text';
 import { tellOnError } from '../worker/endings';
+import { finalIfTooLarge, unstorableError } from '../worker/unstorable';
 import { type StepRecord } from './records';
 import type { Run } from './run';
 import { failed, succeeded, type Kind, type Step } from './step';
@@ -53,6 +55,7 @@ export function functionKind(subject: string, work: Work, given: unknown): Kind 
 class StepAttempt {
   private readonly number: number;
   private attempt: Attempt | undefined;
+  private overdue: OverduePart | undefined;
 
   constructor(
     private readonly run: Run,
@@ -68,15 +71,30 @@ class StepAttempt {
     const { borrowers } = run.workshop;
     const outcome = await (this.options.transactional ? borrowers.withConnection(() => this.transact()) : this.call());
     if (!outcome || outcome.kind === 'released' || outcome.kind === 'cancelled' || run.attempt.isOver) return;
-    if (outcome.kind === 'returned') return run.save(step, this.success(outcome.value));
+    if (outcome.kind === 'returned') return this.saveResult(outcome.value);
     if (outcome.kind === 'snoozed') {
       step.hold = (outcome.error as Snoozed).hold;
       return run.save(step, { dueAt: run.now + outcome.delay });
     }
+    await this.saveFailure(outcome);
+  }
+
+  private async saveResult(result: unknown): Promise<void> {
+    try {
+      await this.run.save(this.step, this.success(result));
+    } catch (error) {
+      if (!isTooLarge(error)) throw error;
+      await this.saveFailure({ kind: 'threw', error: unstorableError(error) });
+    }
+  }
+
+  private async saveFailure(outcome: Extract<Outcome, { kind: 'threw' | 'exhausted' }>): Promise<void> {
+    const { run, step } = this;
     const { state, delay, error } = judge(outcome, this.number, this.retry);
     this.reportFailure(outcome.error, state === 'New');
     const changes = state === 'New' ? { dueAt: run.now + delay!, error: JSON.stringify(error) } : failed(error!);
     await run.save(step, { ...changes, attempts: this.number });
+    if (this.overdue) this.overdue.willRunAgain = state === 'New';
   }
 
   private get retry(): ReturnType<typeof completeRetry> {
@@ -98,7 +116,9 @@ class StepAttempt {
     const write = async (): Promise<boolean> => {
       const draft = run.draft(step, this.success((given as { value: unknown }).value));
       record = draft.record;
-      return (await writeWhileClaimed(workerStore.connections.in(transaction), [draft.fenced]))[0]!;
+      return (
+        await writeWhileClaimed(workerStore.connections.in(transaction), [draft.fenced]).catch(finalIfTooLarge)
+      )[0]!;
     };
     const { outcome, result, hadTrouble } = await conclude(transaction, given, reporter, { write });
     if (result === 'Succeeded') return void run.onSaved(step, record!);
@@ -142,7 +162,19 @@ class StepAttempt {
       },
     ));
     run.attempts.add(attempt);
-    return attempt.run().finally(() => run.attempts.delete(attempt));
+    return new Promise((resolve) => {
+      attempt.start({
+        onOutcome: (outcome) => {
+          run.attempts.delete(attempt);
+          if (attempt.isOverdue) this.overdue = run.onOverdue(this.step);
+          resolve(outcome);
+        },
+        onLateReturn: () => {
+          run.onLateReturn(this.step);
+          this.overdue!.onReturn();
+        },
+      });
+    });
   }
 
   private async callWork(context: JobContext): Promise<string | null> {

@@ -3,7 +3,7 @@ import type { ErrorInfo } from '../contracts/error-info';
 import { MessagingError, StepFailedError } from '../contracts/errors';
 import type { Progress } from '../contracts/handler';
 import { LIMITS } from '../contracts/limits';
-import type { Attempt } from '../handlers/attempt';
+import type { Attempt, OverduePart } from '../handlers/attempt';
 import type { Fenced } from '../storage/fenced';
 import { clearTimeout, now, setImmediate, setTimeout } from '../support/timers';
 import { MAX_TIMER_MS } from '../support/duration';
@@ -58,6 +58,8 @@ export class Run {
   private readonly recorded: Map<string, StepRecord>;
   private readonly answers = new Answers();
   private readonly waits = new Set<Step>();
+  /** The steps whose function has outlived its attempt. None is tried again until that has returned. */
+  private readonly overdue = new Set<Step>();
   private readonly clockOffset: number;
   /** The position of the last step that an earlier run has ended. */
   private readonly replayedTo: number;
@@ -192,6 +194,17 @@ export class Run {
     this.attempt.interrupt('lost');
   }
 
+  /** The function of a step has ignored its signal. It keeps the workflow's slot as an overdue handler keeps its own. */
+  onOverdue(step: Step): OverduePart {
+    this.overdue.add(step);
+    return this.attempt.addOverduePart();
+  }
+
+  onLateReturn(step: Step): void {
+    this.overdue.delete(step);
+    if (this.waits.has(step)) this.wait(step, step.record.dueAt ?? Infinity);
+  }
+
   /** Keeps the run from ending until `work` has. If that fails, the run is in trouble. */
   track(work: Promise<unknown>): void {
     this.busy++;
@@ -252,7 +265,7 @@ export class Run {
 
   private wait(step: Step, dueAt: number): void {
     this.waits.add(step);
-    this.firstDueAt = Math.min(this.firstDueAt, dueAt);
+    if (!this.overdue.has(step)) this.firstDueAt = Math.min(this.firstDueAt, dueAt);
     this.schedule();
   }
 
@@ -285,7 +298,9 @@ export class Run {
       if (mayBegin && this.firstDueAt < Infinity)
         this.timer = setTimeout(() => this.schedule(), Math.min(this.firstDueAt - this.now + 1, MAX_TIMER_MS));
     } else if (this.ending || this.waits.size > 0) {
-      this.finish!((this.ending ??= { kind: 'waits', steps: [...this.waits], dueAt: this.firstDueAt }));
+      const retriesAt = Array.from(this.overdue, ({ record }) => record.dueAt ?? Infinity);
+      const dueAt = Math.min(this.firstDueAt, ...retriesAt);
+      this.finish!((this.ending ??= { kind: 'waits', steps: [...this.waits], dueAt }));
     }
   }
 
@@ -296,7 +311,7 @@ export class Run {
     this.waits.clear();
     this.firstDueAt = Infinity;
     for (const step of all) {
-      step.isDue = dueAtOf(step) <= at;
+      step.isDue = dueAtOf(step) <= at && !this.overdue.has(step);
       if (step.isDue) this.advance(step);
       else this.wait(step, dueAtOf(step));
     }

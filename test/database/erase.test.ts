@@ -168,7 +168,8 @@ describe('inherit', () => {
   const none = { userId: undefined, entityId: undefined, metadata: {} };
 
   test.each([
-    [undefined, none],
+    [undefined, { ...none, userId: 'u' }],
+    [[], none],
     [['userId'], { ...none, userId: 'u' }],
     [['userId', 'entityId', 'metadata'], envelope],
   ])('%j passes to what a run enqueues, by any queue', async (inherit, expected) => {

@@ -12,7 +12,9 @@ test('a result that comes after the timeout overwrites nothing', async () => {
   const Slow = defineMessage('slow', { timeout: 100, retry: { maxAttempts: 2 } });
   const resume = gate();
   const signals: AbortSignal[] = [];
-  const worker = await harness.worker([handler(Slow, (_, { signal }) => (signals.push(signal), resume.opened))]);
+  const worker = await harness.worker([handler(Slow, (_, { signal }) => (signals.push(signal), resume.opened))], {
+    stuckAfter: 100,
+  });
   const failed = await harness.reaches(await enqueue(Slow), 'Failed');
   resume.open();
   await until(() => worker.status()!.consumers[0]!.running === 0);

@@ -1,12 +1,13 @@
 import { execFile } from 'node:child_process';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { context, propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { defineEvent, defineJob, defineMessage, handler, job, NonRetryableError } from 'typeorm-outbox';
 import { batchHandler, defineWorkflow, workflow, type JobContext, type MessagingOptions } from 'typeorm-outbox';
 import { createTelemetry, type TelemetryOptions } from 'typeorm-outbox/otel';
-import { gate, uniqueName, useHarness } from '../support/harness';
+import { aborted, gate, uniqueName, useHarness } from '../support/harness';
 
 const harness = useHarness();
 const exporter = new InMemorySpanExporter();
@@ -283,9 +284,9 @@ describe('the trace of a workflow', () => {
   });
 
   test('marks the attempts of a step that throw or time out, and not the workflow that goes on', async () => {
-    const flaky = ({ attempt }: JobContext) => {
+    const flaky = ({ attempt, signal }: JobContext) => {
       if (attempt === 1) throw new RangeError('again');
-      return attempt === 2 ? gate().opened : undefined;
+      return attempt === 2 ? aborted(signal).then(() => sleep(50)) : undefined;
     };
     const host = traced([workflow(Flow, (_, flow) => flow.step('flaky', flaky, { timeout: 200 }))]);
     await host.start();

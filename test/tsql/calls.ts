@@ -109,6 +109,7 @@ function workerCalls({ worker, caller }: Facade): Calls {
     'worker.pausedStreams': () => worker.pausedStreams(),
     'worker.takeOver': () => worker.takeOver(),
     'worker.recoverOwn': () => worker.recoverOwn(),
+    'worker.countCrashes': () => worker.countCrashes([{ id, attempts: 3 }]),
     'worker.abandon': () => worker.abandon(token),
     'worker.dropKey': () => worker.dropKey(id),
     'worker.sweepCancelRequests': () => worker.sweepCancelRequests(),

@@ -1,7 +1,7 @@
 import assert from 'node:assert';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
-import { createModel, MAX_ATTEMPTS, type Run } from './fixtures/capacity-model';
+import { createModel, ISOLATED, MAX_ATTEMPTS, type Run } from './fixtures/capacity-model';
 
 const few = <T>(item: fc.Arbitrary<T>) => fc.array(item, { minLength: 1, maxLength: 3 });
 const small = fc.integer({ min: 1, max: 4 });
@@ -13,7 +13,10 @@ const steps = fc.array(
   fc.record({
     kind: fc.constantFrom('enqueue', 'answer', 'answer', 'advance', 'advance', 'advance', 'advance'),
     pick: fc.nat(999),
-    rows: fc.array(fc.record({ type: fc.nat(5), crashes: fc.constantFrom(0, 0, 0, 0, 1, 2, 3) }), { maxLength: 12 }),
+    rows: fc.array(
+      fc.record({ type: fc.nat(5), crashes: fc.constantFrom(0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 2, 2, 3, 3, ISOLATED) }),
+      { maxLength: 12 },
+    ),
   }),
   { minLength: 20, maxLength: 80 },
 );
@@ -39,6 +42,7 @@ test('no limit is exceeded, nothing waits that could start, and in the end all h
         ) &&
         of('connection').filter(wantsConnection).length <= connections &&
         types.every(({ maxConcurrency = Infinity }, n) => ofType(n).length <= maxConcurrency) &&
+        (of('quarantine').length <= 1 || suspects.every(({ row }) => row.crashes !== ISOLATED)) &&
         (suspects.length <= 1 || suspects.every(({ row }) => row.crashes < MAX_ATTEMPTS))
       );
     };
@@ -59,7 +63,10 @@ test('no limit is exceeded, nothing waits that could start, and in the end all h
       }
       // A claim that is under way has things set aside, for which others may have to wait.
       if (streams.some(({ allowance }) => allowance)) return;
-      for (const run of runs().filter(({ isWaiting }) => isWaiting))
+      const waiting = runs().filter(({ isWaiting }) => isWaiting);
+      // All the others wait for the sake of an isolated run.
+      const isolated = waiting.filter(({ row }) => row.crashes === ISOLATED);
+      for (const run of isolated.length > 0 ? isolated : waiting)
         assert(!fit((part) => [...holding(part), run]), 'Nothing waits that could start.');
     };
 
@@ -81,7 +88,8 @@ test('no limit is exceeded, nothing waits that could start, and in the end all h
 
     const left = streams.flatMap(({ due, runs, slots }) => [due.length, runs.length, slots.running, slots.connections]);
     const places = routes.map((route) => limits.ofRoute(route).place?.taken ?? 0);
-    expect(new Set([...left, ...places, capacity.connections.taken, limits.quarantine.taken])).toEqual(new Set([0]));
+    expect(new Set([...left, ...places, capacity.connections.taken])).toEqual(new Set([0]));
+    expect(limits.quarantine.admits('isolated')).toBe(true);
   });
 
   await fc.assert(property, { seed: 13, numRuns: 150 });

@@ -51,6 +51,7 @@ export class Claim {
   async run(): Promise<ClaimResult> {
     const { transaction, sql, request } = this;
     const { stream, limit, choice } = request;
+    request.onDoubt?.(false);
     const types = choice || limit === 0 ? [] : request.types.filter((type) => type.limit > 0);
     const [pause, nudges, firstLook] = await transaction.look([
       `SELECT 1 AS one FROM ${sql.name('paused_stream')} WHERE stream = ${text(stream)}`,
@@ -170,6 +171,7 @@ export class Claim {
       this.taken.map(({ id }) => id),
       MAX_LIST,
     ).map((ids) => this.readSql(ids));
+    request.onDoubt?.(rows.length > 0);
     const results = await transaction.commit([...after, ...reads]);
     const bodies = new Map(results.flatMap(({ rows }) => (rows as Body[]).map((body) => [body.id, body] as const)));
     return rows.map(({ was: { id, type, isOrdered }, attempts, recovered }) => {

@@ -1,16 +1,15 @@
 import type { WorkerDialect } from '../../storage/dialect';
-import type { HeartbeatResult } from '../../storage/records';
+import type { ClaimRequest, HeartbeatResult } from '../../storage/records';
 import { renewalTimeout, WORK_CONNECTIONS, type WorkerIdentity } from '../../storage/worker-store';
 import { uuidArray } from './arrays';
 import { claim, walkGroups } from './claim';
 import { localSettings, PostgresConnection } from './connection';
-import type { Database } from './database';
-import { codeOf, isFromServer, LOCK_TIMEOUT } from './failures';
+import type { Database, Query } from './database';
+import { codeOf, LOCK_TIMEOUT } from './failures';
 import { PostgresListener } from './listener';
+import { isTransient, mayHaveCommitted, noteIfUnconnected } from './worker-failures';
 import { WorkerPool } from './worker-pool';
 
-/** SQLSTATE classes: connection, authorisation, rollback, resources, operator intervention, read-only standby, idling. */
-const TRANSIENT_STATE = /^(08|28|3D|40|53|57P|25006|25P03)/;
 const CLAIM_LOST = 'OB001';
 
 export function postgresWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
@@ -18,13 +17,33 @@ export function postgresWorker(db: Database, identity: WorkerIdentity): WorkerDi
   const work = new WorkerPool(db, WORK_CONNECTIONS, queryTimeout, 10_000);
   const renewals = new WorkerPool(db, 1, renewalTimeout(identity), 0);
   const settings = `${localSettings(lease)}; SET LOCAL lock_timeout = '5s'`;
-  const autocommit = new PostgresConnection(db, work.query);
+  const alone =
+    (onDoubt?: ClaimRequest['onDoubt']): Query =>
+    <Row>(sql: string, parameters?: unknown[]) =>
+      work.query<Row>(sql, parameters).catch((error: unknown) => {
+        noteIfUnconnected(error);
+        onDoubt?.(mayHaveCommitted(error));
+        throw error;
+      });
+  const autocommit = new PostgresConnection(db, alone());
   let listening: PostgresListener | undefined;
   return {
     in: (session) => (session === 'autocommit' ? autocommit : new PostgresConnection(db, db.in(session), lease)),
-    transaction: (run) => work.transaction((query) => run(new PostgresConnection(db, query)), settings),
 
-    claim: (request) => claim(db, work.query, identity, request),
+    async transaction(run) {
+      let hasBegun = false;
+      try {
+        return await work.transaction((query) => {
+          hasBegun = true;
+          return run(new PostgresConnection(db, query));
+        }, settings);
+      } catch (error) {
+        if (!hasBegun) noteIfUnconnected(error);
+        throw error;
+      }
+    },
+
+    claim: (request) => claim(db, alone(request.onDoubt), identity, request),
     walkGroups: (walk, beside) => walkGroups(db, work.query, walk, beside),
 
     async heartbeat(claims) {
@@ -45,7 +64,7 @@ export function postgresWorker(db: Database, identity: WorkerIdentity): WorkerDi
       listening = new PostgresListener(db, Math.min(Math.max(5 * pollInterval, 500), 10_000), listener);
     },
 
-    isTransient: (error) => !isFromServer(error) || TRANSIENT_STATE.test(codeOf(error)),
+    isTransient,
     isLockTimeout: (error) => codeOf(error) === LOCK_TIMEOUT,
 
     async close() {

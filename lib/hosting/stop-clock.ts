@@ -1,0 +1,17 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { now } from '../support/timers';
+
+// A host stops its services one after another, but the process has one deadline for all of them.
+
+const beganAt = new AsyncLocalStorage<number>();
+
+/** Runs the whole stop of a host. A host within a host keeps the outer one's time. */
+export function asOneStop(stop: () => Promise<void>): Promise<void> {
+  return beganAt.run(beganAt.getStore() ?? now(), stop);
+}
+
+/** The milliseconds since the host that is stopping the caller began to stop. It is 0 outside a host. */
+export function timeSpentStopping(): number {
+  const since = beganAt.getStore();
+  return since === undefined ? 0 : now() - since;
+}
