@@ -15,7 +15,7 @@ const ROLLBACK_PATIENCE_MS = 1000;
 export interface Acknowledgement {
   /** Resolves with false if the claim is lost. */
   write(): Promise<boolean>;
-  /** Does the same and commits, in one round trip. */
+  /** A SELECT with no FROM that does the same. It is sent with the COMMIT, and fails if the claim is lost. */
   readonly withCommit?: { readonly sql: string; meansLost(error: unknown): boolean };
 }
 
@@ -127,23 +127,28 @@ export class HandlerTransaction {
 
   private async sendCommit(acknowledgement: Acknowledgement | undefined): Promise<boolean> {
     const { runner, witness, guard } = this;
-    const to = acknowledgement?.withCommit?.sql;
-    const from = to && (await connectionsOf(this.lender.dataSource).commitText(runner));
+    const select = acknowledgement?.withCommit?.sql;
+    const from = select && (await connectionsOf(this.lender.dataSource).commitText(runner));
     // The handler's enqueues and statements count whether it awaited them or not.
     await stateOf(runner).lastStatement;
     if (guard.unanswered > 0) await guard.answers();
     this.assertLive();
     await witness.assertCommittable();
-    if (!from && acknowledgement && !(await acknowledgement.write())) return false;
+    if (!from && acknowledgement && !(await this.write(acknowledgement))) return false;
     this.assertLive();
     if (this.phase !== 'open') throw new MessagingError('The commit came too late.');
     this.phase = 'committing';
-    if (from) this.swap = { from, to };
+    if (from) this.swap = { from, to: `${witness.selectWithOwnRole?.(select) ?? select}; ${from}` };
     else this.isCommitOurs = true;
     guard.catchHookErrors();
     await runner.commitTransaction();
     if (this.fate() === 'committed') return true;
     throw new MessagingError('The transaction did not commit as it should. Look at the subscribers of its commit.');
+  }
+
+  /** The handler may have switched to a role that has no rights on our tables, as row-level security makes it do. */
+  private write(acknowledgement: Acknowledgement): Promise<boolean> {
+    return this.witness.withOwnRole?.(() => acknowledgement.write()) ?? acknowledgement.write();
   }
 
   /** A statement that reached the connection after the transaction's end would autocommit, so it is refused. */

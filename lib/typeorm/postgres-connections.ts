@@ -1,16 +1,20 @@
 import type { Client, ClientBase, Pool } from 'pg';
 import type { DataSource, QueryRunner } from 'typeorm';
 import { postgresDriver, retirePostgres } from './postgres-driver';
+import { OwnRole } from './postgres-role';
 import { wireOf, WitnessedTransaction } from './postgres-wire';
 import type { Connections } from './witness';
 
-type Inspection = Awaited<ReturnType<Connections['inspect']>>;
+type Inspection = Awaited<ReturnType<Connections['inspect']>> & { readonly role: string };
 
 const INSPECT = `SELECT current_setting('default_transaction_isolation') = 'read committed' AS "isReadCommitted",
-  current_setting('transaction_read_only') = 'on' AS "isReadOnly"`;
+  current_setting('transaction_read_only') = 'on' AS "isReadOnly", current_setting('role') AS role`;
 
 /** What was found of each connection of a pool. All is forgotten when one of them turns out to have changed. */
 const inspections = new WeakMap<Pool, WeakMap<ClientBase, Inspection>>();
+
+/** For each connection that has been inspected, and so may hold an acknowledgement. */
+const ownRoles = new WeakMap<ClientBase, OwnRole>();
 
 /** By TypeORM's `commitTransaction` function. */
 const commitTexts = new WeakMap<object, Promise<string | undefined>>();
@@ -29,11 +33,15 @@ export const postgresConnections: Connections = {
     if (!known.has(client)) {
       const [found] = await postgresDriver(runner.connection).send(client, INSPECT);
       known.set(client, found as Inspection);
+      ownRoles.set(client, new OwnRole(client, postgresDriver(runner.connection).send, (found as Inspection).role));
     }
     return known.get(client)!;
   },
 
-  witness: (runner) => new WitnessedTransaction(wireOf(clientOf(runner)), clientOf(runner)),
+  witness(runner) {
+    const client = clientOf(runner);
+    return new WitnessedTransaction(wireOf(client), client, ownRoles.get(client));
+  },
 
   autocommits(runner) {
     const client = clientOf(runner) as Client | undefined;

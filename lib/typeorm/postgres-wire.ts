@@ -1,4 +1,5 @@
 import type { ClientBase, Client } from 'pg';
+import type { OwnRole } from './postgres-role';
 import type { Witness } from './witness';
 
 export const READ_ONLY = '25006';
@@ -82,6 +83,7 @@ export class WitnessedTransaction implements Witness {
   constructor(
     private readonly wire: Wire,
     private readonly client: ClientBase,
+    private readonly ownRole: OwnRole | undefined,
   ) {
     wire.transaction = this;
   }
@@ -97,6 +99,14 @@ export class WitnessedTransaction implements Witness {
   /** After a failed statement, COMMIT rolls back in silence. Any other statement gets the server's own error. */
   async assertCommittable(): Promise<void> {
     if (this.wire.status === 'E') await this.client.query('SELECT 1');
+  }
+
+  withOwnRole<T>(work: () => Promise<T>): Promise<T> {
+    return this.ownRole ? this.ownRole.run(work) : work();
+  }
+
+  selectWithOwnRole(select: string): string {
+    return this.ownRole?.around(select) ?? select;
   }
 
   dismiss(): void {

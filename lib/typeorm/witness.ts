@@ -14,6 +14,10 @@ export interface Witness {
   readonly isReusable: boolean;
   /** Rejects if a COMMIT would be answered with no error, and yet commit nothing. */
   assertCommittable(): Promise<void>;
+  /** Runs `work` with the rights that the connection began with. Absent where a transaction cannot switch its role. */
+  withOwnRole?<T>(work: () => Promise<T>): Promise<T>;
+  /** The same for a SELECT with no FROM, as text that takes one round trip. */
+  selectWithOwnRole?(select: string): string;
   /** Ends the watch. */
   dismiss(): void;
 }

@@ -56,7 +56,7 @@ export function postgresWorker(db: Database, identity: WorkerIdentity): WorkerDi
 
     // Two statements cannot share a round trip if they have parameters. A failure of the first skips the second.
     acknowledgingCommit: ({ id, token }) => ({
-      sql: `SELECT ${db.schema}.acknowledge_or_fail(${db.literal(id)}, ${db.literal(token)}); COMMIT`,
+      sql: `SELECT ${db.schema}.acknowledge_or_fail(${db.literal(id)}, ${db.literal(token)})`,
       meansLost: (error) => codeOf(error) === CLAIM_LOST,
     }),
 
