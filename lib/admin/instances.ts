@@ -1,4 +1,5 @@
 import type { AdminReads, InstanceRow } from '../storage/admin-store';
+import { readJson } from '../support/read-json';
 import type { LiveInstance } from './report-contract';
 
 export type LiveWorker = Omit<LiveInstance, 'held' | 'holding'>;
@@ -10,7 +11,7 @@ export async function readWorkers(reads: AdminReads): Promise<LiveWorker[]> {
   // A process that crashed and came back under its id leaves its old row for one lease, and is not seen again.
   const live = rows.filter((row) => namesakes(rows, row).every(({ startedAt }) => row.seenAt >= startedAt));
   return live.map((row) => {
-    const details = JSON.parse(row.details) as Details;
+    const details = readJson(row.details) as Details;
     const { host = '', pid = 0, consumers = {}, types = [], throttles = [], stopping = false } = details;
     return {
       ...{ instanceId: row.instanceId, host, pid, consumers, types, stopping },

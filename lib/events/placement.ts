@@ -1,12 +1,10 @@
 import { pausedStreams } from '../storage/admin-reads';
 import type { StoredSubscription } from '../storage/dialect';
 import { DeadlineError } from '../support/waiting';
-import { liveWorkers } from '../worker/details';
+import { liveWorkers, type LiveWorker } from '../worker/details';
 import type { Runtime } from '../worker/runtime';
 import { moveStranded, streamsWithWork } from './stranded';
 import { readSubscriptions, requestSubscription, storeSubscription, updateSubscription } from './subscriptions';
-
-type LiveWorker = Awaited<ReturnType<typeof liveWorkers>>[number];
 
 /**
  * Keeps the deliveries of a worker's subscriptions where a live worker takes them. During a deploy, workers may disagree

@@ -1,4 +1,5 @@
 import type { RetryPolicy } from '../contracts/retry';
+import { readJson } from '../support/read-json';
 import { completeRetry, retryOptions, type Budget } from '../support/retry';
 import type { Settings } from '../support/settings';
 import { ownDefinition, type Route } from './registry';
@@ -25,7 +26,7 @@ export class RetryPolicies {
     if (this.stored.size >= MAX_CACHED) this.stored.clear();
     let policy: RetryPolicy | undefined;
     try {
-      policy = completeRetry(retryOptions.parse(JSON.parse(text)), this.settings.retry);
+      policy = completeRetry(retryOptions.parse(readJson(text)), this.settings.retry);
     } catch {
       // A damaged policy is treated as none.
     }

@@ -2,19 +2,8 @@ import { ConfigurationError } from '../contracts/errors';
 import type { Registry } from '../handlers/registry';
 import { declaredSchedules } from '../jobs/declarations';
 import { requireStream, type Settings } from '../support/settings';
-import { quote } from '../support/text';
 import { throttlesIn } from '../throttles/feature';
-
-/** The options with which applications or tenants keep their entities apart in one database. */
-interface Separation {
-  readonly schema?: string;
-  readonly entityPrefix?: string;
-  readonly url?: string;
-  readonly extra?: { readonly options?: string };
-}
-
-/** Schemas that say nothing of whom a DataSource serves. */
-const USUAL_SCHEMAS = ['public', 'dbo'];
+import { separationOf } from '../typeorm/separation';
 
 /** Throws for handlers and consumers that cannot work together. */
 export function checkWiring(settings: Settings, registry: Registry): void {
@@ -51,12 +40,7 @@ export function warnOfWiring({ consumers, isWebHost, logger }: Settings, registr
 
 /** The tables ignore what keeps one DataSource's entities from another's, so each host would run the other's messages. */
 export function warnOfSharedSchema({ dataSource, schema, isSchemaChosen, logger }: Settings): void {
-  const { schema: own, entityPrefix, url, extra } = dataSource.options as Separation;
-  const reason = [
-    own && ![...USUAL_SCHEMAS, schema].includes(own) && `the schema ${quote(own)}`,
-    entityPrefix && `the entityPrefix ${quote(entityPrefix)}`,
-    [url, extra?.options].some((text) => /search_path/.test(text ?? '')) && 'a search_path',
-  ].find(Boolean);
+  const reason = separationOf(dataSource, schema);
   if (isSchemaChosen || !reason) return;
   logger.warn(
     `The DataSource has ${reason}, but messages are kept in the schema '${schema}', which every host on this database ` +

@@ -4,7 +4,7 @@ import { slices } from './batches';
 import type { Connection, Connections } from './dialect';
 import { lockUnfinished } from './locks';
 import { applySettlements } from './settle';
-import type { Sql } from './sql';
+import { allOf, type Sql } from './sql';
 import { applyChanges, remove, writeRows } from './writer';
 
 /** The most rows that one statement reads, or writes. */
@@ -14,8 +14,12 @@ const FORGET_INSTANCES_AFTER_MS = 86_400_000;
 /** A test of a pending row, which is called `t`. */
 type Test = (sql: Sql) => string;
 
-export async function recoverOwn(connections: Connections, instanceId: string): Promise<void> {
-  const isOurs: Test = (sql) => sql.equals('t.owner', instanceId);
+export async function recoverOwn(connections: Connections, instanceId: string, endingBy?: number): Promise<void> {
+  const isOurs: Test = (sql) =>
+    allOf([
+      sql.equals('t.owner', instanceId),
+      endingBy !== undefined && `t.lease_until <= ${sql.value('instant', endingBy)}`,
+    ]);
   for (const rows of slices(await findClaims(connections, isOurs), PAGE)) {
     await connections.transaction(async (connection) => {
       // A row that is locked is being settled by a frozen predecessor, and is left to its lease.

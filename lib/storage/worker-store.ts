@@ -58,7 +58,7 @@ export interface Listener {
   onError(error: unknown): void;
 }
 
-/** SQL that acknowledges a claim and commits, in one round trip. If the claim is lost, it fails and commits nothing. */
+/** A SELECT that acknowledges a claim, to send with the COMMIT. If the claim is lost, it fails and nothing commits. */
 export interface AcknowledgingCommit {
   readonly sql: string;
   meansLost(error: unknown): boolean;
@@ -156,20 +156,27 @@ export class WorkerStore {
   }
 
   /**
-   * Takes over from any worker of this instance id that did not retire. Finding its claims reads the whole backlog, which
-   * other starts are spared: a worker registers before its first claim.
+   * The lease of the latest worker with this instance id that did not retire, and the database's time. Finding that
+   * worker's claims reads the whole backlog, which other starts are spared: a worker registers before its first claim.
    */
-  async takeOver(): Promise<void> {
-    const rows = await this.autocommit.select(
-      (sql) => `SELECT i.boot_id FROM ${sql.scan('instance', 'i', 'dirty')}
-        WHERE ${sql.equals('i.instance_id', this.identity.instanceId)}`,
+  async findPredecessor(): Promise<{ lease: number; now: number } | undefined> {
+    const [latest] = await this.autocommit.select<{ lease: number; now: number }>(
+      (
+        sql,
+      ) => `SELECT ${sql.millis('i.live_until')} - ${sql.millis('i.seen_at')} AS lease, ${sql.wholeMillis(sql.now)} AS "now"
+        FROM ${sql.scan('instance', 'i', 'dirty')} WHERE ${sql.equals('i.instance_id', this.identity.instanceId)}
+        ORDER BY i.seen_at DESC`,
     );
-    await (rows.length > 0 ? this.recoverOwn() : forgetDeadInstances(this.dialect));
+    return latest;
   }
 
-  /** Expires, and fences off, every claim left under this instance id. */
-  recoverOwn(): Promise<void> {
-    return recoverOwn(this.dialect, this.identity.instanceId);
+  forgetDeadInstances(): Promise<void> {
+    return forgetDeadInstances(this.dialect);
+  }
+
+  /** Expires, and fences off, the claims left under this instance id: all, or those whose lease ends by an instant. */
+  recoverOwn(endingBy?: number): Promise<void> {
+    return recoverOwn(this.dialect, this.identity.instanceId, endingBy);
   }
 
   /** Gives back, uncharged, whatever a claim took whose answer never came. */

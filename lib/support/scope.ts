@@ -15,7 +15,8 @@ export interface Scope {
 }
 
 export function scopeOf(message: Message, inherit: readonly Inheritable[]): Scope {
-  if (inherit.length === 0) return message;
+  // Most messages have nothing to pass on, and a scope that stays empty costs nothing to enter.
+  if (inherit.every((field) => message[field] === undefined)) return message;
   const { tenantId, correlationId } = message;
   return { tenantId, correlationId, inherited: Object.fromEntries(inherit.map((field) => [field, message[field]])) };
 }

@@ -2,6 +2,7 @@ import { NIL } from 'uuid';
 import type { Limits, LimitsOverride, ThrottleOptions, ThrottleOverride } from '../contracts/throttles';
 import { groupIdOf } from '../enqueue/groups';
 import type { Connection } from '../storage/dialect';
+import { readJson } from '../support/read-json';
 
 /** Stands for the throttle as a whole, where a group's id could. */
 export const WHOLE = NIL;
@@ -51,5 +52,5 @@ export async function readOverrides(connection: Connection, throttle: string): P
     (sql) => `SELECT r.group_name AS "group", ${sql.json('r.limits')} AS limits
       FROM ${sql.lookup('throttle_rule', 'r', 'committed')} WHERE r.throttle = ${sql.value('name', throttle)}`,
   );
-  return rows.map(({ group, limits }) => ({ group, limits: JSON.parse(limits) as Override['limits'] }));
+  return rows.map(({ group, limits }) => ({ group, limits: readJson(limits) as Override['limits'] }));
 }

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { NIL } from 'uuid';
 import type { Columns, Connection } from '../storage/dialect';
 import type { Sql } from '../storage/sql';
+import { readJson } from '../support/read-json';
 
 /** A message that was chosen. It holds a place for as long as its row has the token, so no way out has to give one back. */
 export interface Place {
@@ -40,7 +41,7 @@ interface Stored {
 }
 
 export function parseState(text: string | null): State {
-  const { claims = {}, lanes = {} } = JSON.parse(text ?? '{}') as Stored;
+  const { claims = {}, lanes = {} } = readJson(text ?? '{}') as Stored;
   const places: Place[] = [];
   for (const [token, ids] of Object.entries(claims)) {
     for (let at = 0; at < ids.length; at += 2) places.push({ id: ids[at]!, token, groupId: ids[at + 1]! });

@@ -4,6 +4,7 @@ import type { ClaimedMessage, ClaimResult } from '../storage/records';
 import { CRASHES_BEFORE_ISOLATION, type Claim } from './claim';
 import { ClaimCursor } from './claim-cursor';
 import type { Gate, Gated } from './feature';
+import { hasSharedState } from './older-workers';
 import type { Runtime } from './runtime';
 import type { Allowance } from './slots';
 
@@ -38,12 +39,15 @@ export class Claimer {
   }
 
   async claim(
-    { routes, limit, charged }: Pick<Allowance, 'routes' | 'limit' | 'charged'>,
+    { routes: allowed, limit, charged }: Pick<Allowance, 'routes' | 'limit' | 'charged'>,
     isDraining: boolean,
   ): Promise<Haul> {
     const { stream, inlineLength, gate } = this;
-    const { workerStore, registry } = this.runtime;
+    const { workerStore, registry, olderWorkers } = this.runtime;
     if (this.unanswered) await this.abandonUnanswered();
+    const mayBeLeft = allowed.some(({ route }) => hasSharedState(route));
+    const routes = mayBeLeft ? await olderWorkers.claimable(stream, allowed) : allowed;
+    if (routes.length === 0) return { claims: [], paused: (await workerStore.serveNudges(stream)).paused, more: false };
     const token = randomUUID();
     const onDoubt = (isInDoubt: boolean): void => void (this.unanswered = isInDoubt ? token : undefined);
     const cursor = this.cursor.next();

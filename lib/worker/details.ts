@@ -4,13 +4,17 @@ import { ownDefinition, type HandlerMark, type Registry } from '../handlers/regi
 import { liveInstances } from '../storage/admin-reads';
 import type { Connection } from '../storage/dialect';
 import { SCHEMA_VERSION } from '../storage/schema-version';
+import { readJson } from '../support/read-json';
 import type { Settings } from '../support/settings';
+import { separationOf } from '../typeorm/separation';
 import { retainedStreams } from './retention';
 
 /** What a worker says of itself to operators and to other workers. */
 export interface WorkerDetails {
   /** The schema version that its code needs. Workers of version 2 leave it out. */
   readonly schemaVersion?: number;
+  /** What keeps its entities apart from those of others. Absent if it was given a `schema`, and so shares on purpose. */
+  readonly separation?: string;
   readonly host: string;
   readonly pid: number;
   readonly consumers: Settings['consumers'];
@@ -28,6 +32,7 @@ export function detailsOf(settings: Settings, { routes }: Registry): WorkerDetai
   const ofMessages = [...routes].filter(([, { definition }]) => definition.kind === 'message');
   return {
     schemaVersion: SCHEMA_VERSION,
+    separation: settings.isSchemaChosen ? undefined : separationOf(settings.dataSource, settings.schema),
     host: hostname(),
     pid: process.pid,
     consumers: settings.consumers,
@@ -54,14 +59,17 @@ const NO_DETAILS: WorkerDetails = {
   throttles: [],
 };
 
+export interface LiveWorker extends WorkerDetails {
+  readonly instanceId: string;
+  readonly startedAt: number;
+}
+
 /** The workers whose last heartbeat still holds. */
-export async function liveWorkers(
-  connection: Connection,
-): Promise<(WorkerDetails & { instanceId: string; startedAt: number })[]> {
+export async function liveWorkers(connection: Connection): Promise<LiveWorker[]> {
   const rows = await liveInstances(connection);
   return rows.map(({ instanceId, startedAt, details }) => ({
     ...NO_DETAILS,
-    ...(JSON.parse(details) as Partial<WorkerDetails>),
+    ...(readJson(details) as Partial<WorkerDetails>),
     instanceId,
     startedAt,
   }));

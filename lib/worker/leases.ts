@@ -157,7 +157,8 @@ export class Leases<Run extends Leased = Leased> {
       for (const index of result.cancelRequested) owners[index]!.cancel(claims[index]!.id);
     });
     if (result.hasCancelRequests) this.onCancelRequests();
-    if (result.hasTwin) this.warnOfTwin();
+    // Under the default id, a start leaves the claims of a live namesake alone.
+    if (result.hasTwin && this.runtime.settings.instanceId !== undefined) this.warnOfTwin();
   }
 
   /** What the quarantine holds back goes sooner. A suspect stays away for a poll, so that other workers can take it. */

@@ -9,6 +9,7 @@ import type { Execution } from './execution';
 import type { Hooks } from './feature';
 import type { Leases } from './leases';
 import type { HostLimits } from './needs';
+import type { OlderWorkers } from './older-workers';
 import type { Pardons } from './pardons';
 import type { Settler } from './settler';
 
@@ -21,6 +22,7 @@ export interface Runtime extends Outbox {
   readonly services: HandlerServices;
   readonly capacity: Capacity;
   readonly pardons: Pardons;
+  readonly olderWorkers: OlderWorkers;
 }
 
 /** With it, the parts that take a claim to its settlement. */

@@ -16,10 +16,13 @@ import type { Feature, Hooks } from './feature';
 import { processIsolation } from './isolation';
 import { Leases } from './leases';
 import { HostLimits } from './needs';
+import { OlderWorkers } from './older-workers';
 import { Pardons } from './pardons';
 import { Quarantine } from './quarantine';
 import type { Engine, Runtime, Upkeep } from './runtime';
 import { Settler } from './settler';
+import { refuseAccidentalSharing } from './shared-by-accident';
+import { takeOver } from './takeover';
 
 /** After `shutdownTimeout`, how long the last writes may take. What is left then is recovered by its lease. */
 const LAST_WRITES_MS = 5000;
@@ -40,7 +43,7 @@ export interface WorkerStatus {
   readonly settleError?: ErrorInfo;
 }
 
-export type WorkerParts = Omit<Runtime, 'workerStore' | 'capacity' | 'pardons'>;
+export type WorkerParts = Omit<Runtime, 'workerStore' | 'capacity' | 'pardons' | 'olderWorkers'>;
 
 /** The consuming side of a host, from one `start()` to its `stop()`. */
 export class Worker {
@@ -48,6 +51,7 @@ export class Worker {
   private readonly cancels: Cancels;
   private readonly consumers: Consumer[];
   private readonly upkeep: readonly Upkeep[];
+  private readonly closing = new AbortController();
   private signals: Subscription | undefined;
   private leaveQuarantine: (() => void) | undefined;
   private stopped: Promise<void> | undefined;
@@ -92,7 +96,9 @@ export class Worker {
       connectionsOf(dataSource).dropReadOnly(dataSource);
       const capacity = Capacity.of(dataSource, store.poolSize());
       const identity = { instanceId, bootId: randomUUID(), details, lease, queryTimeout, pollInterval };
-      const runtime = { ...parts, capacity, pardons: new Pardons(), workerStore: await store.openWorker(identity) };
+      const workerStore = await store.openWorker(identity);
+      const olderWorkers = new OlderWorkers({ workerStore, settings });
+      const runtime = { ...parts, capacity, pardons: new Pardons(), olderWorkers, workerStore };
       worker = new Worker(runtime, featuresOf, onClosed);
       await worker.begin();
       return worker;
@@ -142,8 +148,9 @@ export class Worker {
   private async begin(): Promise<void> {
     const { workerStore, settings, announcer, leases, capacity } = this.engine;
     for (const task of this.upkeep) await task.prepare?.();
-    await workerStore.takeOver();
+    await takeOver(this.engine, this.closing.signal);
     await leases.start();
+    await refuseAccidentalSharing(this.engine);
     await Promise.all(this.upkeep.map((task) => task.start?.()));
     this.leaveQuarantine = processIsolation.subscribe(() => capacity.serve());
     for (const consumer of this.consumers) consumer.start();
@@ -198,6 +205,7 @@ export class Worker {
 
   private async close(): Promise<void> {
     const { settler, leases, workerStore } = this.engine;
+    this.closing.abort();
     this.signals?.unsubscribe();
     this.leaveQuarantine?.();
     this.cancels.stop();

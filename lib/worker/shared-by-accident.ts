@@ -1,0 +1,27 @@
+import { ConfigurationError } from '../contracts/errors';
+import { quote } from '../support/text';
+import { detailsOf, liveWorkers } from './details';
+import type { Runtime } from './runtime';
+
+/**
+ * Refuses to start beside a worker that takes the same messages and writes to other entities, as when each tenant has a
+ * DataSource of its own. Each would run the other's messages. A worker that was given a `schema` shares it on purpose.
+ * Call this after the first heartbeat, so that of two workers that start together, at least one sees the other.
+ */
+export async function refuseAccidentalSharing({ settings, registry, workerStore }: Runtime): Promise<void> {
+  const own = detailsOf(settings, registry);
+  if (own.separation === undefined) return;
+  const other = (await liveWorkers(workerStore.connections.in('autocommit'))).find(
+    ({ separation = own.separation, types, consumers }) =>
+      separation !== own.separation &&
+      own.types.some((type) => types.includes(type)) &&
+      Object.keys(own.consumers).some((stream) => Object.hasOwn(consumers, stream)),
+  );
+  if (!other) return;
+  await workerStore.retire();
+  throw new ConfigurationError(
+    `This DataSource has ${own.separation || 'the default schema'}, and that of the live worker ` +
+      `${quote(other.instanceId)} has ${other.separation || 'the default schema'}. Both would run the same messages. ` +
+      `Give each application or tenant its own 'schema' option, or set schema: '${settings.schema}' to share them.`,
+  );
+}
