@@ -34,7 +34,7 @@ function accessAt(statement: Nodes, at: number): Access | undefined {
   const role = roleAt(statement, at);
   let end = at + 3;
   // A call of a function.
-  if (role !== 'insert' && statement[end]?.children?.length === 0) return undefined;
+  if (is(statement[at - 1], '=') || (role !== 'insert' && statement[end]?.children?.length === 0)) return undefined;
   if (is(statement[end], 'AS')) end++;
   if (statement[end] && !is(statement[end], ...NOT_ALIASES)) end++;
   const alias = statement[end - 1]!.text;

@@ -10,7 +10,7 @@ export function misusedVariables(script: Nodes, parameters: readonly string[]): 
     ...parameters.map((name) => `@${name}`),
     ...statements.filter(([verb]) => is(verb, 'DECLARE')).flatMap((list) => firstOfEach(list.slice(1))),
     ...statements
-      .filter(([verb]) => is(verb, 'CREATE'))
+      .filter(([verb]) => is(verb, 'CREATE', 'ALTER'))
       .flatMap((header) =>
         levels(header)
           .flat()

@@ -108,11 +108,27 @@ test.each([
 
 test.each([
   ['publish', 'write_message'],
-  ['enqueue with idempotency keys', 'reserve_key'],
+  ['enqueue with keys', 'write_message'],
+  ['enqueue with idempotency keys', 'take_idempotency_key'],
   ['events.check', 'deliver'],
   ['events.replay', 'deliver'],
 ])('the capture reaches the call that %s makes of %s', (name, procedure) => {
   expect(sentBy(name).some(({ sql }) => sql.includes(`EXEC [outbox].${procedure} `))).toBe(true);
+});
+
+test("a statement in the application's transaction has no READPAST, which SERIALIZABLE refuses", () => {
+  // A handler's transaction is READ COMMITTED.
+  const isOfHandler = (source: string) => source.startsWith('worker.');
+  const passing = statements.filter(({ inCaller, sql }) => inCaller && /WITH \([^)]*READPAST/.test(sql));
+  expect(passing.flatMap(({ sources }) => sources).filter((source) => !isOfHandler(source))).toEqual([]);
+});
+
+test('a caller that locks waiting messages also locks their index entries, unless it is under SNAPSHOT', () => {
+  const locks = sentBy('cancelAll').filter(
+    ({ inCaller, sql }) => inCaller && /UPDATE t SET attempts[^;]*\[pending\]/.test(sql),
+  );
+  expect(locks).not.toEqual([]);
+  expect(locks.filter(({ sql }) => !sql.includes('UPDLOCK'))).toEqual([]);
 });
 
 test('no statement has a gap where a name belongs', () => {

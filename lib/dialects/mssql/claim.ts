@@ -76,7 +76,7 @@ function takeNudges(schema: string): string {
   return `${DECLARE_KEYS}
     DECLARE @nudges TABLE (position bigint PRIMARY KEY, stream ${STREAM}, ordering_key ${LABEL});
     INSERT INTO @nudges SELECT TOP (${KEYS_PER_BATCH}) position, stream, ordering_key
-    FROM ${schema}.nudge WITH (${TAKE}) WHERE stream = @stream ORDER BY position;
+    FROM ${schema}.nudge WITH (${TAKE}) WHERE stream = @stream ORDER BY priority DESC, position;
     IF EXISTS (SELECT 1 FROM @nudges)
     BEGIN
       DELETE n FROM ${schema}.nudge n WITH (${TAKE}, FORCESEEK)

@@ -11,7 +11,7 @@ import { waitForLock } from './locks';
 import { readsSnapshots, snapshotsNeeded } from './ordering';
 import { deliverSql, reserveKeysSql, writeEachSql } from './routines';
 import { fitOneBatch, joined, MAX_TABLE_ROWS, type Fragment } from './rows';
-import { AWAIT, declareNow } from './sql';
+import { AWAIT, AWAIT_IN_CALLER, declareNow } from './sql';
 import { MssqlSql } from './syntax';
 import { lockSql, writeSql } from './writes';
 
@@ -87,7 +87,7 @@ export class MssqlConnection implements Connection {
   }
 
   async enqueue(batch: readonly NewMessage[]): ReturnType<Connection['enqueue']> {
-    return this.send([enqueueSql(this.context.db, batch)]);
+    return this.send([enqueueSql(this.context.db.schema, batch)]);
   }
 
   async writeEach(batch: readonly NewMessage[], areEvents: boolean): Promise<Written[]> {
@@ -125,11 +125,14 @@ export class MssqlConnection implements Connection {
   }
 
   protected newSql(prefix: string): MssqlSql {
-    return new MssqlSql(this.context.db.schema, this.context.hasSnapshots ?? false, prefix);
+    const { db, hasSnapshots = false } = this.context;
+    return new MssqlSql(db.schema, hasSnapshots, prefix, this.waitHints === AWAIT_IN_CALLER);
   }
 
   protected writeSql(writes: readonly Write[], prefix: string): Fragment[] {
     let statements = 0;
-    return writes.flatMap((write) => writeSql(() => this.newSql(`${prefix}${statements++}`), write, this.waitHints));
+    // A nudge takes the priority of the message that the other writes leave next in its line.
+    const ordered = writes.toSorted((a, b) => Number(a.table === 'nudge') - Number(b.table === 'nudge'));
+    return ordered.flatMap((write) => writeSql(() => this.newSql(`${prefix}${statements++}`), write, this.waitHints));
   }
 }

@@ -5,10 +5,8 @@ import { MssqlConnection, type Context } from './connection';
 import { Database } from './database';
 import { transact, type Batches } from './draft';
 import { MssqlSchema } from './schema';
+import { AWAIT_IN_CALLER } from './sql';
 import { mssqlWorker } from './worker';
-
-/** Under SNAPSHOT, UPDLOCK would have a caller work on rows as they once were, and miss those that are newer. */
-const IN_CALLER = 'READCOMMITTEDLOCK';
 
 /** SQL Server has nothing like NOTIFY, so there is no `announce`. Workers in other processes poll. */
 export function mssqlDialect(dataSource: DataSource, schemaName: string): Dialect {
@@ -17,7 +15,8 @@ export function mssqlDialect(dataSource: DataSource, schemaName: string): Dialec
   const batches: Batches = { query: db.in('autocommit'), transaction: (work) => db.transaction(work) };
   return {
     schema: new MssqlSchema(db),
-    in: (session) => new MssqlConnection(context, db.in(session), session === 'autocommit' ? undefined : IN_CALLER),
+    in: (session) =>
+      new MssqlConnection(context, db.in(session), session === 'autocommit' ? undefined : AWAIT_IN_CALLER),
     transaction: (work) => transact(context, batches, work),
     poolSize: () => mssqlPoolSize(dataSource),
     discard: discardMssql,

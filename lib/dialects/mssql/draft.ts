@@ -85,7 +85,7 @@ class Draft extends MssqlConnection {
     const isPlain = batch.every(({ key, orderingKey }) => key === null && orderingKey === null);
     if (this.hasEnqueued || !isPlain) throw new NeedsOpenTransaction();
     this.hasEnqueued = true;
-    this.writes.push(enqueueSql(this.context.db, batch));
+    this.writes.push(enqueueSql(this.context.db.schema, batch));
     return [];
   }
 

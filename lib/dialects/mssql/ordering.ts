@@ -11,19 +11,33 @@ export const KEYS_PER_BATCH = 200;
 export const DECLARE_KEYS = `DECLARE @keys TABLE (n int PRIMARY KEY, stream ${STREAM}, ordering_key ${LABEL});
   DECLARE @advanced int = 0;`;
 
-/** Asks workers to look at the keys that a query gives as `stream` and `ordering_key`. Null keys are left out. */
+/** Asks workers to look at the keys that a query gives as `stream`, `ordering_key` and `priority`, but for null keys. */
 export function nudge(schema: string, keys: string): string {
-  return `INSERT INTO ${schema}.nudge (stream, ordering_key) SELECT stream, ordering_key FROM (${distinct(keys)}) d;`;
+  return `INSERT INTO ${schema}.nudge (stream, ordering_key, priority)
+    SELECT k.stream, k.ordering_key, MAX(k.priority) ${byKey(keys)};`;
 }
 
-/** Fills `@keys` from the same kind of query. */
+/** The same for a query that gives no priority. Each nudge gets that of its key's next message, if there is one. */
+export function nudgeForNext(schema: string, keys: string): string {
+  return `INSERT INTO ${schema}.[nudge] (stream, ordering_key, priority)
+    SELECT k.stream, k.ordering_key, COALESCE((${firstInLine(schema, 'p.priority', 'k.stream', 'k.ordering_key')}), 0)
+    FROM (${keys}) k;`;
+}
+
+/** Fills `@keys` from a query that gives `stream` and `ordering_key`. Null keys are left out. */
 export function addKeys(keys: string): string {
-  return `INSERT INTO @keys SELECT ROW_NUMBER() OVER (ORDER BY stream), stream, ordering_key FROM (${distinct(keys)}) d;`;
+  return `INSERT INTO @keys SELECT ROW_NUMBER() OVER (ORDER BY k.stream), k.stream, k.ordering_key ${byKey(keys)};`;
 }
 
-function distinct(keys: string): string {
-  return `SELECT DISTINCT k.stream, k.ordering_key, DATALENGTH(k.ordering_key) AS bytes
-    FROM (${keys}) k WHERE k.ordering_key IS NOT NULL`;
+function byKey(keys: string): string {
+  return `FROM (${keys}) k WHERE k.ordering_key IS NOT NULL GROUP BY k.stream, k.ordering_key, DATALENGTH(k.ordering_key)`;
+}
+
+/** A query for the head of a key, or else for the message that is to become its head. */
+function firstInLine(schema: string, columns: string, stream: string, key: string): string {
+  return `SELECT TOP (1) ${columns} FROM ${schema}.pending p WITH (READCOMMITTED)
+    WHERE p.stream = ${stream} AND ${same('p.ordering_key', key)} AND p.ordering_key IS NOT NULL
+    ORDER BY p.parked, p.position`;
 }
 
 /** Gives each of `@keys` a head if it needs one, and counts those in `@advanced`. It never waits: it nudges instead. */
@@ -41,10 +55,7 @@ export function advanceKeys(schema: string): string {
       IF @k_status >= 0
       BEGIN
         -- One snapshot for both tables, since an operator's retry turns a blocking outcome into a head.
-        SELECT @k_first = f.id, @k_needed = 1 FROM (
-          SELECT TOP (1) p.id, p.parked FROM ${schema}.pending p WITH (READCOMMITTED)
-          WHERE p.stream = @k_stream AND ${same('p.ordering_key', '@k_key')} AND p.ordering_key IS NOT NULL
-          ORDER BY p.parked, p.position) f
+        SELECT @k_first = f.id, @k_needed = 1 FROM (${firstInLine(schema, 'p.id, p.parked', '@k_stream', '@k_key')}) f
         WHERE f.parked = 1 AND NOT EXISTS (
           SELECT 1 FROM ${schema}.outcome o WITH (READCOMMITTED)
           WHERE o.stream = @k_stream AND ${same('o.blocks_key', '@k_key')} AND o.blocks_key IS NOT NULL);
@@ -61,7 +72,7 @@ export function advanceKeys(schema: string): string {
       END;
       SET @k = @k + 1;
     END;
-    INSERT INTO ${schema}.nudge (stream, ordering_key) SELECT stream, ordering_key FROM @keys;`;
+    IF @advanced < @k_count ${nudgeForNext(schema, 'SELECT stream, ordering_key FROM @keys')}`;
 }
 
 export async function readsSnapshots(query: Query): Promise<boolean> {

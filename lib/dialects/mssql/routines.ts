@@ -2,7 +2,6 @@ import { contentLength } from '../../storage/batches';
 import type { Owed } from '../../storage/dialect';
 import type { NewMessage } from '../../storage/records';
 import type { Parameters } from './database';
-import { NO_SCHEMA } from './errors';
 import { tableOf, type Fragment } from './rows';
 import { instant, TYPE, TYPE_VARIABLE } from './sql';
 
@@ -18,27 +17,38 @@ const MESSAGE = {
   ...{ orderingKey: LABEL, key: LABEL, replace: 'bit', ...KEY },
 };
 
+const ANSWERS = 'SELECT asked, holder FROM @written';
+
 export function writeEachSql(schema: string, batch: readonly NewMessage[], isEvent: boolean): Fragment {
-  const rows = batch.map((message) => ({
+  const withStreams = `SELECT w.asked, w.holder, s.stream AS streams FROM @written w
+    LEFT JOIN ${schema}.subscription s WITH (READCOMMITTED) ON s.event = w.type`;
+  return writeEach(`${schema}.write_message`, MESSAGE, toRows(batch, isEvent), isEvent ? withStreams : ANSWERS);
+}
+
+/** Needs `@now`, which the whole batch shares. Its result has the id that waits in place of each whose key was taken. */
+export function writeKeyedSql(schema: string, batch: readonly NewMessage[]): Fragment {
+  const merged = 'SELECT asked, holder AS waiting FROM @written WHERE holder <> asked';
+  return writeEach(`${schema}.write_message`, MESSAGE, toRows(batch, false), merged, ', @now');
+}
+
+export function reserveKeysSql(schema: string, batch: readonly NewMessage[]): Fragment {
+  const rows = batch.map((message) => ({ ...message, ...keyOf(message) }));
+  return writeEach(`${schema}.take_idempotency_key`, { ...NAME, ...KEY, tenantId: LABEL }, rows, ANSWERS);
+}
+
+export function deliverSql(schema: string, batch: readonly Owed[]): Fragment {
+  const rows = batch.map(({ eventId, subscription }) => ({ ...subscription, eventId }));
+  return callEach(`${schema}.deliver`, { eventId: ID, name: LABEL, stream: LABEL, priority: 'int' }, rows, ';');
+}
+
+function toRows(batch: readonly NewMessage[], isEvent: boolean): Record<keyof typeof MESSAGE, Parameters[string]>[] {
+  return batch.map((message) => ({
     ...message,
     ...keyOf(message),
     isEvent,
     availableAt: message.availableAt && instant(message.availableAt),
     length: contentLength(message),
   }));
-  const withStreams = `SELECT w.asked, w.holder, s.stream AS streams FROM @written w
-    LEFT JOIN ${schema}.subscription s WITH (READCOMMITTED) ON s.event = w.type`;
-  return writeEach(`${schema}.write_message`, MESSAGE, rows, isEvent ? withStreams : undefined);
-}
-
-export function reserveKeysSql(schema: string, batch: readonly NewMessage[]): Fragment {
-  const rows = batch.map((message) => ({ ...message, ...keyOf(message) }));
-  return writeEach(`${schema}.reserve_key`, { ...NAME, ...KEY }, rows);
-}
-
-export function deliverSql(schema: string, batch: readonly Owed[]): Fragment {
-  const rows = batch.map(({ eventId, subscription }) => ({ ...subscription, eventId }));
-  return callEach(`${schema}.deliver`, { eventId: ID, name: LABEL, stream: LABEL, priority: 'int' }, rows, ';');
 }
 
 function keyOf({ idempotency }: NewMessage): Record<keyof typeof KEY, Parameters[string]> {
@@ -50,13 +60,13 @@ function writeEach<Argument extends string>(
   procedure: string,
   types: Record<Argument, string>,
   rows: readonly Record<NoInfer<Argument>, Parameters[string]>[],
-  result = 'SELECT asked, holder FROM @written',
+  result: string,
+  lastArguments = '',
 ): Fragment {
   const keep = 'INSERT INTO @written (asked, holder, type) VALUES (@the_id, @holder, @the_type);';
-  const { sql, parameters } = callEach(procedure, types, rows, `, @holder OUTPUT; ${keep}`);
+  const { sql, parameters } = callEach(procedure, types, rows, `, @holder OUTPUT${lastArguments}; ${keep}`);
   return {
-    sql: `IF OBJECT_ID(N'${procedure}') IS NULL THROW ${NO_SCHEMA}, N'No procedures.', 1;
-      DECLARE @holder ${ID};
+    sql: `DECLARE @holder ${ID};
       DECLARE @written TABLE (asked ${ID} NOT NULL, holder ${ID} NOT NULL, type ${TYPE} NOT NULL);
       ${sql}
       ${result};`,

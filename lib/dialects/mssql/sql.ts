@@ -19,6 +19,9 @@ export const TAKE = 'UPDLOCK, READPAST, ROWLOCK';
 /** Waits for a row. UPDLOCK keeps its entry in the index of ids too, so that two writers by id cannot deadlock. */
 export const AWAIT = 'UPDLOCK, ROWLOCK';
 
+/** The same for a caller. Under SNAPSHOT, UPDLOCK would have it work on rows as they once were, and miss newer ones. */
+export const AWAIT_IN_CALLER = 'READCOMMITTEDLOCK';
+
 const DAY_MS = 86_400_000;
 
 /** Declares `@now`. A batch reads the clock once. */

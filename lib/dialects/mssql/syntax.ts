@@ -40,6 +40,8 @@ export class MssqlSql implements Sql {
     private readonly hasSnapshots: boolean,
     /** Keeps its names apart from those of the other statements in a batch. */
     private readonly prefix: string,
+    /** A caller may be under SERIALIZABLE or SNAPSHOT, where READPAST is refused. Its reads wait for a locked row instead. */
+    private readonly isInCaller = false,
   ) {}
 
   newName(): string {
@@ -51,7 +53,7 @@ export class MssqlSql implements Sql {
   }
 
   scan(table: Table, alias: string, read: Read, hint = ''): string {
-    const isCommitted = read === 'committed' || this.hasSnapshots;
+    const isCommitted = read === 'committed' || this.hasSnapshots || (read === 'unlocked' && this.isInCaller);
     const isolation = isCommitted ? 'READCOMMITTED' : read === 'dirty' ? 'READUNCOMMITTED' : UNLOCKED;
     return `${this.schema}.[${table}] ${alias} WITH (${isolation}${hint})`;
   }

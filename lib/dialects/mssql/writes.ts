@@ -2,8 +2,9 @@ import { slices } from '../../storage/batches';
 import { keyOf, kindOf, type Table } from '../../storage/columns';
 import type { Lock, Write } from '../../storage/dialect';
 import { allOf, flag } from '../../storage/sql';
+import { nudgeForNext } from './ordering';
 import { MAX_TABLE_ROWS, tableOf, type Fragment } from './rows';
-import { BINARY, TAKE } from './sql';
+import { AWAIT, AWAIT_IN_CALLER, BINARY, TAKE } from './sql';
 import { decode, encode, TYPES, type MssqlSql } from './syntax';
 
 /** For each table whose rows are locked, a column that is in no index. */
@@ -23,6 +24,10 @@ const UNINDEXED: Partial<Record<Table, string>> = {
   tally_cursor: 'tended_at',
 };
 
+/** Every login may see its own session. */
+const IS_UNDER_SNAPSHOT =
+  'EXISTS (SELECT 1 FROM sys.dm_exec_sessions WHERE session_id = @@SPID AND transaction_isolation_level = 5)';
+
 /**
  * Locks rows by writing to them, since a read may lock only an entry of an index, which would keep no claim away.
  * Gives that statement, and a FROM and WHERE for the rows that it locked.
@@ -30,17 +35,21 @@ const UNINDEXED: Partial<Record<Table, string>> = {
 export function lockSql(sql: MssqlSql, lock: Lock, waitHints: string): { statement: string; locked: string } {
   const { table, rows, where, ifLocked } = lock;
   const [key, column, won] = [keyOf(table), UNINDEXED[table], `@${sql.newName()}`];
-  const hints = ifLocked === 'skip' ? TAKE : waitHints;
-  const isAsked =
+  const isAsked = (hints: string): string =>
     'limit' in rows
       ? `t.${key} IN (SELECT TOP (${rows.limit}) t.${key} FROM ${sql.schema}.[${table}] t WITH (${hints})
           WHERE ${allOf([where])} ORDER BY ${rows.orderBy})`
       : sql.among(`t.${key}`, kindOf(table, key), rows);
   // As a flag the condition leads into no index, so the seek is by key and locks no row that was not asked for.
+  const update = (hints: string): string => `UPDATE t SET ${column} = t.${column} OUTPUT inserted.${key} INTO ${won}
+    FROM ${sql.schema}.[${table}] t WITH (${hints}, FORCESEEK) WHERE ${allOf([isAsked(hints), where && `${flag(where)} = 1`])};`;
+  const hints = ifLocked === 'skip' ? TAKE : waitHints;
+  // Without UPDLOCK, another writer could take the row's entry in the index of ids and wait for the row. The caller's
+  // delete needs that entry, so the two would deadlock. Only `pending` has such an index apart from its rows.
+  const needsEntry = table === 'pending' && hints === AWAIT_IN_CALLER;
   const statement = `${ifLocked === 'waitBriefly' ? 'SET LOCK_TIMEOUT 1000;' : ''}
     DECLARE ${won} TABLE (id ${TYPES[kindOf(table, key)]} ${BINARY} PRIMARY KEY);
-    UPDATE t SET ${column} = t.${column} OUTPUT inserted.${key} INTO ${won}
-    FROM ${sql.schema}.[${table}] t WITH (${hints}, FORCESEEK) WHERE ${allOf([isAsked, where && `${flag(where)} = 1`])};`;
+    ${needsEntry ? `IF ${IS_UNDER_SNAPSHOT} ${update(hints)} ELSE ${update(AWAIT)}` : update(hints)}`;
   return { statement, locked: `FROM ${sql.lookup(table, 't', 'committed')} WHERE t.${key} IN (SELECT id FROM ${won})` };
 }
 
@@ -69,6 +78,14 @@ export function writeSql(newSql: () => MssqlSql, write: Write, waitHints: string
     Object.fromEntries(columns.map((c) => [c, read(c)]));
   const types = each((column) => TYPES[kindOf(table, column)].replace(/char\(\d+\)/, `$& ${BINARY}`));
   const valueOf = (column: string): string => decode(kindOf(table, column), `r.[${column}]`);
+  const insert = ({ schema }: MssqlSql, source: string): string =>
+    table === 'nudge'
+      ? nudgeForNext(schema, `SELECT stream, ordering_key FROM ${source}`)
+      : `INSERT INTO ${schema}.[${table}] (${columns.map((column) => `[${column}]`).join(', ')})
+         SELECT ${columns.map(valueOf).join(', ')} FROM ${source} r ORDER BY r.n;`;
+  const update = (sql: MssqlSql, source: string): string =>
+    `UPDATE t SET ${columns.flatMap((c) => (c === key ? [] : `[${c}] = ${valueOf(c)}`)).join(', ')}
+     FROM ${source} r JOIN ${target(sql)} ON t.${key} = r.${key}${write.where ? ` WHERE ${write.where(sql)}` : ''};`;
   return slices(write.rows, MAX_TABLE_ROWS).map((slice) => {
     const sql = newSql();
     const name = sql.newName();
@@ -77,12 +94,7 @@ export function writeSql(newSql: () => MssqlSql, write: Write, waitHints: string
       types,
       slice.map((row) => each((c) => encode(kindOf(table, c), row[c]!))),
     );
-    const statement =
-      action === 'insert'
-        ? `INSERT INTO ${sql.schema}.[${table}] (${columns.map((column) => `[${column}]`).join(', ')})
-           SELECT ${columns.map(valueOf).join(', ')} FROM @${name} r ORDER BY r.n;`
-        : `UPDATE t SET ${columns.flatMap((c) => (c === key ? [] : `[${c}] = ${valueOf(c)}`)).join(', ')}
-           FROM @${name} r JOIN ${target(sql)} ON t.${key} = r.${key}${write.where ? ` WHERE ${write.where(sql)}` : ''};`;
+    const statement = action === 'insert' ? insert(sql, `@${name}`) : update(sql, `@${name}`);
     return { sql: `${rows.sql}\n${statement}`, parameters: { ...rows.parameters, ...sql.parameters } };
   });
 }

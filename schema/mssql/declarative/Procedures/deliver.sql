@@ -21,6 +21,6 @@ BEGIN
 
   INSERT INTO [outbox].[pending] (id, available_at, priority, stream, type, ordering_key, parked)
   VALUES (@id, @due, @priority, @stream, @type, @key, CASE WHEN @key IS NULL THEN 0 ELSE 1 END);
-  IF @key IS NOT NULL INSERT INTO [outbox].[nudge] (stream, ordering_key) VALUES (@stream, @key);
+  IF @key IS NOT NULL INSERT INTO [outbox].[nudge] (stream, ordering_key, priority) VALUES (@stream, @key, @priority);
 END;
 GO

@@ -1,22 +1,22 @@
--- Takes an idempotency key for a message. Gives the id that holds the key, which is @id if it was free.
--- A repeat writes nothing and keeps no lock. It waits only for a first caller that has yet to commit.
+-- Hosts of release 0.2.0 call this during the deploy, and give no tenant. So the key of any tenant counts as taken.
 CREATE PROCEDURE [outbox].[reserve_key]
   @id char(36), @type nvarchar(207), @key nvarchar(255), @window_ms bigint, @holder char(36) OUTPUT AS
 BEGIN
   SET NOCOUNT ON;
-  DECLARE @digest char(36) = [outbox].[digest_of](@type + NCHAR(10) + @key), @now datetime2(6) = [outbox].[now]();
-  SET @holder = (SELECT k.message_id FROM [outbox].[idempotency_key] k WITH (READCOMMITTEDLOCK, FORCESEEK)
-    WHERE k.id = @digest AND k.expires_at > @now);
-  IF @holder IS NOT NULL RETURN;
+  DECLARE @bare_id char(36) = [outbox].[key_id](@type, @key, NULL), @now datetime2(6) = [outbox].[now](), @look int = 0;
+  DECLARE @lowest char(36) = LEFT(@bare_id, 18) + '-0000-000000000000', @highest char(36) = LEFT(@bare_id, 18) + '-ffff-ffffffffffff';
+  WHILE @look < 2
+  BEGIN
+    IF @look = 1 EXEC [outbox].[take_turn] @lowest;
+    IF @look = 1 EXEC [outbox].[take_turn] @bare_id;
+    SET @holder = (SELECT TOP (1) k.message_id FROM [outbox].[idempotency_key] k WITH (READCOMMITTEDLOCK, FORCESEEK)
+      WHERE k.id BETWEEN @lowest AND @highest AND k.expires_at > @now ORDER BY k.id);
+    IF @holder IS NOT NULL RETURN;
+    SET @look = @look + 1;
+  END;
 
-  EXEC [outbox].[take_turn] @digest;
-  SET @holder = (SELECT k.message_id FROM [outbox].[idempotency_key] k WITH (READCOMMITTEDLOCK, FORCESEEK)
-    WHERE k.id = @digest AND k.expires_at > @now);
-  IF @holder IS NOT NULL RETURN;
-
-  DELETE k FROM [outbox].[idempotency_key] k WITH (READCOMMITTEDLOCK, ROWLOCK, FORCESEEK) WHERE k.id = @digest;
-  INSERT INTO [outbox].[idempotency_key] (id, message_id, expires_at)
-  VALUES (@digest, @id, DATEADD(millisecond, CAST(@window_ms % 86400000 AS int), DATEADD(day, CAST(@window_ms / 86400000 AS int), @now)));
-  SET @holder = @id;
+  EXEC [outbox].[take_idempotency_key] @id, @type, @key, @window_ms, NULL, @holder OUTPUT;
+  UPDATE k SET is_scoped = NULL FROM [outbox].[idempotency_key] k WITH (READCOMMITTEDLOCK, ROWLOCK, FORCESEEK)
+  WHERE k.id = @bare_id AND k.message_id = @id;
 END;
 GO

@@ -1,9 +1,10 @@
--- Makes the callers of one name take turns until they commit. sp_getapplock reports a deadlock without rolling back.
-CREATE PROCEDURE [outbox].[take_turn] @digest char(36) AS
+-- Makes the callers of one name take turns until they commit. Those in the mode 'Shared' do not wait for each other.
+-- sp_getapplock reports a deadlock without rolling back.
+CREATE PROCEDURE [outbox].[take_turn] @digest char(36), @mode varchar(32) = 'Exclusive' AS
 BEGIN
   SET NOCOUNT ON;
   DECLARE @status int, @lock nvarchar(255) = N'[outbox]' + @digest;
-  EXEC @status = sp_getapplock @Resource = @lock, @LockMode = 'Exclusive', @LockOwner = 'Transaction';
+  EXEC @status = sp_getapplock @Resource = @lock, @LockMode = @mode, @LockOwner = 'Transaction';
   IF @status = -3 THROW 51205, N'The transaction was deadlocked on a key. Run it again.', 1;
   IF @status < 0 THROW 51222, N'The lock on a key was not granted in time.', 1;
 END;

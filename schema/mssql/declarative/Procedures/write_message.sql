@@ -1,25 +1,29 @@
 -- Writes one message or event that has been checked, in an open transaction, unless its key or idempotency key is taken.
--- Gives the id that stands for it.
+-- Gives the id that stands for it. Messages that share @at are due together, and so run in the order of their ids.
 CREATE PROCEDURE [outbox].[write_message]
   @is_event bit, @id char(36), @type nvarchar(207), @stream nvarchar(100), @priority int, @delay_ms bigint,
   @instant datetime2(6), @length int, @payload nvarchar(max), @metadata nvarchar(max), @extras nvarchar(max),
   @retry nvarchar(max), @entity_id nvarchar(255), @user_id nvarchar(255), @tenant_id nvarchar(255),
   @correlation_id nvarchar(255), @ordering_key nvarchar(255), @key nvarchar(255), @replace bit,
-  @idempotency_key nvarchar(255), @window_ms bigint, @holder char(36) OUTPUT AS
+  @idempotency_key nvarchar(255), @window_ms bigint, @holder char(36) OUTPUT, @at datetime2(6) = NULL AS
 BEGIN
   SET NOCOUNT ON;
   SET @holder = @id;
-  IF @idempotency_key IS NOT NULL EXEC [outbox].[reserve_key] @id, @type, @idempotency_key, @window_ms, @holder OUTPUT;
+  IF @idempotency_key IS NOT NULL
+    EXEC [outbox].[take_idempotency_key] @id, @type, @idempotency_key, @window_ms, @tenant_id, @holder OUTPUT;
   IF @holder <> @id RETURN;
 
-  DECLARE @now datetime2(6) = [outbox].[now]();
+  DECLARE @now datetime2(6) = COALESCE(@at, [outbox].[now]());
+  DECLARE @stored_key nvarchar(255) = @key, @key_length int = DATALENGTH(@key);
   DECLARE @due datetime2(6) = COALESCE(@instant,
     DATEADD(millisecond, CAST(@delay_ms % 86400000 AS int), DATEADD(day, CAST(@delay_ms / 86400000 AS int), @now)));
   IF @key IS NOT NULL
   BEGIN
     DECLARE @asap bit = CASE WHEN @instant IS NULL AND @delay_ms = 0 THEN 1 ELSE 0 END;
-    EXEC [outbox].[join_waiting] @type, @key, @replace, @due, @asap, @payload, @holder OUTPUT;
+    EXEC [outbox].[merge_waiting] @type, @key, @tenant_id, @replace, @due, @asap, @length, @payload, @metadata, @extras,
+      @entity_id, @user_id, @correlation_id, @holder OUTPUT;
     IF @holder <> @id RETURN;
+    IF @tenant_id IS NOT NULL SELECT @stored_key = [outbox].[key_id](@type, @key, @tenant_id), @key_length = 0;
   END;
 
   INSERT INTO [outbox].[body] (id, created_at, scheduled_at, priority, content_length, type, stream, entity_id, user_id,
@@ -29,9 +33,10 @@ BEGIN
   IF @is_event = 0
   BEGIN
     INSERT INTO [outbox].[pending] (id, available_at, priority, stream, type, [key], key_length, ordering_key, parked)
-    VALUES (@id, @due, @priority, @stream, @type, @key, DATALENGTH(@key), @ordering_key,
+    VALUES (@id, @due, @priority, @stream, @type, @stored_key, @key_length, @ordering_key,
       CASE WHEN @ordering_key IS NULL THEN 0 ELSE 1 END);
-    IF @ordering_key IS NOT NULL INSERT INTO [outbox].[nudge] (stream, ordering_key) VALUES (@stream, @ordering_key);
+    IF @ordering_key IS NOT NULL
+      INSERT INTO [outbox].[nudge] (stream, ordering_key, priority) VALUES (@stream, @ordering_key, @priority);
     RETURN;
   END;
 

@@ -19,7 +19,8 @@ CREATE TABLE [outbox].[pending] (
   owner nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
   -- Cleared by the first claim and never restored, so a retry can wait beside a newer twin.
   [key] nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
-  -- Tells apart keys that differ in trailing spaces, which every collation ignores.
+  -- Tells apart keys that differ in trailing spaces, which every collation ignores. For a tenant's key it is 0, and
+  -- [key] holds what key_id gives.
   key_length int NULL,
   ordering_key nvarchar(255) COLLATE Latin1_General_100_BIN2 NULL,
   -- The digest of a throttled message's group, once it has been filed.

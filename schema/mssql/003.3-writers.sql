@@ -1,0 +1,97 @@
+-- A procedure keeps both as they are when it is altered, and needs them to write to a table with a filtered index.
+SET ANSI_NULLS ON;
+SET QUOTED_IDENTIFIER ON;
+GO
+
+-- Writes an event's message for one subscription, unless the event has been deleted.
+ALTER PROCEDURE [outbox].[deliver] @event_id char(36), @name nvarchar(200), @stream nvarchar(100), @priority int AS
+BEGIN
+  SET NOCOUNT ON;
+  DECLARE @id char(36) = [outbox].[new_id](SYSUTCDATETIME(), NEWID());
+  DECLARE @type nvarchar(207), @due datetime2(6), @key nvarchar(255);
+  SELECT @type = b.type + N'/' + @name, @due = b.scheduled_at, @key = b.ordering_key, @priority = COALESCE(@priority, b.priority)
+  FROM [outbox].[body] b WITH (READCOMMITTED, FORCESEEK) WHERE b.id = @event_id;
+  -- Each subscriber has a line of its own for a key.
+  IF @key IS NOT NULL AND LEN((@name + N'/' + @key + N'.') COLLATE Latin1_General_100_BIN2) > 256
+    SET @key = [outbox].[digest_of](@key);
+  IF @key IS NOT NULL SET @key = @name + N'/' + @key;
+
+  INSERT INTO [outbox].[body] (id, created_at, scheduled_at, priority, content_length, type, stream,
+    entity_id, user_id, tenant_id, correlation_id, ordering_key, payload, metadata, extras)
+  SELECT @id, b.created_at, @due, @priority, b.content_length + 50, @type, @stream,
+    b.entity_id, b.user_id, b.tenant_id, b.correlation_id, @key, b.payload, b.metadata,
+    CONCAT(N'{"eventId":"', @event_id, N'"', CASE WHEN b.extras IS NULL THEN N'}' ELSE STUFF(b.extras, 1, 1, N',') END)
+  FROM [outbox].[body] b WITH (READCOMMITTED, FORCESEEK) WHERE b.id = @event_id AND @type IS NOT NULL;
+  IF @@ROWCOUNT = 0 RETURN;
+
+  INSERT INTO [outbox].[pending] (id, available_at, priority, stream, type, ordering_key, parked)
+  VALUES (@id, @due, @priority, @stream, @type, @key, CASE WHEN @key IS NULL THEN 0 ELSE 1 END);
+  IF @key IS NOT NULL INSERT INTO [outbox].[nudge] (stream, ordering_key, priority) VALUES (@stream, @key, @priority);
+END;
+GO
+
+-- Writes one message or event that has been checked, in an open transaction, unless its key or idempotency key is taken.
+-- Gives the id that stands for it. Messages that share @at are due together, and so run in the order of their ids.
+ALTER PROCEDURE [outbox].[write_message]
+  @is_event bit, @id char(36), @type nvarchar(207), @stream nvarchar(100), @priority int, @delay_ms bigint,
+  @instant datetime2(6), @length int, @payload nvarchar(max), @metadata nvarchar(max), @extras nvarchar(max),
+  @retry nvarchar(max), @entity_id nvarchar(255), @user_id nvarchar(255), @tenant_id nvarchar(255),
+  @correlation_id nvarchar(255), @ordering_key nvarchar(255), @key nvarchar(255), @replace bit,
+  @idempotency_key nvarchar(255), @window_ms bigint, @holder char(36) OUTPUT, @at datetime2(6) = NULL AS
+BEGIN
+  SET NOCOUNT ON;
+  SET @holder = @id;
+  IF @idempotency_key IS NOT NULL
+    EXEC [outbox].[take_idempotency_key] @id, @type, @idempotency_key, @window_ms, @tenant_id, @holder OUTPUT;
+  IF @holder <> @id RETURN;
+
+  DECLARE @now datetime2(6) = COALESCE(@at, [outbox].[now]());
+  DECLARE @stored_key nvarchar(255) = @key, @key_length int = DATALENGTH(@key);
+  DECLARE @due datetime2(6) = COALESCE(@instant,
+    DATEADD(millisecond, CAST(@delay_ms % 86400000 AS int), DATEADD(day, CAST(@delay_ms / 86400000 AS int), @now)));
+  IF @key IS NOT NULL
+  BEGIN
+    DECLARE @asap bit = CASE WHEN @instant IS NULL AND @delay_ms = 0 THEN 1 ELSE 0 END;
+    EXEC [outbox].[merge_waiting] @type, @key, @tenant_id, @replace, @due, @asap, @length, @payload, @metadata, @extras,
+      @entity_id, @user_id, @correlation_id, @holder OUTPUT;
+    IF @holder <> @id RETURN;
+    IF @tenant_id IS NOT NULL SELECT @stored_key = [outbox].[key_id](@type, @key, @tenant_id), @key_length = 0;
+  END;
+
+  INSERT INTO [outbox].[body] (id, created_at, scheduled_at, priority, content_length, type, stream, entity_id, user_id,
+    tenant_id, correlation_id, [key], ordering_key, retry, payload, metadata, extras)
+  VALUES (@id, @now, @due, @priority, @length, @type, @stream, @entity_id, @user_id,
+    @tenant_id, @correlation_id, @key, @ordering_key, @retry, @payload, @metadata, @extras);
+  IF @is_event = 0
+  BEGIN
+    INSERT INTO [outbox].[pending] (id, available_at, priority, stream, type, [key], key_length, ordering_key, parked)
+    VALUES (@id, @due, @priority, @stream, @type, @stored_key, @key_length, @ordering_key,
+      CASE WHEN @ordering_key IS NULL THEN 0 ELSE 1 END);
+    IF @ordering_key IS NOT NULL
+      INSERT INTO [outbox].[nudge] (stream, ordering_key, priority) VALUES (@stream, @ordering_key, @priority);
+    RETURN;
+  END;
+
+  -- The types of an event's subscriptions are one range of the primary key, since '0' follows '/'.
+  DECLARE @seen TABLE (n int PRIMARY KEY, name nvarchar(200) COLLATE Latin1_General_100_BIN2,
+    stream nvarchar(100) COLLATE Latin1_General_100_BIN2, priority int);
+  INSERT INTO @seen SELECT ROW_NUMBER() OVER (ORDER BY s.type), s.name, s.stream, s.priority
+  FROM [outbox].[subscription] s WITH (READCOMMITTED) WHERE s.type > @type + N'/' AND s.type < @type + N'0';
+  DECLARE @n int = 0, @count int = (SELECT COUNT(*) FROM @seen), @names nvarchar(max) = N'/';
+  DECLARE @name nvarchar(200), @its_stream nvarchar(100), @its_priority int;
+  WHILE @n < @count
+  BEGIN
+    SET @n = @n + 1;
+    SELECT @name = name, @its_stream = stream, @its_priority = priority FROM @seen WHERE n = @n;
+    EXEC [outbox].[deliver] @id, @name, @its_stream, @its_priority;
+    SET @names = @names + @name + N'/';
+  END;
+  INSERT INTO [outbox].[outcome] (id, finished_at, attempts, state, stream, type) VALUES (@id, @now, 0, N'Succeeded', @stream, @type);
+  INSERT INTO [outbox].[event] (id, published_at, deliveries, checked, type, stream, delivered_to)
+  VALUES (@id, @now, @count, 0, @type, @stream, @names);
+END;
+GO
+
+-- Only write_message called it.
+DROP PROCEDURE IF EXISTS [outbox].[join_waiting];
+GO

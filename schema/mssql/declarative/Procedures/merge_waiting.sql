@@ -1,0 +1,37 @@
+-- If a message of this type, tenant and key waits, keeps it from running until the commit, and gives its id in @holder.
+CREATE PROCEDURE [outbox].[merge_waiting]
+  @type nvarchar(207), @key nvarchar(255), @tenant_id nvarchar(255), @replace bit, @due datetime2(6), @asap bit, @length int,
+  @payload nvarchar(max), @metadata nvarchar(max), @extras nvarchar(max), @entity_id nvarchar(255), @user_id nvarchar(255),
+  @correlation_id nvarchar(255), @holder char(36) OUTPUT AS
+BEGIN
+  SET NOCOUNT ON;
+  DECLARE @waiting char(36), @old_extras nvarchar(max), @old_group nvarchar(4000), @group nvarchar(4000);
+  -- Found first and locked by id, since a claim locks the row before its entry in the index of keys.
+  EXEC [outbox].[find_waiting] @type, @key, @tenant_id, @waiting OUTPUT;
+  IF @waiting IS NULL RETURN;
+
+  SAVE TRANSACTION outbox_key;
+  -- A due message keeps its place in line, or a key that is replaced all the time would never reach the front.
+  UPDATE p SET available_at = CASE WHEN @replace = 0 OR (@asap = 1 AND p.available_at < @due) THEN p.available_at ELSE @due END
+  FROM [outbox].[pending] p WITH (UPDLOCK, ROWLOCK, FORCESEEK) WHERE p.id = @waiting AND p.[key] IS NOT NULL;
+  IF @@ROWCOUNT = 0
+  BEGIN
+    -- A claim got there first. The lock would stay until the caller commits, and stall the acknowledgement.
+    ROLLBACK TRANSACTION outbox_key;
+    RETURN;
+  END;
+  SET @holder = @waiting;
+  IF @replace = 0 RETURN;
+
+  SELECT @old_extras = b.extras FROM [outbox].[body] b WITH (READCOMMITTEDLOCK, FORCESEEK) WHERE b.id = @waiting;
+  UPDATE b SET payload = @payload, metadata = @metadata, extras = @extras, content_length = @length, scheduled_at = @due,
+    entity_id = @entity_id, user_id = @user_id, correlation_id = @correlation_id
+  FROM [outbox].[body] b WITH (READCOMMITTEDLOCK, ROWLOCK, FORCESEEK) WHERE b.id = @waiting;
+
+  -- A worker files the message under its new group. A comparison leaves out trailing spaces, hence the dots.
+  IF ISJSON(@old_extras) = 1 SET @old_group = JSON_VALUE(@old_extras, '$.group');
+  IF @extras IS NOT NULL SET @group = JSON_VALUE(@extras, '$.group');
+  IF CONCAT(@old_group, N'.') COLLATE Latin1_General_100_BIN2 <> CONCAT(@group, N'.') COLLATE Latin1_General_100_BIN2
+    UPDATE p SET group_id = NULL FROM [outbox].[pending] p WITH (UPDLOCK, ROWLOCK, FORCESEEK) WHERE p.id = @waiting;
+END;
+GO
