@@ -1,10 +1,11 @@
 import type { QueryRunner } from 'typeorm';
 import { MessagingError } from '../contracts/errors';
-import type { Connection, Driver, Runner } from './mssql-driver';
+import { retireMssql, type Connection, type Driver, type Runner } from './mssql-driver';
 import type { Connections, Witness } from './witness';
 
+export const READ_ONLY = 3906;
 /** A killed session, a failover, a shutdown, and a database that is full, read-only or out of memory. */
-export const TROUBLE = [596, 701, 976, 983, 1105, 1204, 3906, 6005, 9002, 40143, 40197, 40501, 40540, 40613];
+export const TROUBLE = [596, 701, 976, 983, 1105, 1204, READ_ONLY, 6005, 9002, 40143, 40197, 40501, 40540, 40613];
 /** A ROLLBACK found no transaction. */
 const NOTHING_TO_ROLL_BACK = 3903;
 
@@ -20,7 +21,7 @@ const connectionOf = (transaction: Runner['databaseConnection']): Followed | und
 export const mssqlConnections: Connections = {
   isClosing: (dataSource) => !(dataSource.driver as unknown as Driver).master?.connected,
 
-  // A failover of SQL Server ends the connections of the old primary.
+  // An enqueue and a handler's transaction each retire the connection on which they meet the refusal.
   dropReadOnly: () => undefined,
 
   // A runner has no connection until its transaction begins, and a pooled one keeps the level of its last.
@@ -46,6 +47,7 @@ class WitnessedTransaction implements Witness {
     rollbackTransaction: (): void => this.see('rolledBack'),
     errorMessage: ({ number }: { number: number }): void => {
       this.hasTrouble ||= TROUBLE.includes(number);
+      if (number === READ_ONLY) retireMssql(this.connection);
       if (number === NOTHING_TO_ROLL_BACK) this.findEnded();
     },
     end: (): void => void (this.hasTrouble = true),

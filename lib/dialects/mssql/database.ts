@@ -20,6 +20,8 @@ export interface Source {
   readonly deadline?: number;
   /** SET statements to run before each batch. */
   readonly settings?: string;
+  /** Told when one of its connections is refused as read-only, before the batch is tried again. */
+  readonly onReadOnly?: () => void;
 }
 
 /** The longest text that is not a large object to the server. */
@@ -116,6 +118,7 @@ export class Database {
         return await this.lendOnce(source, work, restore);
       } catch (error) {
         if (isReadOnly(error)) {
+          source.onReadOnly?.();
           // The pool still counts the connection that was just ended.
           readOnlyTriesLeft ??= Math.max(source.pool.size, 1);
           if (readOnlyTriesLeft-- > 0) continue;

@@ -1,6 +1,7 @@
 import { NoTransactionError } from '../../contracts/errors';
 import { missingSchema } from '../../storage/schema-version';
-import { TROUBLE } from '../../typeorm/mssql-connections';
+import { DeadlineError } from '../../support/waiting';
+import { READ_ONLY, TROUBLE } from '../../typeorm/mssql-connections';
 import { hideQuoted, queryFailed } from '../../typeorm/query-failed';
 
 interface DriverError extends Error {
@@ -8,6 +9,8 @@ interface DriverError extends Error {
   /** Set only if the server raised it. */
   readonly number?: number;
   readonly precedingErrors?: readonly DriverError[];
+  /** Set once it has become TypeORM's. */
+  readonly driverError?: DriverError;
   readonly originalError?: DriverError;
   readonly errors?: readonly DriverError[];
   readonly info?: DriverError;
@@ -21,13 +24,42 @@ export const LOCK_DEADLOCK = 51205;
 /** Raised by our own batches when the tables are missing, or hidden from this login. */
 export const NO_SCHEMA = 50208;
 
-/** With it: invalid column name, invalid object name, and no such function. */
-const UNDEFINED_OBJECT = [NO_SCHEMA, 207, 208, 4121];
+/** With it: invalid column name, invalid object name, no such procedure, and no such function. */
+const UNDEFINED_OBJECT = [NO_SCHEMA, 207, 208, 2812, 4121];
 
-/** The work was refused or rolled back: a deadlock victim, a scan that lost its place, and Azure's limits and moves. */
-const NOT_APPLIED = [1205, LOCK_DEADLOCK, 601, 615, 926, 4060, 4221, 10928, 10929, 40501, 40613, 49918, 49919, 49920];
+/**
+ * The work was refused or rolled back: a deadlock victim, a scan that lost its place, a procedure that an upgrade
+ * altered as it ran, and Azure's limits and moves.
+ */
+const NOT_APPLIED = [
+  1205,
+  LOCK_DEADLOCK,
+  601,
+  615,
+  926,
+  2801,
+  4060,
+  4221,
+  10928,
+  10929,
+  40501,
+  40613,
+  49918,
+  49919,
+  49920,
+];
 
-const READ_ONLY = 3906;
+/** The codes with which the driver rejects a request whose connection has broken, been closed or stayed silent. */
+const CONNECTION_LOST = [
+  'ESOCKET',
+  'ECONNRESET',
+  'EPIPE',
+  'ETIMEDOUT',
+  'ETIMEOUT',
+  'ECLOSE',
+  'ECONNCLOSED',
+  'EINVALIDSTATE',
+];
 
 /** The classes of mssql's errors. */
 const DRIVER_ERRORS = ['ConnectionError', 'RequestError', 'TransactionError', 'MSSQLError'];
@@ -56,8 +88,18 @@ export function isLoginRefused(error: unknown): boolean {
   return (error as DriverError).code === 'ELOGIN';
 }
 
+/** Whether the same write may succeed later. An error that is not known here would only come back. */
 export function isTransient(error: unknown): boolean {
-  return (error as DriverError).number === undefined || canRepeat(error) || hasNumber(error, TROUBLE);
+  return isUnreachable(error) || canRepeat(error) || hasNumber(error, [LOCK_TIMEOUT, ...TROUBLE]);
+}
+
+function isUnreachable(thrown: unknown): boolean {
+  const error = (thrown as DriverError).driverError ?? (thrown as DriverError);
+  // The pool's timeout for a connection has neither a code nor a name.
+  if (error instanceof DeadlineError || error.constructor.name === 'TimeoutError') return true;
+  // A socket that breaks during a request is reported as a failed request, with the socket's error inside.
+  const codes = [error.code, error.originalError?.info?.code];
+  return error.name === 'ConnectionError' || CONNECTION_LOST.some((code) => codes.includes(code));
 }
 
 /** A driver's error becomes TypeORM's, with no parameter in it. Any other is left as it is. */

@@ -1,6 +1,6 @@
 import { MessagingError } from '../../contracts/errors';
 import type { Database, Parameters, Query, Source } from './database';
-import { sever, type Connection, type Pool } from '../../typeorm/mssql-driver';
+import { retireMssql, sever, type Connection, type Pool } from '../../typeorm/mssql-driver';
 
 // In a deadlock with the application, the worker is the one to give way and try again.
 const SETTINGS = 'SET DEADLOCK_PRIORITY LOW; SET LOCK_TIMEOUT 5000;';
@@ -16,6 +16,7 @@ export class WorkerPool {
     size: number,
     timeout: number,
     idleTimeout: number,
+    onReadOnly: () => void,
   ) {
     const { config } = db.pool;
     const pool = new db.mssql.ConnectionPool({
@@ -37,7 +38,7 @@ export class WorkerPool {
     } as Pool['config']) as Pool;
     // The pool replaces a connection that dies. If that fails too, the next batch reports it.
     pool.on('error', () => undefined);
-    this.source = { pool, deadline: timeout, settings: SETTINGS };
+    this.source = { pool, deadline: timeout, settings: SETTINGS, onReadOnly };
   }
 
   readonly query: Query = (sql, parameters) => this.commitThenRead(sql, '', parameters);
@@ -49,6 +50,11 @@ export class WorkerPool {
 
   async transaction<T>(work: (query: Query) => Promise<T>): Promise<T> {
     return this.db.transaction(work, await this.connect());
+  }
+
+  /** Lets each connection finish what it is doing, and uses none of them again. */
+  retire(): void {
+    for (const connection of this.connections) retireMssql(connection);
   }
 
   close(): void {
@@ -63,7 +69,8 @@ export class WorkerPool {
     if (!this.isClosed) return this.source;
     // The pool cannot be closed while it connects.
     this.close();
-    throw new MessagingError('The worker has closed its connections.');
+    // The driver's code for a closed pool, by which the error is known not to be the fault of a message.
+    throw Object.assign(new MessagingError('The worker has closed its connections.'), { code: 'ECONNCLOSED' });
   }
 
   /** The pool tells of a connection only once it is up, and close() must also reach those still trying. */
