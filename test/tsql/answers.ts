@@ -26,7 +26,7 @@ function locked({ sql }: Sent, { message }: Scene): Row[] {
   if (sql.includes('outbox_cancel')) return message === 'waiting' ? [LOCKED] : [];
   if (sql.includes('AS "deliveredTo"')) return [{ ...LOCKED, position: 1, deliveries: 0, deliveredTo: '/', isKept: 1 }];
   if (sql.includes('AS "revision"'))
-    return [{ ...LOCKED, id: 'nightly', revision: TOKEN, lastRunAt: null, nextRunAt: -1 }];
+    return [{ ...LOCKED, id: 'nightly', revision: TOKEN, tenantId: null, lastRunAt: null, nextRunAt: -1 }];
   if (!sql.includes('AS "state"')) return [{ ...LOCKED, cancelRequested: Number(message === 'waiting') }];
   return [{ ...LOCKED, state: 'Failed', blocksKey: message === 'blocking' ? 'o' : null, finishedAt: 0 }];
 }
@@ -40,7 +40,8 @@ const ANSWERS: readonly Answer[] = [
   // The tables are missing for a migration of our own, and empty for one in the caller's transaction.
   [/SELECT OBJECT_ID\(.*\) AS value/, ({ inTransaction }) => [{ value: inTransaction ? 1 : null }]],
   [/SELECT MAX\(version\) AS value/, () => [{ value: null }]],
-  [/ AS "version"/, () => [{ version: 2 }]],
+  [/ AS "isCurrent"/, () => [{ isCurrent: 1 }]],
+  [/SELECT name FROM @behind/, () => [{ name: 'pending' }]],
   [/SELECT @status AS status/, () => [{ status: 0 }]],
   [/ AS "?now"?;*\s*(COMMIT;)?$/, () => [{ now: 0 }]],
   [/ AS (n|count|changed|answer)\b/, () => [{ n: 1, count: 1, changed: 1, answer: 1 }]],

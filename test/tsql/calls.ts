@@ -1,3 +1,5 @@
+import assert from 'node:assert';
+import { SchemaError } from '../../lib/contracts/errors';
 import { Ledger } from '../../lib/events/ledger';
 import { nextStream, purgeBatch } from '../../lib/events/retention';
 import { readSubscriptions, removeSubscription, storeSubscription } from '../../lib/events/subscriptions';
@@ -61,8 +63,11 @@ function applicationCalls({ store, caller, snapshots }: Facade): Calls {
   const idempotency = { key: 'k', window: 1000 };
   const labels = { entityId: 'e', userId: 'u', tenantId: 't', correlationId: 'c' };
   return {
+    // The imagined database has no tables.
+    checkSchema: () => store.checkSchema().catch((error: unknown) => assert(error instanceof SchemaError)),
     'schema.version': () => schema.version(),
     'schema.migrate': () => each([undefined, caller.runner], (runner) => schema.migrate(SCHEMA_VERSION, runner)),
+    'schema.verify': () => schema.verify(),
     'schema.setClock': () => each([undefined, 1000], (at) => schema.setClock(at)),
     'schema.clear': () => schema.clear(),
     enqueue: enqueue([{}]),
@@ -78,6 +83,7 @@ function applicationCalls({ store, caller, snapshots }: Facade): Calls {
     cancel: () => each(sessions, (session) => store.cancel(session, id)),
     'schedules.now': () => each(sessions, (session) => schedules.now(session)),
     'schedules.upsert': () => each(sessions, (s) => each([false, true], (keep) => schedules.upsert(s, SCHEDULE, keep))),
+    'schedules.find': () => each(sessions, (session) => schedules.find(session, SCHEDULE.id)),
     'schedules.disable': () => each(sessions, (session) => schedules.disable(session, SCHEDULE.id)),
     'schedules.enable': () => each(sessions, (session) => schedules.enable(session, SCHEDULE.id, 0)),
     'schedules.remove': () => each(sessions, (session) => schedules.remove(session, SCHEDULE.id)),

@@ -11,7 +11,7 @@ const LOWEST = { major: 14, level: 130 };
 const LAST_BOXED_EDITION = 4;
 
 /** No permission, an object that is "not found" for want of one, and a read-only database. */
-const REFUSED = [229, 262, 1088, 2760, 3701, 4902, 15151, 15247, 3906];
+const REFUSED = [229, 262, 1088, 2557, 2760, 3701, 4902, 15151, 15247, 3906];
 /** No permission to see the server's state. */
 const HIDDEN = [262, 297, 300];
 

@@ -1,9 +1,11 @@
 import type { QueryRunner } from 'typeorm';
-import type { SchemaStore } from '../../storage/schema-version';
+import { ConfigurationError } from '../../contracts/errors';
+import { SCHEMA_VERSION, type SchemaStore } from '../../storage/schema-version';
 import { LOCK_WAIT_MS } from '../migration-target';
 import { Migrator } from '../migrator';
 import { SchemaFiles } from '../schema-files';
 import { DATA_TABLES } from '../tables';
+import { raiseCounters } from './counters';
 import { BEGIN, type Database } from './database';
 import { batchesOf, checkServer, MssqlMigration, readVersion } from './migration';
 import { millis, plus } from './sql';
@@ -24,13 +26,17 @@ export class MssqlSchema implements SchemaStore {
     });
   }
 
-  migrate(to: number, runner?: QueryRunner): Promise<void> {
+  async migrate(to: number, runner?: QueryRunner): Promise<void> {
     const { schemaName } = this.db;
     const files = new SchemaFiles('mssql', schemaName);
-    return new Migrator(new MssqlMigration(this.db), files, schemaName).migrate(to, runner);
+    await new Migrator(new MssqlMigration(this.db), files, schemaName).migrate(to, runner);
+    if (!runner && to === SCHEMA_VERSION) await raiseCounters(this.db);
   }
 
-  async verify(): Promise<void> {}
+  async verify(): Promise<void> {
+    await this.refuseRowSecurity();
+    await raiseCounters(this.db);
+  }
 
   async setClock(at?: number): Promise<void> {
     const { db } = this;
@@ -54,5 +60,25 @@ export class MssqlSchema implements SchemaStore {
 
   async clear(): Promise<void> {
     await this.db.in('autocommit')(DATA_TABLES.map((table) => `DELETE FROM ${this.db.schema}.[${table}];`).join('\n'));
+  }
+
+  /** A policy hides rows without an error, even from the owner, so messages would wait for ever or lose their order. */
+  private async refuseRowSecurity(): Promise<void> {
+    const { db } = this;
+    // Babelfish for PostgreSQL has no such view.
+    const found = await db.in('autocommit')<{ name: string }>(
+      `IF OBJECT_ID(N'sys.security_predicates') IS NOT NULL
+       SELECT DISTINCT OBJECT_NAME(p.target_object_id) AS name
+       FROM sys.security_predicates p JOIN sys.security_policies s ON s.object_id = p.object_id
+       WHERE s.is_enabled = 1 AND OBJECT_SCHEMA_NAME(p.target_object_id) = @schemaName`,
+      { schemaName: db.schemaName },
+    );
+    const ours = [...DATA_TABLES, 'subscription', 'subscription_request'];
+    const tables = ours.filter((table) => found.some(({ name }) => name === table));
+    if (tables.length === 0) return;
+    throw new ConfigurationError(
+      `Row-level security is set up on ${tables.map((table) => `${db.schemaName}.${table}`).join(', ')}, ` +
+        'and would hide messages from workers. Take the tables of typeorm-outbox out of the security policy.',
+    );
   }
 }

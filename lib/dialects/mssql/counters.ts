@@ -1,0 +1,63 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SchemaError } from '../../contracts/errors';
+import { PATIENCE_MS, PAUSE_MS } from '../migration-target';
+import type { Database } from './database';
+import { MssqlMigration } from './migration';
+
+// Identity columns keep rows in the order in which they were written. A reseed, or replication that copies rows and no
+// counters, leaves a counter behind its rows. A new message would then run before those that wait on its ordering key.
+
+/** Each table's identity column, and the rows to compare it with. The newest rows are enough to show that it is behind. */
+const COUNTERS = [
+  { table: 'pending', column: 'position', sample: 'WHERE ordering_key IS NOT NULL ORDER BY position DESC' },
+  { table: 'nudge', column: 'position', sample: 'ORDER BY position DESC' },
+  { table: 'event', column: 'position', sample: 'ORDER BY id DESC' },
+  { table: 'workflow_signal', column: 'position', sample: 'ORDER BY id DESC' },
+  { table: 'attempt_error', column: 'number', sample: 'ORDER BY message_id DESC' },
+  { table: 'cancel_request', column: 'number', sample: 'ORDER BY message_id DESC' },
+];
+const SAMPLE_SIZE = 100;
+
+/** Raises each counter that is behind to the highest value in its table. Otherwise it needs no more than SELECT. */
+export async function raiseCounters(db: Database): Promise<void> {
+  for (const table of await tablesBehind(db)) await reseed(db, table);
+}
+
+/** The rows are read before the counter, so a row that is written meanwhile cannot seem to be ahead of it. */
+async function tablesBehind(db: Database): Promise<string[]> {
+  const checks = COUNTERS.map(
+    ({ table, column, sample }) => `SET @highest = (SELECT MAX(s.${column}) FROM (
+        SELECT TOP (${SAMPLE_SIZE}) ${column} FROM ${db.schema}.[${table}] WITH (READUNCOMMITTED) ${sample}) s);
+      IF @highest > IDENT_CURRENT(N'${db.schema}.[${table}]') INSERT INTO @behind (name) VALUES (N'${table}');`,
+  );
+  const rows = await db.transaction((query) =>
+    query<{ name: string }>(
+      `DECLARE @highest bigint; DECLARE @behind TABLE (name nvarchar(128));
+     ${checks.join('\n')}
+     SELECT name FROM @behind`,
+    ),
+  );
+  return rows.map(({ name }) => name);
+}
+
+/** With no value given, the server never lowers a counter. It locks the table, so it waits only briefly, as an upgrade does. */
+async function reseed(db: Database, table: string): Promise<void> {
+  const target = new MssqlMigration(db);
+  const statement = `DBCC CHECKIDENT ('${db.schema}.[${table}]', RESEED)`;
+  const deadline = performance.now() + PATIENCE_MS;
+  for (;;) {
+    try {
+      return await target.transaction(undefined, (steps) => steps.briefly(() => steps.run(`${statement};`)));
+    } catch (cause) {
+      if (!target.isBusy(cause) && !target.isRefusal(cause)) throw cause;
+      if (target.isRefusal(cause) || performance.now() > deadline) {
+        throw new SchemaError(
+          `The identity of ${db.schemaName}.${table} is behind its rows, which would put new rows out of order, and it ` +
+            `could not be raised (${(cause as Error).message}). Have the schema's owner run migrate(), or ${statement}.`,
+          { cause },
+        );
+      }
+    }
+    await sleep(PAUSE_MS);
+  }
+}
