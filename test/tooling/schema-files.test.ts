@@ -15,6 +15,21 @@ function withAddedColumns(batches: string[]): string[] {
   return batches.filter((batch) => !ADDED.test(batch)).map((batch) => added.reduce(addTo, batch));
 }
 
+/** Gives each routine the last text that a script gave it, and takes off the tests that let a script run twice. */
+function asFirstInstall(batches: string[]): string[] {
+  const objects = new Map<string, string>();
+  for (const batch of batches) {
+    const text = batch
+      .replace(/^IF .*EXEC \(N'\n([^]*)\n'\);$/, '$1')
+      .replace(/^IF .*\n(?=ALTER TABLE|CREATE TABLE|CREATE INDEX)/, '')
+      .replace(/^ALTER PROCEDURE/, 'CREATE PROCEDURE');
+    const [, verb, name] = /^(CREATE|DROP) PROCEDURE (?:IF EXISTS )?(\S+\])/.exec(text) ?? [];
+    if (verb === 'DROP') objects.delete(name!);
+    else if (!text.includes('AS RETURN;')) objects.set(name ?? text, text);
+  }
+  return [...objects.values()];
+}
+
 test('the module holds the SQL files as they are; `npm run schema` writes it', () => {
   expect(read(root, TEXT_MODULE)).toBe(textModule());
 });
@@ -40,7 +55,7 @@ describe("SQL Server's declarative project", () => {
 
   test('has the statements of the migrations, indexes and options included, and no rows', () => {
     const objectsOf = (batches: string[]) =>
-      withAddedColumns(batches.map((batch) => batch.replace(/^ *--.*\n/gm, '')))
+      withAddedColumns(asFirstInstall(batches.map((batch) => batch.replace(/^ *--.*\n/gm, ''))))
         .filter((batch) => !/CREATE SCHEMA|SET ANSI_NULLS|DROP FUNCTION|\[schema_version\]/.test(batch))
         .sort();
     expect(objectsOf(declaredBatches())).toEqual(objectsOf(batchesOf(schemaSql({ database: 'mssql' }))));

@@ -47,7 +47,7 @@ const STEP: StepRecord = {
 };
 
 /** So many reads find the row. It ends the loops that go on while they find one. */
-const FINDS = 20;
+const FINDS = 19;
 const ignore = () => undefined;
 const { signal } = new AbortController();
 
@@ -245,13 +245,13 @@ function operatorCalls({ store, worker, caller }: Facade): Calls {
       await forgetInWorkflows(connections, [id]);
     },
     'tallies.tend': () =>
-      each([[2], [2, 4]], (misses) =>
+      each([[2], [2, 3]], (misses) =>
         tendTallies(finding(worker.connections, { ...tally, ...cursor, id, grain: 'minute' }, misses), signal),
       ),
-    'tallies.totals': () => outcomeCounts(finding(store.connections, tally, [4]).in('autocommit'), 1),
+    'tallies.totals': () => outcomeCounts(finding(store.connections, tally, [3]).in('autocommit'), 1),
     'tallies.history': () =>
       history(
-        finding(store.connections, tally, [4]),
+        finding(store.connections, tally, [3]),
         { from: 0, bucket: 90_000, buckets: 2, sample: 5, type: 'a' },
         false,
       ),
