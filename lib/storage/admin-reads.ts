@@ -183,6 +183,8 @@ export class SqlAdminReads implements AdminReads {
       const request = `SELECT min(r.number) FROM ${sql.lookup('cancel_request', 'r', 'unlocked')} WHERE r.message_id = x.id`;
       const content = `, ${sql.json('b.payload')} AS payload, ${sql.json('b.metadata')} AS metadata, ${sql.json('b.extras')} AS extras`;
       // A message whose body row is missing still shows, so that an operator can delete it.
+      // A read of `pending` that took locks would hold its index entry while it waited for the row, and deadlock with an
+      // acknowledgement, which has the row and needs the entry.
       return `SELECT x.id, coalesce(o.type, p.type, b.type) AS type,
           coalesce(o.stream, p.stream, b.stream) AS stream,
           CASE WHEN o.id IS NOT NULL THEN o.state WHEN ${running} THEN 'InProgress' ELSE 'New' END AS state,
@@ -200,7 +202,7 @@ export class SqlAdminReads implements AdminReads {
           ${withContent ? content : ''}
         FROM (${find(sql)}) x
         LEFT JOIN ${sql.lookup('body', 'b', 'committed')} ON b.id = x.id
-        LEFT JOIN ${sql.lookup('pending', 'p', 'committed')} ON p.id = x.id
+        LEFT JOIN ${sql.lookup('pending', 'p', 'dirty')} ON p.id = x.id
         LEFT JOIN ${sql.lookup('outcome', 'o', 'committed')} ON o.id = x.id
         LEFT JOIN ${sql.lookup('attempt_error', 'e', 'committed')} ON e.message_id = x.id
           AND e.number = (

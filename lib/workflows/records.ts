@@ -42,9 +42,11 @@ export function writeStep(step: StepRecord): Write {
 }
 
 export async function readHistories(connection: Connection, ids: readonly string[]): Promise<Map<string, History>> {
+  // The ids stand in a derived table, since SQL Server may find no seek for a subquery in an outer join's condition.
   const rows = await connection.select<StepRecord & { now: number }>(
     (sql) => `SELECT ${selectList({ ...columnsOf(sql), now: sql.millis(sql.now) })}
-      FROM (SELECT 1 AS one) clock LEFT JOIN ${sql.lookup('workflow_step', 's', 'committed')} ON ${sql.among('s.workflow_id', 'id', ids)}`,
+      FROM (SELECT 1 AS one) clock LEFT JOIN (
+        SELECT w.* FROM ${sql.lookup('workflow_step', 'w', 'committed')} WHERE ${sql.among('w.workflow_id', 'id', ids)}) s ON 1 = 1`,
   );
   const histories = new Map(ids.map((id) => [id, { now: rows[0]!.now, steps: [] as StepRecord[] }]));
   for (const { now, ...step } of rows) histories.get(step.workflowId)?.steps.push(step);
