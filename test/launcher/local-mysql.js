@@ -19,7 +19,8 @@ const SERVERS = {
     conda: 'mysql-server=8.4',
     accept: (file) => /Ver (?!5\.)(?!.*MariaDB)/.test(versionOf(file)),
   },
-  mariadb: { name: 'mariadbd', debian: 'mariadb-server-core', relocatable: true },
+  // mariadb-server-core alone lacks my_print_defaults, which mariadb-install-db needs.
+  mariadb: { name: 'mariadbd', debian: 'mariadb-server', relocatable: true },
 };
 
 /** Everything else stays at the server's default, the binary log included. A commit still survives `crash()`. */
