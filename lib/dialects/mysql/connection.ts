@@ -3,7 +3,6 @@ import type { Columns, Connection, Connections, Lock, Owed, Row, Write, Written 
 import { unclaimed } from '../../storage/locks';
 import type { ClaimRef, NewMessage } from '../../storage/records';
 import type { Sql } from '../../storage/sql';
-import { hasSpareConnection } from '../../typeorm/mysql-driver';
 import { acknowledge } from './acknowledge';
 import { query, type Channel } from './channel';
 import type { Database, Source } from './database';
@@ -37,6 +36,12 @@ class MysqlConnection implements Connection {
     const { db, scope } = this;
     const statements = [fromStandard(build(this.sql))];
     return (await ('send' in scope ? scope.send(statements) : db.read(statements, scope)))[0]!.rows as Found[];
+  }
+
+  async selectLatest<Found>(build: (sql: Sql) => string): Promise<Found[]> {
+    const { db, scope } = this;
+    if (!('send' in scope && scope.isCallers)) return [];
+    return (await db.readLatest([fromStandard(build(this.sql))]))[0]!.rows as Found[];
   }
 
   lock<Found>(build: (sql: Sql) => Lock): Promise<Found[]> {
@@ -94,15 +99,15 @@ class MysqlConnection implements Connection {
   }
 
   /**
-   * A caller's snapshot may be older than a claim, so another connection is asked, if the pool has one to spare. What that
-   * one does not know at all, the caller has enqueued itself.
+   * A caller's snapshot may be older than a claim, so another connection is asked. A message that the other connection
+   * does not know at all is one that the caller has enqueued itself.
    */
   private async isUnclaimed(channel: Channel, id: string): Promise<boolean> {
     const look = `SELECT (SELECT p.token IS NULL FROM ${this.sql.scan('pending', 'p')} WHERE p.id = ${text(id)}) AS isFree,
       (SELECT COUNT(*) FROM ${this.sql.scan('outcome', 'o')} WHERE o.id = ${text(id)}) AS outcomes`;
     type Seen = { isFree: number | null; outcomes: number };
-    if (channel.isCallers && hasSpareConnection(this.db.dataSource)) {
-      const { isFree, outcomes } = (await this.db.read([look]))[0]!.rows[0] as Seen;
+    if (channel.isCallers) {
+      const { isFree, outcomes } = (await this.db.readLatest([look]))[0]!.rows[0] as Seen;
       if (isFree !== null || outcomes > 0) return Boolean(isFree);
     }
     return Boolean((await query<Seen>(channel, look))[0]!.isFree);

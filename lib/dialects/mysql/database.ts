@@ -4,14 +4,18 @@ import { NoTransactionError } from '../../contracts/errors';
 import type { CallerTransaction } from '../../storage/store';
 import { troubleDelay, within } from '../../support/waiting';
 import { abortMysql } from '../../typeorm/mysql-connections';
-import { mysql2Of, mysqlPool, obtainMysql, type Connection } from '../../typeorm/mysql-driver';
+import { hasSpareConnection, mysql2Of, mysqlPool, obtainMysql, type Connection } from '../../typeorm/mysql-driver';
 import { sendText, type Result } from '../../typeorm/mysql-statement';
 import { wireOf } from '../../typeorm/mysql-wire';
 import { Link, OwnTransaction, type Channel } from './channel';
 import { DEADLOCK, explain, hasErrno, isFromServer, isReadOnly } from './errors';
+import { OwnPool } from './own-pool';
 import { MysqlSql } from './sql';
 
 const MAX_TRIES = 5;
+/** The connection beside the application's pool is ended after half of this without use. */
+const RESERVE_HOLD_MS = 2000;
+const RESERVE_DEADLINE_MS = 30_000;
 const CHANGES = /^(INSERT|UPDATE|DELETE|REPLACE|CALL)/;
 
 /** Where connections come from. */
@@ -29,6 +33,7 @@ export interface Source {
 export class Database {
   readonly sql: MysqlSql;
   readonly pool: Source;
+  private reserve: OwnPool | undefined;
 
   constructor(
     readonly dataSource: DataSource,
@@ -86,6 +91,16 @@ export class Database {
       if (wire?.inTransaction) await link.send(['COMMIT']);
       return results;
     });
+  }
+
+  /**
+   * Reads what has been committed by now, for a caller that is in a transaction. Callers may hold the whole pool, and would
+   * wait for each other for ever. So if the pool has no connection to spare, this uses one of its own.
+   */
+  readLatest(statements: readonly string[]): Promise<Result[]> {
+    if (hasSpareConnection(this.dataSource)) return this.read(statements);
+    this.reserve ??= new OwnPool(this.dataSource, 1, RESERVE_HOLD_MS, RESERVE_DEADLINE_MS);
+    return this.read(statements, this.reserve);
   }
 
   /** A READ COMMITTED transaction of our own. `work` runs again if the server rolls it back or refuses it. */
