@@ -33,10 +33,10 @@ export interface Connection extends EventEmitter {
 }
 
 export interface Pool extends EventEmitter {
-  readonly config: { readonly connectionLimit: number };
+  readonly config: { readonly connectionLimit: number; resetOnRelease?: boolean };
   readonly _closed: boolean;
   readonly _allConnections: { readonly length: number; toArray(): Connection[] };
-  readonly _freeConnections: { readonly length: number };
+  readonly _freeConnections: { readonly length: number; toArray(): Connection[] };
   getConnection(callback: (error: Error | null, connection: Connection) => void): void;
   end(callback: () => void): void;
 }
@@ -46,13 +46,18 @@ export interface Mysql2 {
   createQuery(options: object, values: undefined, callback: (...answer: never[]) => void, config: object): Command;
 }
 
+interface PoolOptions {
+  readonly connectionLimit?: number;
+  readonly flags?: string | readonly string[];
+}
+
 /** Taking `mysql2` from TypeORM's driver means that we never load it ourselves. */
 interface Driver {
   readonly mysql: Mysql2;
   readonly pool?: Pool;
   readonly poolCluster?: { readonly _nodes?: { readonly MASTER?: { readonly pool: Pool } } };
-  readonly options: { readonly replication?: { readonly master: object } };
-  createConnectionOptions(options: object, credentials: object): { readonly connectionLimit?: number };
+  readonly options: { readonly replication?: { readonly master: object; readonly restoreNodeTimeout?: number } };
+  createConnectionOptions(options: object, credentials: object): PoolOptions;
   obtainMasterConnection(): Promise<Connection>;
 }
 
@@ -90,7 +95,28 @@ export function mysqlPool(dataSource: DataSource): Pool | undefined {
 export async function obtainMysql(dataSource: DataSource): Promise<Connection> {
   const driver = driverOf(dataSource);
   if (!driver.pool && !driver.poolCluster) throw missingPool({}, false);
+  const dropped = droppedPrimary(dataSource);
+  if (dropped) throw dropped;
   return driver.obtainMasterConnection();
+}
+
+const RESTORE_NODE = 'Set restoreNodeTimeout, such as 1000, in the option replication of the DataSource';
+
+/** With `replication`, mysql2 gives a server up after five failures to connect. By default it never tries again. */
+export function replicationWarning(dataSource: DataSource): string | undefined {
+  const { replication } = driverOf(dataSource).options;
+  if (!replication || replication.restoreNodeTimeout) return undefined;
+  return `If the primary database restarts, mysql2 will drop it from the DataSource for good. ${RESTORE_NODE}.`;
+}
+
+/** The error for a DataSource to which that has happened. */
+export function droppedPrimary(dataSource: DataSource): ConfigurationError | undefined {
+  const nodes = driverOf(dataSource).poolCluster?._nodes;
+  if (!nodes || nodes.MASTER) return undefined;
+  return new ConfigurationError(
+    'mysql2 has dropped the primary database from the DataSource for good, after it failed to connect several times. ' +
+      `${RESTORE_NODE}, and restart this process.`,
+  );
 }
 
 /** Whether the application's pool would lend a connection without making anyone wait. */
@@ -100,7 +126,7 @@ export function hasSpareConnection(dataSource: DataSource): boolean {
 }
 
 /** How the application connects to its primary. */
-export function mysqlOptions(dataSource: DataSource): { readonly connectionLimit?: number } {
+export function mysqlOptions(dataSource: DataSource): PoolOptions {
   const driver = driverOf(dataSource);
   return driver.createConnectionOptions(driver.options, driver.options.replication?.master ?? driver.options);
 }
@@ -112,6 +138,11 @@ export function mysqlPoolSize(dataSource: DataSource): number {
 
 export function connectionOf(runner: QueryRunner): Connection | undefined {
   return (runner as { databaseConnection?: Connection }).databaseConnection;
+}
+
+/** Ends the connections that a pool has not lent. It opens new ones as they are needed. */
+export function endIdle(pool: Pool | undefined): void {
+  pool?._freeConnections.toArray().forEach(sever);
 }
 
 /** Ends a connection at once, and fails what waits on it. The server rolls back what it held, and its pool drops it. */

@@ -23,12 +23,17 @@ const SERVERS = {
   mariadb: { name: 'mariadbd', debian: 'mariadb-server', relocatable: true },
 };
 
+/** It is on by default from MariaDB 11.6.2. With `loose`, a server that lacks the setting ignores it. */
+const SNAPSHOT_ISOLATION = { 'loose-innodb-snapshot-isolation': 'ON' };
+
 /** Everything else stays at the server's default, the binary log included. A commit still survives `crash()`. */
 function serverArguments({ durable = false, settings = {} }) {
   const speed = durable
     ? { 'innodb-buffer-pool-size': '1G' }
     : { 'innodb-flush-log-at-trx-commit': 2, 'sync-binlog': 0 };
-  return Object.entries({ 'max-connections': 300, ...speed, ...settings }).map(([name, value]) => `--${name}=${value}`);
+  return Object.entries({ 'max-connections': 300, ...SNAPSHOT_ISOLATION, ...speed, ...settings }).map(
+    ([name, value]) => `--${name}=${value}`,
+  );
 }
 
 /** MySQL wants TLS or its public key for a user's first login. A server that we have just started can be asked for it. */
@@ -74,7 +79,9 @@ async function startLocalMysql(flavour, options = {}) {
       `--tmpdir=${folder}`,
     ];
     const network = ['--bind-address=127.0.0.1', `--port=${port}`, '--skip-name-resolve', '--loose-mysqlx=OFF'];
-    const args = [...common, ...places, ...network, `--init-file=${initFile}`, ...serverArguments(options)];
+    // The file creates the user, which a server that is restarted read-only would refuse.
+    const init = server ? [] : [`--init-file=${initFile}`];
+    const args = [...common, ...places, ...network, ...init, ...serverArguments(options)];
     server = spawn(program, args, { ...asServer, stdio: 'ignore' });
     for (const deadline = Date.now() + 120_000; isRunning() && Date.now() < deadline; await sleep(100)) {
       if (await execute(url, 'SELECT 1').catch(() => false)) return;

@@ -3,7 +3,7 @@ import type { ClaimRef } from '../../storage/records';
 import type { Channel } from './channel';
 import { MAX_LIST } from './locks';
 import { list, NOW, type MysqlSql } from './sql';
-import { nudgeSql, type Line } from './writes';
+import { nudgeNextSql, type Line } from './writes';
 
 /** Locks the rows of these claims that are still held. */
 export async function lockClaims<More>(
@@ -42,7 +42,7 @@ export async function acknowledge(channel: Channel, sql: MysqlSql, claims: reado
   });
   await channel.write([
     ...statements,
-    ...nudgeSql(
+    ...nudgeNextSql(
       sql,
       held.filter(({ orderingKey }) => orderingKey !== null),
     ),

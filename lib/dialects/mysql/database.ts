@@ -10,6 +10,7 @@ import { wireOf } from '../../typeorm/mysql-wire';
 import { Link, OwnTransaction, type Channel } from './channel';
 import { DEADLOCK, explain, hasErrno, isFromServer, isReadOnly } from './errors';
 import { OwnPool } from './own-pool';
+import { sendWithoutSnapshotIsolation } from './snapshot-isolation';
 import { MysqlSql } from './sql';
 
 const MAX_TRIES = 5;
@@ -27,6 +28,8 @@ export interface Source {
   acquire(): Promise<Connection>;
   release(connection: Connection): void;
   size(): number;
+  /** One of its connections leads to a server that takes no writes. */
+  onReadOnly?(): void;
 }
 
 /** The application's connections. Statements go straight to `mysql2`, since TypeORM would log their values. */
@@ -57,16 +60,18 @@ export class Database {
     const send = async (statements: readonly string[]): Promise<Result[]> => {
       const wire = wireOf(mysql2Of(this.dataSource), (await session.runner.connect()) as Connection);
       const sendOne = async (sql: string): Promise<Result[]> => {
-        session.assertLive();
-        const results = await wire.sendInTransaction(sql).catch((error: unknown) => {
-          // A procedure may have got half-way.
-          hasWritten ||= sql.startsWith('CALL') && isFromServer(error) && !hasErrno(error, [1305, 1370]);
-          throw explain(error, sql, this.schemaName);
-        });
-        if (!results)
+        const results = await sendWithoutSnapshotIsolation(this.dataSource, sql, async (text) => {
+          session.assertLive();
+          const answer = await wire.sendInTransaction(text).catch((error: unknown) => {
+            // A procedure may have got half-way.
+            hasWritten ||= sql.startsWith('CALL') && isFromServer(error) && !hasErrno(error, [1305, 1370]);
+            throw explain(error, sql, this.schemaName);
+          });
+          if (answer) return answer;
           throw new NoTransactionError(
             'The transaction has ended. The server ends one by itself at a deadlock, and at DDL.',
           );
+        });
         hasWritten ||= CHANGES.test(sql);
         return results;
       };
@@ -137,8 +142,10 @@ export class Database {
       throw isFromServer(error) ? explain(error, '', this.schemaName) : error;
     });
     const mysql = mysql2Of(this.dataSource);
+    const send = (text: string): Promise<Result[]> => sendText(mysql, connection, text);
     const sendOne = (sql: string): Promise<Result[]> => {
-      const answer = sendText(mysql, connection, sql).catch((error: unknown) => {
+      const sent = source.isOwn ? send(sql) : sendWithoutSnapshotIsolation(this.dataSource, sql, send);
+      const answer = sent.catch((error: unknown) => {
         throw explain(error, sql, this.schemaName);
       });
       return source.deadline === undefined ? answer : within(source.deadline, 'The database', answer);
@@ -149,6 +156,7 @@ export class Database {
       return result;
     } catch (error) {
       abortMysql(this.dataSource, connection);
+      if (isReadOnly(error)) source.onReadOnly?.();
       throw error;
     }
   }

@@ -2,7 +2,7 @@ import type { DataSource } from 'typeorm';
 import type { Dialect, WorkerDialect } from '../../storage/dialect';
 import { renewalTimeout, WORK_CONNECTIONS, type WorkerIdentity } from '../../storage/worker-store';
 import { discardMysql } from '../../typeorm/mysql-connections';
-import { mysqlPoolSize } from '../../typeorm/mysql-driver';
+import { endIdle, mysqlPool, mysqlPoolSize } from '../../typeorm/mysql-driver';
 import { Claim } from './claim';
 import { connectionsOf } from './connection';
 import { Database } from './database';
@@ -11,7 +11,8 @@ import { walkGroups } from './groups';
 import { heartbeat } from './heartbeat';
 import { Lanes } from './lanes';
 import { OwnPool } from './own-pool';
-import { checkName, MysqlSchema } from './schema';
+import { MysqlSchema } from './schema';
+import { checkName } from './scripts';
 
 /** For MySQL and MariaDB. They have nothing like NOTIFY, so there is no `announce`. Workers in other processes poll. */
 export function mysqlDialect(dataSource: DataSource, schemaName: string): Dialect {
@@ -27,8 +28,17 @@ export function mysqlDialect(dataSource: DataSource, schemaName: string): Dialec
 
 function mysqlWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
   const { dataSource, sql } = db;
-  const work = new OwnPool(dataSource, WORK_CONNECTIONS, identity.lease, identity.queryTimeout);
-  const renewals = new OwnPool(dataSource, 1, identity.lease, renewalTimeout(identity));
+  const work = new OwnPool(dataSource, WORK_CONNECTIONS, identity.lease, identity.queryTimeout, reconnect);
+  const renewals = new OwnPool(dataSource, 1, identity.lease, renewalTimeout(identity), reconnect);
+  /**
+   * After a switchover the old primary may stay up, read-only. An idle worker's claims only read, so they are never refused.
+   * Its heartbeat writes, and that refusal has to move the other connections too.
+   */
+  function reconnect(): void {
+    work.retire();
+    renewals.retire();
+    endIdle(mysqlPool(dataSource));
+  }
   const lanes = new Map<string, Lanes>();
   return {
     ...connectionsOf(db, work),

@@ -19,7 +19,7 @@ function contentOf(m: NewMessage): string[] {
   return [integer(contentLength(m)), ...texts.map(text)];
 }
 
-/** The arguments that `enqueue` and `write_message` share. */
+/** The arguments that `enqueue_v3` and `write_v3` share. */
 function argumentsOf(m: NewMessage): string {
   const due = [integer(m.priority), integer(m.delay), instant(m.availableAt)];
   const keys = [text(m.orderingKey), text(m.key), literal('flag', m.replace), text(m.groupId)];
@@ -35,7 +35,7 @@ export async function enqueue(
   sql: MysqlSql,
   batch: readonly NewMessage[],
 ): Promise<{ asked: string; waiting: string }[]> {
-  const call = (m: NewMessage): string => `CALL ${sql.name('enqueue')}(${argumentsOf(m)}, NULL, ${HOLDER})`;
+  const call = (m: NewMessage): string => `CALL ${sql.name('enqueue_v3')}(${argumentsOf(m)}, NULL, ${HOLDER})`;
   const keyed = batch.filter(({ key }) => key !== null);
   const written = keyed.length > 0 ? await callEach(channel, keyed, call) : [];
   const rest = batch.filter(({ key }) => key === null);
@@ -76,13 +76,13 @@ export function writeEach(
   areEvents: boolean,
 ): Promise<Written[]> {
   const call = (m: NewMessage): string =>
-    `CALL ${sql.name('write_message')}(${areEvents}, ${argumentsOf(m)}, ${idempotencyOf(m)}, ${HOLDER}, ${STREAMS})`;
+    `CALL ${sql.name('write_v3')}(${areEvents}, ${argumentsOf(m)}, ${idempotencyOf(m)}, ${HOLDER}, ${STREAMS})`;
   return callEach(channel, batch, call, areEvents);
 }
 
 export function reserveKeys(channel: Channel, sql: MysqlSql, batch: readonly NewMessage[]): Promise<Written[]> {
   const call = (m: NewMessage): string =>
-    `CALL ${sql.name('reserve_key')}(${text(m.id)}, ${text(m.type)}, ${idempotencyOf(m)}, ${HOLDER})`;
+    `CALL ${sql.name('reserve_key_v3')}(${text(m.id)}, ${text(m.type)}, ${idempotencyOf(m)}, ${text(m.tenantId)}, ${HOLDER})`;
   return callEach(channel, batch, call);
 }
 

@@ -1,5 +1,6 @@
 import { ValidationError } from '../../contracts/errors';
 import { missingSchema } from '../../storage/schema-version';
+import { DeadlineError } from '../../support/waiting';
 import { DEADLOCK, LOCK_TIMEOUT, READ_ONLY, TROUBLE } from '../../typeorm/mysql-wire';
 import { hideQuoted, queryFailed } from '../../typeorm/query-failed';
 
@@ -8,14 +9,20 @@ interface DriverError extends Error {
   /** Set only if the server raised it. */
   readonly sqlState?: string;
   sqlMessage?: string;
+  /** Set by the driver if the connection could not be made, or has been lost. */
+  readonly fatal?: boolean;
 }
 
 export { DEADLOCK, LOCK_TIMEOUT };
 
+/** The statement was ended by KILL QUERY. */
+export const INTERRUPTED = 1317;
+/** The user lacks a right on a table or a procedure. */
+export const DENIED = [1142, 1370];
 /** No such table, column or procedure, and a view that has lost its table. */
 const UNDEFINED_OBJECT = [1146, 1054, 1305, 1356];
 /** Too many connections, a login or database that is refused, and a statement that was killed or timed out. */
-const REFUSED = [1040, 1203, 1226, 1044, 1045, 1049, 1129, 1130, 1317, 1969, 3024];
+const REFUSED = [1040, 1203, 1226, 1044, 1045, 1049, 1129, 1130, INTERRUPTED, 1969, 3024];
 /** Where the server quotes a value: a duplicate key, a syntax error, and a conversion that failed. */
 const QUOTED_VALUE = /(?<=Duplicate entry )'.*'(?= for key)|(?<= near )'.*|(?<= value: )'.*'/s;
 
@@ -32,9 +39,10 @@ export function isFromServer(error: unknown): boolean {
   return (error as DriverError | undefined)?.sqlState !== undefined;
 }
 
+/** Only the known troubles of a connection or a server. Any other error may come from a row, and would come again. */
 export function isTransient(error: unknown): boolean {
-  if (error instanceof ValidationError) return false;
-  return !isFromServer(error) || hasErrno(error, [DEADLOCK, ...READ_ONLY, ...TROUBLE, ...REFUSED]);
+  if (isFromServer(error)) return hasErrno(error, [DEADLOCK, ...READ_ONLY, ...TROUBLE, ...REFUSED]);
+  return error instanceof DeadlineError || (error as DriverError | undefined)?.fatal === true;
 }
 
 /** What a caller gets in place of the driver's error. The statement has its values in it, so they are taken out. */

@@ -1,9 +1,18 @@
 import type { DataSource } from 'typeorm';
 import { MessagingError } from '../../contracts/errors';
 import { within } from '../../support/waiting';
-import { mysql2Of, mysqlOptions, sever, type Connection, type Mysql2, type Pool } from '../../typeorm/mysql-driver';
+import {
+  endIdle,
+  mysql2Of,
+  mysqlOptions,
+  sever,
+  type Connection,
+  type Mysql2,
+  type Pool,
+} from '../../typeorm/mysql-driver';
 import { sendText } from '../../typeorm/mysql-statement';
 import type { Source } from './database';
+import { FIND_SETTING, SETTING_OFF } from './snapshot-isolation';
 
 export const LOCK_WAIT_SECONDS = 5;
 
@@ -22,6 +31,7 @@ export class OwnPool implements Source {
   private readonly maxIdle: number;
   /** For each connection that has its settings, the timer that ends it while it is idle. */
   private readonly idling = new WeakMap<Connection, NodeJS.Timeout | undefined>();
+  private readonly retired = new WeakSet<Connection>();
 
   /** The server ends a connection after `hold` ms of silence, so that a process that freezes does not keep its locks. */
   constructor(
@@ -29,25 +39,34 @@ export class OwnPool implements Source {
     size: number,
     hold: number,
     readonly deadline?: number,
+    readonly onReadOnly?: () => void,
   ) {
     const seconds = Math.min(Math.max(Math.ceil(hold / 1000), 2), MAX_SILENCE_SECONDS);
     this.maxIdle = Math.min(seconds * 500, 30_000);
     this.settings = `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
       SET autocommit = 1, completion_type = 'NO_CHAIN', sql_mode = ${SQL_MODE}, sql_safe_updates = 0,
-        innodb_lock_wait_timeout = ${LOCK_WAIT_SECONDS}, wait_timeout = ${seconds}`;
+        innodb_lock_wait_timeout = ${LOCK_WAIT_SECONDS}, wait_timeout = ${seconds};
+      ${FIND_SETTING}`;
     this.mysql = mysql2Of(dataSource);
+    const options = mysqlOptions(dataSource);
     this.pool = this.mysql.createPool({
-      ...mysqlOptions(dataSource),
-      ...{ connectionLimit: size, maxIdle: size, waitForConnections: true, queueLimit: 0, resetOnRelease: false },
+      ...options,
+      ...(options.flags && { flags: allowingMultipleStatements(options.flags) }),
+      ...{ connectionLimit: size, maxIdle: size, waitForConnections: true, queueLimit: 0 },
       ...{ multipleStatements: true, charset: 'UTF8MB4_GENERAL_CI', typeCast: true, debug: false },
       ...(deadline !== undefined && { connectTimeout: deadline }),
     });
+    // A reset would undo the session's settings. Before 3.22, mysql2 warns if this is among the options.
+    this.pool.config.resetOnRelease = false;
   }
 
   async acquire(): Promise<Connection> {
     const lent = new Promise<Connection>((resolve, reject) => {
-      if (this.pool._closed) throw new MessagingError('The worker has closed its connections.');
-      this.pool.getConnection((error, connection) => (error ? reject(error) : resolve(connection)));
+      if (this.pool._closed) throw closed();
+      this.pool.getConnection((error, connection) => {
+        if (error) reject(this.pool._closed ? closed() : error);
+        else resolve(connection);
+      });
     });
     try {
       const prepared = lent.then((connection) => this.prepare(connection));
@@ -60,12 +79,19 @@ export class OwnPool implements Source {
 
   /** An idle connection is ended well before the server would end it. */
   release(connection: Connection): void {
+    if (this.retired.has(connection)) return sever(connection);
     this.idling.set(connection, setTimeout(() => sever(connection), this.maxIdle).unref());
     connection.release();
   }
 
   size(): number {
     return this.pool._allConnections.length;
+  }
+
+  /** Ends every connection that is open now: at once if it is idle, and otherwise when it is given back. */
+  retire(): void {
+    for (const connection of this.pool._allConnections.toArray()) this.retired.add(connection);
+    endIdle(this.pool);
   }
 
   close(): void {
@@ -86,8 +112,20 @@ export class OwnPool implements Source {
         connection.on('error', () => undefined),
         undefined,
       );
-      await sendText(this.mysql, connection, this.settings);
+      const hasSnapshotIsolation = (await sendText(this.mysql, connection, this.settings)).at(-1)!.rows.length > 0;
+      if (hasSnapshotIsolation) await sendText(this.mysql, connection, `SET ${SETTING_OFF}`);
     }
     return connection;
   }
+}
+
+/** It is marked as mysql2 marks the loss of a connection, and so counts as transient. */
+function closed(): MessagingError {
+  return Object.assign(new MessagingError('The worker has closed its connections.'), { fatal: true });
+}
+
+/** To mysql2, a flag that is taken away counts for more than the option multipleStatements. */
+function allowingMultipleStatements(flags: string | readonly string[]): string[] {
+  const all = typeof flags === 'string' ? flags.toUpperCase().split(/\s*,+\s*/) : flags;
+  return all.filter((flag) => flag !== '-MULTI_STATEMENTS');
 }

@@ -1,18 +1,17 @@
 import { ConfigurationError, SchemaError } from '../../contracts/errors';
-import type { SchemaStore } from '../../storage/schema-version';
-import { SchemaFiles } from '../schema-files';
+import { SCHEMA_VERSION, type SchemaStore } from '../../storage/schema-version';
 import { DATA_TABLES } from '../tables';
 import type { Link } from './channel';
+import { raiseCounter } from './counter';
 import type { Database } from './database';
+import { DENIED, hasErrno } from './errors';
 import { getLock } from './locks';
-import { OwnPool, SQL_MODE } from './own-pool';
+import { applySteps } from './migration';
+import { OwnPool } from './own-pool';
+import { proceduresAt, stepsBetween, type Step } from './scripts';
 import { integer, list, millis, plus } from './sql';
 
-/** The schema has begun at this version here, so to ask for an earlier one gives this. */
-const FIRST_VERSION = 2;
-
-/** With `_idempotency_key` after it, that is the 64 characters which a name may have. */
-const MAX_NAME = 48;
+export { mysqlSchemaSql } from './scripts';
 
 /** Each table and procedure has this comment, which tells it from one of the application's with the same name. */
 const MARK = 'typeorm-outbox';
@@ -24,13 +23,6 @@ const HOLD_MS = 60_000;
 
 const TABLES = [...DATA_TABLES, 'waiting_key'];
 
-export function checkName(schemaName: string): string {
-  if (schemaName.length <= MAX_NAME) return schemaName;
-  throw new ConfigurationError(
-    `On MySQL and MariaDB, schema begins the name of each table, and may have ${MAX_NAME} characters at most.`,
-  );
-}
-
 /** Takes the server's VERSION(). */
 export function assertSupported(version: string): void {
   const server = version.includes('MariaDB') ? 'MariaDB' : 'MySQL';
@@ -39,19 +31,6 @@ export function assertSupported(version: string): void {
   throw new ConfigurationError(
     `typeorm-outbox needs ${server} ${LOWEST[server]} or later, and this server is version ${version}.`,
   );
-}
-
-function statementsOf(schemaName: string, from: number, to: number): string[] {
-  const scripts = new SchemaFiles('mysql', checkName(schemaName)).between(from, Math.max(to, FIRST_VERSION));
-  return scripts.flatMap(({ sql }) => sql.split(/;;$/m).flatMap((statement) => statement.trim() || []));
-}
-
-/** The SQL that takes the named schema from one version to another, for the `mysql` client. */
-export function mysqlSchemaSql(schemaName: string, from: number, to: number): string {
-  const statements = statementsOf(schemaName, from, to);
-  if (statements.length === 0) return '';
-  const all = [`SET @outbox_mode = @@sql_mode, sql_mode = ${SQL_MODE}`, ...statements, 'SET sql_mode = @outbox_mode'];
-  return `DELIMITER ;;\n\n${all.map((statement) => `${statement};;\n\n`).join('')}DELIMITER ;\n`;
 }
 
 interface Found {
@@ -70,23 +49,34 @@ export class MysqlSchema implements SchemaStore {
   /** DDL would commit a runner's transaction, so this has a connection of its own. One that is cut off can be run again. */
   async migrate(to: number): Promise<void> {
     const { db } = this;
-    const pool = new OwnPool(db.dataSource, 1, HOLD_MS);
+    const pool = new OwnPool(db.dataSource, 2, HOLD_MS);
     try {
       await db.lend(pool, async (link) => {
-        const version = (): Promise<number> => this.read((statements) => link.send(statements));
-        if ((await version()) >= to) return;
+        const findSteps = (): Promise<Step[]> => this.stepsTo(to, (statements) => link.send(statements));
+        if ((await findSteps()).length === 0) return;
         await this.takeTurn(link);
-        const statements = statementsOf(db.schemaName, await version(), to);
-        if (statements.length > 0) await this.refuseNamesakes(link, statements);
-        for (const statement of statements) await link.send([statement]);
+        const steps = await findSteps();
+        await this.refuseNamesakes(link, steps);
+        await applySteps(db.schemaName, steps, link, (statements) => db.read(statements, pool));
       });
+      await raiseCounter(db, pool);
     } finally {
       // The turn ends with the session.
       pool.close();
     }
   }
 
-  async verify(): Promise<void> {}
+  async verify(): Promise<void> {
+    const { db } = this;
+    const [missing] = await this.missingProcedures(await this.version(), (statements) => db.read(statements));
+    if (missing) {
+      throw new SchemaError(
+        `The schema '${db.schemaName}' lacks the procedure ${missing.procedure}, as after the restore of a dump that was ` +
+          'made without --routines. Run messaging.migrate(), or the command typeorm-outbox migrate, to put it back.',
+      );
+    }
+    await raiseCounter(db, db.pool);
+  }
 
   async setClock(at?: number): Promise<void> {
     const { db } = this;
@@ -128,18 +118,32 @@ export class MysqlSchema implements SchemaStore {
     while (((await link.send([take]))[0]!.rows[0] as { isOurs: number }).isOurs !== 1);
   }
 
+  private async stepsTo(to: number, send: Link['send']): Promise<Step[]> {
+    const version = await this.read(send);
+    return [...(await this.missingProcedures(version, send)), ...stepsBetween(this.db.schemaName, version, to)];
+  }
+
+  /** The steps that put back what a dump has left out. Which procedures a later version has, only its own code knows. */
+  private async missingProcedures(version: number, send: Link['send']): Promise<Step[]> {
+    if (version === 0 || version > SCHEMA_VERSION) return [];
+    const missing = proceduresAt(this.db.schemaName, version);
+    const [found] = await send([routinesSql([...missing.keys()])]);
+    const present = new Set((found!.rows as Found[]).map(({ name }) => name.toLowerCase()));
+    for (const name of missing.keys()) if (present.has(name.toLowerCase())) missing.delete(name);
+    const [first] = missing.keys();
+    if (first === undefined) return [];
+    // The catalog also hides a procedure that this user may not call. Each one takes arguments, so this call runs none.
+    const refusal = await send([`CALL \`${first}\`()`]).catch((error: unknown) => error);
+    return hasErrno(refusal, DENIED) ? [] : [...missing.values()];
+  }
+
   /** The statements would adopt or replace what the application has under one of our names, such as an `outbox_event`. */
-  private async refuseNamesakes(link: Link, statements: readonly string[]): Promise<void> {
-    const namesOf = (kind: string): string[] =>
-      statements.flatMap(
-        (statement) => new RegExp(`^CREATE [A-Z ]*${kind}[A-Z ]* \`(.+?)\``, 'm').exec(statement)?.[1] ?? [],
-      );
-    const [tables, views, procedures] = [namesOf('TABLE'), namesOf('VIEW'), namesOf('PROCEDURE')];
-    const [found, routines] = await link.send([
-      tablesSql([...tables, ...views]),
-      `SELECT routine_name AS name, routine_comment AS comment FROM information_schema.routines
-       WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND routine_name IN ${list(procedures)}`,
-    ]);
+  private async refuseNamesakes(link: Link, steps: readonly Step[]): Promise<void> {
+    const tables = steps.flatMap(
+      ({ statements }) => /^CREATE [A-Z ]*(?:TABLE|VIEW)[A-Z ]* `(.+?)`/m.exec(statements[0]!)?.[1] ?? [],
+    );
+    const procedures = steps.flatMap(({ procedure }) => procedure ?? []);
+    const [found, routines] = await link.send([tablesSql(tables), routinesSql(procedures)]);
     const all = [...found!.rows, ...routines!.rows] as Found[];
     // A view has no comment. Ours are created after the tables.
     const hasTables = (found!.rows as Found[]).some(({ comment }) => comment.includes(MARK));
@@ -154,5 +158,14 @@ export class MysqlSchema implements SchemaStore {
 
 function tablesSql(names: readonly string[]): string {
   return `SELECT table_name AS name, engine AS engine, table_comment AS comment FROM information_schema.tables
-    WHERE table_schema = DATABASE() AND table_name IN ${list(names)}`;
+    WHERE table_schema = DATABASE() AND ${isAmong('table_name', names)}`;
+}
+
+function routinesSql(names: readonly string[]): string {
+  return `SELECT routine_name AS name, routine_comment AS comment FROM information_schema.routines
+    WHERE routine_schema = DATABASE() AND routine_type = 'PROCEDURE' AND ${isAmong('routine_name', names)}`;
+}
+
+function isAmong(column: string, names: readonly string[]): string {
+  return names.length > 0 ? `${column} IN ${list(names)}` : '1 = 0';
 }

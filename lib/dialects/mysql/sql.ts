@@ -70,8 +70,8 @@ type OwnTable = Table | 'waiting_key';
 /** It gathers no parameters, so one serves all the statements of a schema. */
 export class MysqlSql implements Sql {
   readonly now = NOW;
-  /** The variable is a number on some servers, and a word on others. */
-  readonly isReadOnly = `CONCAT(@@global.read_only) NOT IN ('0', 'OFF')`;
+  /** read_only is a number on some servers, and a word on others. An Aurora reader sets innodb_read_only alone. */
+  readonly isReadOnly = `(CONCAT(@@global.read_only) NOT IN ('0', 'OFF') OR @@global.innodb_read_only)`;
   readonly value = literal;
   readonly millis = millis;
   readonly wholeMillis = millis;

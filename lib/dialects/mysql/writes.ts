@@ -7,7 +7,10 @@ import { freeKeysSql, MAX_LIST } from './locks';
 import { fromStandard, integer, list, literal, text, type MysqlSql } from './sql';
 
 /** A position in a line is that of a nudge times this, plus a row's place among those written with the nudge. */
-const PLACES = 1024;
+export const PLACES = 1024;
+
+/** How many ordering keys one statement looks up the next message of. */
+const LINES_PER_LOOK = 100;
 
 /** The tables with an AUTO_INCREMENT column. */
 const NUMBERED: readonly Table[] = ['attempt_error', 'nudge', 'cancel_request', 'event', 'workflow_signal'];
@@ -26,11 +29,17 @@ export function insertSql(table: string, columns: Cells, rows: readonly Cells[],
 export async function writeAll(channel: Channel, sql: MysqlSql, writes: readonly Write[]): Promise<void> {
   const work = async (): Promise<void> => {
     const statements: string[][] = [];
-    for (const write of writes) statements.push(await statementsOf(channel, sql, write));
+    // A nudge takes its priority from the message that is next once the other writes are done.
+    const inOrder = [...writes.filter((write) => !isNudge(write)), ...writes.filter(isNudge)];
+    for (const write of inOrder) statements.push(await statementsOf(channel, sql, write));
     await channel.write(statements.flat());
   };
   const isNumbered = writes.some(({ action, table }) => action === 'insert' && NUMBERED.includes(table));
   return isNumbered ? keepingInsertId(channel, work) : work();
+}
+
+function isNudge({ action, table }: Write): boolean {
+  return action === 'insert' && table === 'nudge';
 }
 
 /** Leaves LAST_INSERT_ID() as the caller's own insert has set it. */
@@ -47,31 +56,51 @@ export interface Line {
   readonly priority?: number;
 }
 
-/** Asks workers to look at each of these ordering keys, once. */
-export function nudgeSql(sql: MysqlSql, lines: readonly Line[]): string[] {
-  const urgent = [...lines].sort((a, b) => (a.priority ?? 0) - (b.priority ?? 0));
-  const distinct = new Map(urgent.map((line) => [`${line.stream}\n${line.orderingKey}`, line]));
-  const rows = [...distinct.values()].map((line) => [
-    integer(-(line.priority ?? 0)),
-    text(line.stream),
-    text(line.orderingKey),
-  ]);
+function lineOf(row: Row): Line {
+  return { stream: row.stream as string, orderingKey: row.ordering_key as string, priority: row.priority as number };
+}
+
+/** Each ordering key once, with the highest of its priorities. */
+function distinct(lines: readonly Line[]): Line[] {
+  const urgentLast = [...lines].sort((a, b) => (a.priority ?? 0) - (b.priority ?? 0));
+  return [...new Map(urgentLast.map((line) => [`${line.stream}\n${line.orderingKey}`, line])).values()];
+}
+
+function nudgeSql(sql: MysqlSql, lines: readonly Line[], urgencyOf: (line: Line, n: number) => string): string[] {
+  const rows = lines.map((line, n) => [urgencyOf(line, n), text(line.stream), text(line.orderingKey)]);
   return insertSql(sql.name('nudge'), ['urgency', 'stream', 'ordering_key'], rows);
+}
+
+/**
+ * Asks workers to look at each of these ordering keys, with the priority of the key's next message. The priorities pass
+ * through variables, since a query inside the INSERT would lock what it reads.
+ */
+export function nudgeNextSql(sql: MysqlSql, lines: readonly Line[]): string[] {
+  const variable = (_: Line, n: number): string => `@outbox_urgency_${n}`;
+  const urgencyOfNext = (line: Line): string => `COALESCE((
+    SELECT p.urgency FROM ${sql.scan('pending', 'p')} FORCE INDEX (pending_order)
+    WHERE p.ordering_key = ${text(line.orderingKey)} AND p.stream = ${text(line.stream)}
+    ORDER BY p.parked, p.position LIMIT 1), 0)`;
+  return slices(distinct(lines), LINES_PER_LOOK).flatMap((some) => [
+    `SELECT ${some.map(urgencyOfNext).join(', ')} INTO ${some.map(variable).join(', ')}`,
+    ...nudgeSql(sql, some, variable),
+  ]);
 }
 
 /** Nudges, and resolves with the first of {@link PLACES} positions that lie behind all that were given out before. */
 export async function joinLines(channel: Channel, sql: MysqlSql, lines: readonly Line[]): Promise<number> {
-  return (await channel.send(nudgeSql(sql, lines)))[0]!.insertId * PLACES;
+  const nudges = nudgeSql(sql, distinct(lines), ({ priority = 0 }) => integer(-priority));
+  return (await channel.send(nudges))[0]!.insertId * PLACES;
 }
 
 async function statementsOf(channel: Channel, sql: MysqlSql, write: Write): Promise<string[]> {
   const { action, table, rows } = write;
   if (action === 'delete' && table === 'cancel_request') return deleteRequests(channel, sql, write);
+  if (isNudge(write)) return nudgeNextSql(sql, rows.map(lineOf));
   if (action !== 'insert' || table !== 'pending' || !rows.some((row) => row.ordering_key)) return writeSql(sql, write);
   const statements: string[] = [];
   for (const some of slices(rows, PLACES)) {
-    const ordered = some.filter((row) => row.ordering_key);
-    const lines = ordered.map((row) => ({ stream: row.stream as string, orderingKey: row.ordering_key as string }));
+    const lines = some.filter((row) => row.ordering_key).map(lineOf);
     const first = lines.length > 0 ? await joinLines(channel, sql, lines) : 0;
     const cells = some.map((row, n) => [...cellsOf(table, row), integer(first + n)]);
     statements.push(...insertSql(sql.name(table), [...Object.keys(rows[0]!), 'position'], cells));

@@ -1,0 +1,58 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { pause } from '../../support/waiting';
+import { LOCK_WAIT_MS, lockedOut, PATIENCE_MS, PAUSE_MS } from '../migration-target';
+import type { Link } from './channel';
+import { DEADLOCK, hasErrno, INTERRUPTED, LOCK_TIMEOUT } from './errors';
+import { SHORT_LOCK_WAIT, type Step } from './scripts';
+
+// DDL needs an exclusive metadata lock, which every open transaction that has used the table or procedure keeps from it.
+// While the DDL waits, all other users queue behind it. The server's own limit on that wait is a second at the least, so
+// a second connection interrupts the statement sooner. After a pause, in which the queue gets through, it is sent again.
+
+/** Applies steps on `link`. `sendBeside` uses another connection of the same user. */
+export async function applySteps(
+  schemaName: string,
+  steps: readonly Step[],
+  link: Link,
+  sendBeside: Link['send'],
+): Promise<void> {
+  const [, answer] = await link.send([`SET ${SHORT_LOCK_WAIT}`, 'SELECT CONNECTION_ID() AS session']);
+  const { session } = answer!.rows[0] as { session: number };
+
+  /** A procedure's DROP and CREATE go in one round trip, since it is missing between them. */
+  async function tryStep({ statements }: Step): Promise<boolean> {
+    const ended = new AbortController();
+    // If the second connection fails, the server's limit still holds.
+    const watch = interruptIfWaiting(session, sendBeside, ended.signal).catch(() => undefined);
+    try {
+      await link.send(statements);
+      return true;
+    } catch (error) {
+      if (hasErrno(error, [LOCK_TIMEOUT, DEADLOCK, INTERRUPTED])) return false;
+      throw error;
+    } finally {
+      ended.abort();
+      // A late interruption must not hit the next step.
+      await watch;
+    }
+  }
+
+  for (const step of steps) {
+    const deadline = performance.now() + PATIENCE_MS;
+    while (!(await tryStep(step))) {
+      if (performance.now() > deadline) throw lockedOut(schemaName, step.procedure ? [step.procedure] : [], []);
+      await sleep(PAUSE_MS);
+    }
+  }
+}
+
+/** MySQL's CREATE PROCEDURE is left to wait. Its DROP has run, so callers that queue behind it would otherwise fail. */
+async function interruptIfWaiting(session: number, send: Link['send'], ended: AbortSignal): Promise<void> {
+  for (await pause(LOCK_WAIT_MS, ended); !ended.aborted; await pause(LOCK_WAIT_MS, ended)) {
+    const [waiting] = await send([
+      `SELECT 1 AS one FROM information_schema.processlist WHERE id = ${session} AND state LIKE 'Waiting for%lock'
+        AND (info NOT LIKE 'CREATE%PROCEDURE%' OR VERSION() LIKE '%MariaDB%')`,
+    ]);
+    if (waiting!.rows.length > 0) await send([`KILL QUERY ${session}`]);
+  }
+}
