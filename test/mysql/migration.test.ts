@@ -22,7 +22,7 @@ const Task = defineMessage('task');
 const run = (sql: string) => t.dataSource.query(sql);
 
 async function expectWhole(schema: string) {
-  expect(await versionOf(t.dataSource, schema)).toBe(2);
+  expect(await versionOf(t.dataSource, schema)).toBe(3);
   const [actual, fresh] = [await catalogOf(t.dataSource, schema), await catalogOf(t.dataSource, t.schema)];
   const columns = fresh.columns.filter((column) => !JSON.stringify(column).includes('ledger'));
   expect(actual).toEqual({ ...fresh, columns });
@@ -39,6 +39,7 @@ test('a migration that is cut off, again and again, can be run to its end', asyn
     `VIEW ${name('clock')}`,
     `DROP PROCEDURE IF EXISTS ${name('enqueue')}`,
     `CREATE PROCEDURE ${name('publish')}`,
+    `DROP PROCEDURE IF EXISTS ${name('check_and_write')}`,
   ]) {
     void proxy.cutAfter(statement);
     await expect(host.migrate()).rejects.toThrow();
@@ -65,6 +66,8 @@ test("a migration does not commit the runner's transaction, and version 1 stands
   });
   await expect(undone).rejects.toThrow('undo');
   expect(await ledger.balance()).toBe(0);
+  expect(await versionOf(t.dataSource, schema)).toBe(2);
+  await t.host({ schema }).migrate();
   await expectWhole(schema);
 });
 
