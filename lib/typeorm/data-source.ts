@@ -1,4 +1,5 @@
 import type { DataSource, EntityManager } from 'typeorm';
+import { MessagingError } from '../contracts/errors';
 import { mssqlConnections } from './mssql-connections';
 import { mysqlConnections } from './mysql-connections';
 import { postgresConnections } from './postgres-connections';
@@ -23,6 +24,11 @@ export function connectionsOf(dataSource: DataSource): Connections {
 /** Whether `destroy()` has been called. TypeORM's own flag changes only once the last connection has closed. */
 export function isClosed(dataSource: DataSource): boolean {
   return !dataSource.isInitialized || connectionsOf(dataSource).isClosing(dataSource);
+}
+
+/** The error for a DataSource that {@link isClosed}. */
+export function closedError(dataSource: DataSource): Error {
+  return connectionsOf(dataSource).closedBy?.(dataSource) ?? new MessagingError('The DataSource has been destroyed.');
 }
 
 /** Text that is the same for DataSources that name their primary database alike. */

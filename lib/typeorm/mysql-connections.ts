@@ -1,5 +1,15 @@
 import type { DataSource, QueryRunner } from 'typeorm';
-import { connectionOf, mysql2Of, mysqlOptions, mysqlPool, sever, type Connection, type Pool } from './mysql-driver';
+import {
+  connectionOf,
+  droppedPrimary,
+  mysql2Of,
+  mysqlOptions,
+  mysqlPool,
+  replicationWarning,
+  sever,
+  type Connection,
+  type Pool,
+} from './mysql-driver';
 import { sendText } from './mysql-statement';
 import { PROBE, wireOf, WitnessedTransaction } from './mysql-wire';
 import type { Connections } from './witness';
@@ -10,6 +20,8 @@ const watched = new WeakSet<Pool>();
 
 export const mysqlConnections: Connections = {
   isClosing: (dataSource) => mysqlPool(dataSource) === undefined,
+  closedBy: droppedPrimary,
+  warning: replicationWarning,
 
   dropReadOnly(dataSource) {
     const pool = mysqlPool(dataSource);

@@ -26,6 +26,10 @@ export interface Witness {
 export interface Connections {
   /** Whether the DataSource is being destroyed. */
   isClosing(dataSource: DataSource): boolean;
+  /** Why the DataSource has no pool, if it was the driver that closed it. */
+  closedBy?(dataSource: DataSource): Error | undefined;
+  /** What `start()` should warn of in the DataSource's options. */
+  warning?(dataSource: DataSource): string | undefined;
   /** From now on, a connection that has answered "read-only" leaves the pool when it is given back. */
   dropReadOnly(dataSource: DataSource): void;
   /** What a worker must know before it begins a transaction on a connected runner. */

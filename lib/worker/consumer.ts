@@ -7,7 +7,7 @@ import { describeError } from '../support/describe-error';
 import type { ConsumerSettings } from '../support/settings';
 import { now } from '../support/timers';
 import { pause, troubleDelay, within } from '../support/waiting';
-import { isClosed } from '../typeorm/data-source';
+import { closedError, isClosed } from '../typeorm/data-source';
 import { Alarm } from './alarm';
 import { Execution, type Supervisor } from './execution';
 import { feedsOf, type Feed, type Runs } from './feed';
@@ -212,7 +212,7 @@ export class Consumer implements Claimant, Supervisor {
     }
     let haul: Runs;
     try {
-      if (isClosed(settings.dataSource)) throw new MessagingError('The DataSource has been destroyed.');
+      if (isClosed(settings.dataSource)) throw closedError(settings.dataSource);
       haul = await (allowance.feed as Feed).claim(allowance, this.drains > 0);
     } catch (error) {
       this.slots.accept([]);
