@@ -3,11 +3,11 @@ import { selectList, type Sql } from '../storage/sql';
 import { remove, update, writeRows } from '../storage/writer';
 
 // Publishers deliver to the rows of `subscription`. On MySQL a SERIALIZABLE publisher locks what it has read of that
-// table, so a new subscription may have to wait in `subscription_request`. It counts from then on all the same: workers
+// table, so a new subscription may have to wait in `new_subscriber`. It counts from then on all the same: workers
 // deliver to it through the ledger, as they do to any subscription that a publisher could not see.
 
 /** In the order in which they are locked, which is the order in which a subscription passes through them. */
-const TABLES = ['subscription_request', 'subscription'] as const;
+const TABLES = ['new_subscriber', 'subscription'] as const;
 
 const COLUMNS: Record<keyof StoredSubscription, string> = {
   type: 't.type',
@@ -21,7 +21,7 @@ const COLUMNS: Record<keyof StoredSubscription, string> = {
 export function allSubscriptions(sql: Sql): string {
   const columns = selectList(COLUMNS);
   return `SELECT ${columns} FROM ${sql.scan('subscription', 't', 'committed')} UNION ALL
-    SELECT ${columns} FROM ${sql.scan('subscription_request', 't', 'committed')}
+    SELECT ${columns} FROM ${sql.scan('new_subscriber', 't', 'committed')}
     WHERE t.type NOT IN (SELECT s.type FROM ${sql.scan('subscription', 's', 'committed')})`;
 }
 
@@ -52,25 +52,25 @@ export function updateSubscription(
 
 /** Makes a new subscription count without touching the table that publishers read. */
 export async function requestSubscription(connections: Connections, subscription: StoredSubscription): Promise<void> {
-  await connections.in('autocommit').insertIfAbsent('subscription_request', { ...subscription });
+  await connections.in('autocommit').insertIfAbsent('new_subscriber', { ...subscription });
 }
 
 /** Moves the requested subscriptions to the table that publishers read. */
 export async function storeRequested(connections: Connections): Promise<void> {
   const requested = await connections
     .in('autocommit')
-    .select<{ type: string }>((sql) => `SELECT t.type FROM ${sql.scan('subscription_request', 't', 'unlocked')}`);
+    .select<{ type: string }>((sql) => `SELECT t.type FROM ${sql.scan('new_subscriber', 't', 'unlocked')}`);
   for (const { type } of requested) {
     await connections.transaction(async (connection) => {
       const [request] = await connection.lock<StoredSubscription>(() => ({
-        table: 'subscription_request',
+        table: 'new_subscriber',
         rows: [type],
         columns: COLUMNS,
         ifLocked: 'skip',
       }));
       if (!request) return;
       await connection.insertIfAbsent('subscription', { ...request });
-      await writeRows(connection, [remove('subscription_request', { type })]);
+      await writeRows(connection, [remove('new_subscriber', { type })]);
     });
   }
 }

@@ -71,7 +71,7 @@ const COLUMNS = {
     params: 'json',
   },
   subscription: { type: 'name', event: 'name', name: 'name', stream: 'name', priority: 'integer' },
-  subscription_request: { type: 'name', event: 'name', name: 'name', stream: 'name', priority: 'integer' },
+  new_subscriber: { type: 'name', event: 'name', name: 'name', stream: 'name', priority: 'integer' },
   late_delivery: { id: 'id', ordering_key: 'name' },
   event: { id: 'id', checked: 'flag', deliveries: 'integer', delivered_to: 'text' },
   idempotency_key: { id: 'id' },

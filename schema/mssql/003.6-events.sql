@@ -13,13 +13,13 @@ GO
 
 -- New subscriptions that could not be written to their own table, because someone held a lock on it. Publishers never
 -- read this table. Workers deliver to these subscriptions, and move them over when they can.
-IF OBJECT_ID(N'[outbox].[subscription_request]') IS NULL
-CREATE TABLE [outbox].[subscription_request] (
+IF OBJECT_ID(N'[outbox].[new_subscriber]') IS NULL
+CREATE TABLE [outbox].[new_subscriber] (
   type nvarchar(207) COLLATE Latin1_General_100_BIN2 NOT NULL,
   event nvarchar(207) COLLATE Latin1_General_100_BIN2 NOT NULL,
   name nvarchar(200) COLLATE Latin1_General_100_BIN2 NOT NULL,
   stream nvarchar(100) COLLATE Latin1_General_100_BIN2 NOT NULL,
   priority int NULL,
-  CONSTRAINT subscription_request_pk PRIMARY KEY (type) WITH (ALLOW_PAGE_LOCKS = OFF)
+  CONSTRAINT new_subscriber_pk PRIMARY KEY (type) WITH (ALLOW_PAGE_LOCKS = OFF)
 );
 GO

@@ -9,7 +9,7 @@ CREATE TABLE IF NOT EXISTS `outbox_late_delivery` (
 
 -- A SERIALIZABLE publisher locks the subscriptions that it reads, and the gaps between them, until it commits. A new
 -- subscription waits here meanwhile. Publishers never read this table, and workers deliver to what it holds.
-CREATE TABLE IF NOT EXISTS `outbox_subscription_request` (
+CREATE TABLE IF NOT EXISTS `outbox_new_subscriber` (
   type varbinary(621) NOT NULL,
   event varbinary(621) NOT NULL,
   name varbinary(621) NOT NULL,

@@ -7,7 +7,7 @@ CREATE TABLE IF NOT EXISTS "outbox".late_delivery (
 
 -- New subscriptions that could not be written to their own table, because someone held a lock on it. Publishers never
 -- read this table. Workers deliver to these subscriptions, and move them over when they can.
-CREATE TABLE IF NOT EXISTS "outbox".subscription_request (
+CREATE TABLE IF NOT EXISTS "outbox".new_subscriber (
   type text COLLATE "C" PRIMARY KEY,
   event text COLLATE "C" NOT NULL,
   name text COLLATE "C" NOT NULL,
@@ -30,7 +30,7 @@ BEGIN
     FROM pg_catalog.pg_class c, aclexplode(c.relacl) a
     WHERE c.oid = '"outbox".subscription'::regclass AND a.privilege_type IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE')
   LOOP
-    EXECUTE format('GRANT %s ON "outbox".late_delivery, "outbox".subscription_request TO %s',
+    EXECUTE format('GRANT %s ON "outbox".late_delivery, "outbox".new_subscriber TO %s',
       v_grant.privilege_type, v_grant.role);
   END LOOP;
 END $$;

@@ -73,7 +73,7 @@ export class MssqlSchema implements SchemaStore {
        WHERE s.is_enabled = 1 AND OBJECT_SCHEMA_NAME(p.target_object_id) = @schemaName`,
       { schemaName: db.schemaName },
     );
-    const ours = [...DATA_TABLES, 'subscription', 'subscription_request'];
+    const ours = [...DATA_TABLES, 'subscription', 'new_subscriber'];
     const tables = ours.filter((table) => found.some(({ name }) => name === table));
     if (tables.length === 0) return;
     throw new ConfigurationError(

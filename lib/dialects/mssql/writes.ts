@@ -14,7 +14,7 @@ const UNINDEXED: Partial<Record<Table, string>> = {
   schedule: 'priority',
   paused_stream: 'paused_at',
   subscription: 'priority',
-  subscription_request: 'priority',
+  new_subscriber: 'priority',
   event: 'deliveries',
   idempotency_key: 'message_id',
   throttle: 'revision',

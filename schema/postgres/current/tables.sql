@@ -106,6 +106,15 @@ CREATE TABLE "outbox".late_delivery (
 ) WITH (vacuum_truncate=false);
 CREATE INDEX late_delivery_of_key ON "outbox".late_delivery USING btree (ordering_key);
 
+CREATE TABLE "outbox".new_subscriber (
+  type text COLLATE "C" NOT NULL,
+  event text COLLATE "C" NOT NULL,
+  name text COLLATE "C" NOT NULL,
+  stream text COLLATE "C" NOT NULL,
+  priority integer,
+  PRIMARY KEY (type)
+);
+
 CREATE TABLE "outbox".nudge (
   "position" bigint NOT NULL DEFAULT nextval('"outbox"."position"'::regclass),
   stream text COLLATE "C" NOT NULL,
@@ -208,15 +217,6 @@ CREATE TABLE "outbox".subscription (
   PRIMARY KEY (type)
 );
 CREATE INDEX subscription_of_event ON "outbox".subscription USING btree (event);
-
-CREATE TABLE "outbox".subscription_request (
-  type text COLLATE "C" NOT NULL,
-  event text COLLATE "C" NOT NULL,
-  name text COLLATE "C" NOT NULL,
-  stream text COLLATE "C" NOT NULL,
-  priority integer,
-  PRIMARY KEY (type)
-);
 
 CREATE TABLE "outbox".tally (
   id uuid NOT NULL,
