@@ -48,7 +48,9 @@ const oneWayImports = Object.entries(layers).map(([layer, allowed]) => {
   const others = Object.keys(layers).filter((name) => name !== layer && !allowed.includes(name));
   const isAddOn = layer !== 'messaging' && !layers.messaging.includes(layer);
   // The testing kit has one door to the inside, so that it can run the real validation and context.
-  const exception = layer === 'testing' ? '(?!\\.\\./messaging/test-seam$)' : '';
+  const seam = layer === 'testing' ? '(?!\\.\\./messaging/test-seam$)' : '';
+  // Whatever reads a user's JSON must do so through the one safe reader.
+  const exception = isAddOn ? `${seam}(?!.*/support/read-json$)` : '';
   const regex = `^${exception}(\\.\\./)+(${[...others, ...(isAddOn ? [] : ['index'])].join('|')})(/|$)`;
   const message = `lib/${layer} may import: ${[...allowed, ...(isAddOn ? ['the public API'] : [])].join(', ') || 'nothing'}.`;
   return {

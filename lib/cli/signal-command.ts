@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { readJson } from '../support/read-json';
 import { UsageError } from './errors';
 import { requireMessage } from './message-commands';
 import type { Session } from './session';
@@ -33,7 +34,7 @@ export function addSignalCommand(program: Command, session: Session): void {
 /** The error leaves the text out, since it is a payload. */
 function parsePayload(json: string | undefined): unknown {
   try {
-    return json === undefined ? undefined : JSON.parse(json);
+    return json === undefined ? undefined : readJson(json);
   } catch {
     throw new UsageError(`The payload is not JSON. Text needs quotes of its own, as in '"yes"' or '{"by":"ann"}'.`);
   }

@@ -1,15 +1,15 @@
--- Asks a worker to give a key a head, with the priority of the key's next message. Nudges are served by position, so the
--- priority goes into its upper bits.
-CREATE OR REPLACE FUNCTION "outbox".nudge_key(p_stream text, p_key text) RETURNS void
+-- Asks a worker to give these keys heads, each with the priority of its next message. Nudges are served by position, so
+-- the priority goes into its upper bits.
+CREATE OR REPLACE FUNCTION "outbox".nudge_keys(p_streams text[], p_keys text[]) RETURNS void
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
 SET enable_sort = off SET jit = off AS $$
-DECLARE
-  v_priority integer := coalesce((
-    SELECT p.priority FROM "outbox".pending p WHERE p.stream = p_stream AND p.ordering_key = p_key
-    ORDER BY p.parked, p.position LIMIT 1), 0);
 BEGIN
   INSERT INTO "outbox".nudge (position, stream, ordering_key)
-  VALUES (nextval('"outbox".position') - (least(greatest(v_priority, -1000000), 1000000)::bigint << 42), p_stream, p_key);
+  SELECT nextval('"outbox".position') - (least(greatest(coalesce((
+      SELECT p.priority FROM "outbox".pending p WHERE p.stream = k.stream AND p.ordering_key = k.key
+      ORDER BY p.parked, p.position LIMIT 1), 0), -1000000), 1000000)::bigint << 42),
+    k.stream, k.key
+  FROM unnest(p_streams, p_keys) k(stream, key);
 END $$;
 
 -- Advances keys, and nudges those that it cannot. Returns how many it dealt with. It tries only 200, because each
@@ -24,7 +24,7 @@ BEGIN
     IF (CASE WHEN k.n <= 200 THEN "outbox".advance_key(k.stream, k.key) ELSE false END) THEN
       v_advanced := v_advanced + 1;
     ELSE
-      PERFORM "outbox".nudge_key(k.stream, k.key);
+      PERFORM "outbox".nudge_keys(ARRAY[k.stream], ARRAY[k.key]);
     END IF;
   END LOOP;
   RETURN v_advanced;

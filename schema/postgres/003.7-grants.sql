@@ -10,7 +10,7 @@ BEGIN
     WHERE p.oid IN ('"outbox".enqueue'::regproc, '"outbox".write_message'::regproc, '"outbox".acknowledge'::regproc)
   LOOP
     EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".key_id, "outbox".tenant_of, "outbox".waiting_key, '
-      '"outbox".take_idempotency_key, "outbox".nudge_key, "outbox".raise_counters TO ' || v_role;
+      '"outbox".take_idempotency_key, "outbox".nudge_keys, "outbox".raise_counters TO ' || v_role;
   END LOOP;
 END $$;
 

@@ -38,7 +38,7 @@ BEGIN
   END IF;
   IF to_regproc('"outbox".version_3') IS NOT NULL THEN
     DROP FUNCTION IF EXISTS "outbox".version_3, "outbox".key_id, "outbox".tenant_of, "outbox".waiting_key,
-      "outbox".take_idempotency_key, "outbox".nudge_key, "outbox".raise_counters;
+      "outbox".take_idempotency_key, "outbox".nudge_keys, "outbox".raise_counters;
   END IF;
   DROP SEQUENCE IF EXISTS "outbox".position;
 END $$;

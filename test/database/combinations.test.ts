@@ -119,7 +119,7 @@ test.each(['1', '2'])('every mix of features does what the model says, with seed
     const message = model.commit(send);
     ids.set(message.first, id);
     if (send.cancel !== 'waiting') return;
-    const [row] = await stored({ entityId: String(message.first.number) });
+    const [row] = await stored({ entityId: String(message.last.number) });
     expect([send, await web.queue('autocommit').cancel(row!.id)]).toEqual([send, model.cancel(message)]);
   }
 
@@ -146,7 +146,7 @@ test.each(['1', '2'])('every mix of features does what the model says, with seed
       expect(log.filter(([, send]) => lineOf(send) === line).map(([e, s]) => `${e} ${s.number}`)).toEqual(expected);
     }
     expect((await stored()).map(({ entityId, state }) => `${entityId} ${state}`).sort()).toEqual(
-      model.messages.map(({ first, state }) => `${first.number} ${state}`).sort(),
+      model.messages.map(({ last, state }) => `${last.number} ${state}`).sort(),
     );
   }
   expect(seen.mostThrottled).toBeGreaterThan(0);

@@ -50,17 +50,11 @@ async function cycle(options: { key?: boolean; ordered?: boolean; types?: string
     claimed,
     each(token),
   ]);
-  const [first, ...rest] = claimed;
-  const failure = { id: first, token, state: 'Failed', refund: false, error: { name: 'E', message: 'm' } };
-  const settle = await measured(`SELECT ${fn('settle')}($1, NULL)`, [
-    JSON.stringify([{ ...failure, blocksKey: false }]),
-  ]);
-  const acknowledge = await measured(`SELECT ${fn('acknowledge')}($1, $2, NULL)`, [rest, rest.map(() => token)]);
-  const purge = await measured(`SELECT ${fn('purge')}('s', 0, $1)`, [BATCH]);
-  return Object.entries({ enqueue, claim, heartbeat, settle, acknowledge, purge }).map(([name, { read }]) => ({
-    name,
-    read,
-  }));
+  const nudge = await measured(`SELECT ${fn('nudge_keys')}('{s,s}', $1)`, [['hot', ids[0]]]);
+  const acknowledge = await measured(`SELECT ${fn('acknowledge')}($1, $2, NULL)`, [claimed, each(token)]);
+  const idempotency = await measured(`SELECT ${fn('take_idempotency_key')}($1, 'a', $2, 1000, 'acme')`, [token, token]);
+  const statements = { enqueue, claim, heartbeat, nudge, acknowledge, idempotency };
+  return Object.entries(statements).map(([name, { read }]) => ({ name, read }));
 }
 
 async function fill(values: string, columns = '') {
@@ -81,7 +75,9 @@ const finish = (stream: string) =>
   );
 
 const onTables = (verb: string) =>
-  harness.dataSource.query(`${verb} ${['pending', 'body', 'outcome', 'nudge'].map(harness.table).join(', ')}`);
+  harness.dataSource.query(
+    `${verb} ${['pending', 'body', 'outcome', 'nudge', 'idempotency_key'].map(harness.table).join(', ')}`,
+  );
 
 const CROWDS: Record<string, () => Promise<unknown>> = {
   'a backlog': () => fill(`'s', 'a', 0, now() - interval '1 hour'`),
@@ -90,6 +86,11 @@ const CROWDS: Record<string, () => Promise<unknown>> = {
   'rows of another stream': () => fill(`'other', 'a', 5, '2019-01-01'`),
   'rows parked on one key': () => fill(`'s', 'a', 0, '2019-01-01', 'hot', true, i`, ', ordering_key, parked, position'),
   'delayed keyed rows': () => fill(`'s', 'a', 0, now() + interval '1 day', 'k' || i`, ', key'),
+  'idempotency keys of both forms': () =>
+    harness.dataSource.query(
+      `INSERT INTO ${harness.table('idempotency_key')} (id, message_id, expires_at, is_scoped)
+       SELECT gen_random_uuid(), gen_random_uuid(), now() + interval '1 day', i % 2 = 0 OR NULL FROM generate_series(1, ${ROWS}) i`,
+    ),
   'finished rows': () => finish('s'),
 };
 

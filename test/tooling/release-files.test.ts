@@ -20,7 +20,7 @@ const UNTIL_0_2_0: Change[] = [
   ['readonly jobs: JobScheduler;', 'readonly jobs: IJobScheduler;'],
   // Release 0.1.0 has no `waitingFor`.
   ["MessageDetails extends Omit<MessageSummary, 'waitingFor'>, JobDetails", 'MessageDetails extends MessageSummary'],
-  ["(Counts & Pick<Depth, 'type' | 'throttle'>)[]", '(Counts & { readonly type: string; })[]'],
+  ["(Counts & Pick<Depth, 'type' | 'throttle' | 'behindUnhandled'>)[]", '(Counts & { readonly type: string; })[]'],
   // Without a `result`, Returned is unknown.
   [
     /(?<=function job<T, Input), Returned = unknown(>\(definition: JobDefinition<T, Input), unknown, Returned(.*?)Returning<Returned>/,

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Admin } from '../../index';
+import { readJson } from '../../support/read-json';
 import { HttpError } from '../http';
 import type { WorkflowActions } from '../protocol';
 import { byId, type Endpoints } from './input';
@@ -16,7 +17,7 @@ export function workflowActions(admin: Admin): Endpoints<WorkflowActions> {
 
 function parsePayload(encoded: string | undefined): unknown {
   try {
-    return encoded ? JSON.parse(decodeURIComponent(encoded)) : undefined;
+    return encoded ? readJson(decodeURIComponent(encoded)) : undefined;
   } catch {
     throw new HttpError(400, 'The payload is not JSON. Text needs quotes, as in "yes" or {"by": "ann"}.');
   }

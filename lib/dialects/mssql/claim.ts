@@ -19,7 +19,7 @@ export async function claim(
   schema: string,
   pool: WorkerPool,
   { instanceId, lease }: WorkerIdentity,
-  { stream, types, limit, charged, token, inlineLength, choice }: ClaimRequest,
+  { stream, types, limit, charged, token, inlineLength, choice, onDoubt }: ClaimRequest,
 ): Promise<ClaimResult> {
   const lock = choice ? lockChosen(schema, choice) : lockLanes(schema, types, limit);
   const inline = (column: string): string =>
@@ -55,6 +55,7 @@ export async function claim(
      LEFT JOIN ${schema}.body b WITH (FORCESEEK) ON b.id = c.id
      ORDER BY c.priority DESC, c.available_at, c.id;`,
     { ...lock.parameters, stream, charged, token, inlineLength, lease, owner: instanceId },
+    () => onDoubt?.(true),
   );
   const { paused, more, outrun, contended } = rows[0]!;
   const messages = rows

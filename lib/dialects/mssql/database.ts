@@ -22,6 +22,8 @@ export interface Source {
   readonly settings?: string;
   /** Told when one of its connections is refused as read-only, before the batch is tried again. */
   readonly onReadOnly?: () => void;
+  /** Told when a batch that commits by itself has its connection, and is about to be sent. */
+  readonly onSend?: () => void;
 }
 
 /** The longest text that is not a large object to the server. */
@@ -70,9 +72,12 @@ export class Database {
 
   /** Begins a transaction and runs a batch that commits it, in one round trip. */
   alone<Row>(source: Source, sql: string, parameters?: Parameters): Promise<Row[]> {
-    return this.lend(source, (run) =>
-      run((request) => this.send(request, `${this.prologue} ${source.settings ?? ''} ${BEGIN}\n${sql}`, parameters)),
-    );
+    return this.lend(source, (run) => {
+      source.onSend?.();
+      return run((request) =>
+        this.send(request, `${this.prologue} ${source.settings ?? ''} ${BEGIN}\n${sql}`, parameters),
+      );
+    });
   }
 
   /** A READ COMMITTED transaction of our own. `work` runs again if the server rolls it back or refuses it. */

@@ -44,8 +44,8 @@ export class WorkerPool {
   readonly query: Query = (sql, parameters) => this.commitThenRead(sql, '', parameters);
 
   /** Runs `write` in a transaction, and `read` after its commit, in one round trip. */
-  async commitThenRead<Row>(write: string, read: string, parameters?: Parameters): Promise<Row[]> {
-    return this.db.alone(await this.connect(), `${write}\nCOMMIT;\n${read}`, parameters);
+  async commitThenRead<Row>(write: string, read: string, parameters?: Parameters, onSend?: () => void): Promise<Row[]> {
+    return this.db.alone({ ...(await this.connect()), onSend }, `${write}\nCOMMIT;\n${read}`, parameters);
   }
 
   async transaction<T>(work: (query: Query) => Promise<T>): Promise<T> {

@@ -25,6 +25,7 @@ export function mssqlWorker(db: Database, identity: WorkerIdentity): WorkerDiale
     transaction: (run) => transact(context, work, run),
 
     async claim(request) {
+      request.onDoubt?.(false);
       if (request.choice) return claim(db.schema, work, identity, request);
       if (idleStreams.has(request.stream) && (await isIdle(db.schema, work.query, request))) {
         return { messages: [], paused: false, more: false, contended: [] };

@@ -71,10 +71,10 @@ export class PostgresConnection implements Connection {
       );
     }
     if (nudges.length > 0) {
-      await this.query(
-        `SELECT count(${schema}.nudge_key(n.stream, n.key)) FROM unnest($1::text[], $2::text[]) n(stream, key)`,
-        [nudges.map((nudge) => nudge.stream), nudges.map((nudge) => nudge.ordering_key)],
-      );
+      await this.query(`SELECT ${schema}.nudge_keys($1, $2)`, [
+        nudges.map((nudge) => nudge.stream),
+        nudges.map((nudge) => nudge.ordering_key),
+      ]);
     }
   }
 

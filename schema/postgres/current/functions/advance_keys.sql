@@ -12,7 +12,7 @@ BEGIN
     IF (CASE WHEN k.n <= 200 THEN "outbox".advance_key(k.stream, k.key) ELSE false END) THEN
       v_advanced := v_advanced + 1;
     ELSE
-      PERFORM "outbox".nudge_key(k.stream, k.key);
+      PERFORM "outbox".nudge_keys(ARRAY[k.stream], ARRAY[k.key]);
     END IF;
   END LOOP;
   RETURN v_advanced;
