@@ -39,6 +39,7 @@ export async function redoMarks(failed: FailedRun): Promise<Write[]> {
   const escaped = escapedSteps(failed.error);
   const recent = recentFailures(steps, escaped);
   const handled = await handledFailures(failed, recent, escaped);
+  for (const name of overtakenFailures(failed)) if (!escaped.has(name)) handled.add(name);
   const isCompensated = [...handled].some((name) => escaped.has(name));
   return failures.flatMap(({ kind, record: { id, name, redo, result } }) => {
     if (handled.has(name) && escaped.has(name)) return markStep(id, false, { isCompensated: true });
@@ -77,6 +78,25 @@ function recentFailures(steps: readonly Step[], escaped: ReadonlySet<string>): S
     lastSuccess,
   );
   return new Set(failures.flatMap(({ name, position }) => (position! >= from ? name : [])));
+}
+
+/**
+ * The steps that were under way when the function caught another's failure and began a step. After `Promise.all` has
+ * rejected, nothing hears of their failures, but the compensation covers them too.
+ */
+function overtakenFailures({ run, trace: all }: FailedRun): Set<string> {
+  const trace = all.filter(({ name }) => run.steps.get(name)?.isStored);
+  const hasFailed = (name: string): boolean => run.steps.get(name)!.record.state === 'Failed';
+  const [open, overtaken] = [new Set<string>(), new Set<string>()];
+  for (const [index, { name, isAnswer }] of trace.entries()) {
+    if (!hasFailed(name)) continue;
+    if (!isAnswer) open.add(name);
+    else open.delete(name);
+    if (!isAnswer || trace[index + 1]?.isAnswer !== false) continue;
+    for (const other of open) overtaken.add(other);
+    open.clear();
+  }
+  return overtaken;
 }
 
 /** Those of the failures because of which the function has begun a step. */

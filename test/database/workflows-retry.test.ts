@@ -335,6 +335,24 @@ describe("a workflow's retry", () => {
     expect(reasonsOf(await t.admin().retry(id))).toEqual(['compensated']);
   });
 
+  test('finishes a compensation that failed, and does not go back to a sibling of the caught failure', async () => {
+    const { id, drain } = await begin(['invoice', 'ship', 'refund'], async (flow) => {
+      await step(flow, 'charge');
+      try {
+        await Promise.all([step(flow, 'invoice'), step(flow, 'ship')]);
+      } catch (error) {
+        await step(flow, 'refund');
+        throw error;
+      }
+    });
+
+    mend();
+    await t.admin().retry(id);
+    await drain();
+
+    expect(calls).toEqual(['refund']);
+  });
+
   test('gives its reason on the command line and in the dashboard', async () => {
     const { id } = await begin(['ship'], saga);
     const url = await dashboardKit(t).serve();
