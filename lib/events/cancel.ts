@@ -1,6 +1,7 @@
 import type { CancelResult } from '../contracts/message';
 import type { CancelAllResult } from '../contracts/queue';
 import { textIn } from '../enqueue/extras';
+import { digestOf } from '../enqueue/groups';
 import { idsAround } from '../storage/admin-deliveries';
 import { contains } from '../storage/admin-selection';
 import { slices } from '../storage/batches';
@@ -26,6 +27,8 @@ interface Delivery {
   readonly id: string;
   readonly stream: string;
   readonly eventId: string;
+  /** That of its event, or the digest of one that is too long. */
+  readonly eventKey: string | undefined;
 }
 
 /** Which events are meant. Their tables are `e` and `b`. */
@@ -75,6 +78,7 @@ export async function cancelAllWithEvents(connection: Connection, matching: Matc
   const { type, stream, orderingKey, ...labels } = matching;
   if (labels.key !== undefined || !(await hasEvents(connection, type))) return cancelAll(connection, matching);
 
+  const keys = orderingKey === undefined ? undefined : [orderingKey, digestOf(orderingKey)];
   const { events, deliveries } = await callOff(
     connection,
     {
@@ -86,14 +90,17 @@ export async function cancelAllWithEvents(connection: Connection, matching: Matc
       ],
     },
     type,
-    (sql) => matchingBodies(sql, labels),
+    (sql) => [
+      ...matchingBodies(sql, labels),
+      keys && `(${keys.map((key) => contains(sql, 'p.ordering_key', SEPARATOR + key)).join(' OR ')})`,
+    ],
   );
   // A delivery has the ids of its event, but a type, a stream and an ordering key of its own.
   const matchesItself = (delivery: Delivery): boolean =>
     type === undefined && orderingKey === undefined && (stream ?? delivery.stream) === delivery.stream;
-  // With no test of the stream or the key, the event is known to match even if retention has removed it.
-  const hasMatchingEvent = ({ eventId }: Delivery): boolean =>
-    events.has(eventId) || (stream === undefined && orderingKey === undefined);
+  // With no test of the stream, the event is known to match even if retention has removed it.
+  const hasMatchingEvent = ({ eventId, eventKey }: Delivery): boolean =>
+    events.has(eventId) || (stream === undefined && (!keys || keys.some((key) => key === eventKey)));
   const rest = deliveries.filter((delivery) => hasMatchingEvent(delivery) && !matchesItself(delivery));
   const [own, others] = [await cancelAll(connection, matching), await cancelEach(connection, rest)];
   return { cancelled: events.size + own.cancelled + others.cancelled, requested: own.requested + others.requested };
@@ -173,15 +180,25 @@ async function findDeliveries(
   tests: Tests,
 ): Promise<Delivery[]> {
   const prefix = (eventType ?? '') + SEPARATOR;
-  const rows = await selectWithLatest<{ id: string; type: string; stream: string; extras: string | null }>(
+  const rows = await selectWithLatest<{
+    id: string;
+    type: string;
+    stream: string;
+    orderingKey: string | null;
+    extras: string | null;
+  }>(
     connection,
-    (sql) => `SELECT p.id, p.type, p.stream, ${sql.json('b.extras')} AS extras
+    (sql) => `SELECT p.id, p.type, p.stream, p.ordering_key AS "orderingKey", ${sql.json('b.extras')} AS extras
       FROM ${sql.scan('pending', 'p', 'dirty')} JOIN ${sql.lookup('body', 'b', 'dirty')} ON b.id = p.id
       WHERE ${allOf([contains(sql, 'p.type', prefix), ...tests(sql)])}`,
   );
-  return rows.flatMap(({ id, type, stream, extras }) => {
+  return rows.flatMap(({ id, type, stream, orderingKey, extras }) => {
     const eventId = textIn(extras, 'eventId');
-    return eventId !== undefined && (eventType === undefined || type.startsWith(prefix)) ? { id, stream, eventId } : [];
+    // A delivery's key begins with the name of its subscriber.
+    const eventKey = orderingKey?.slice(orderingKey.indexOf(SEPARATOR) + 1);
+    return eventId !== undefined && (eventType === undefined || type.startsWith(prefix))
+      ? { id, stream, eventId, eventKey }
+      : [];
   });
 }
 

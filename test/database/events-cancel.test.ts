@@ -132,3 +132,15 @@ test('a recorder answers as the database does', async () => {
     expect(await each.cancelAll({ type: Due })).toEqual({ cancelled: 1, requested: 0 });
   }
 });
+
+test.each([
+  ['a short', 'k'],
+  ['the longest', 'k'.repeat(255)],
+])('cancelAll by %s ordering key reaches the deliveries of an event that is no longer kept', async (_, orderingKey) => {
+  await drain(Mail);
+  for (const key of [orderingKey, 'k2', 'x/k'])
+    await admin().delete(await queue().publish(Due, 1, { ...later, orderingKey: key }));
+
+  expect(await queue().cancelAll({ type: Due, orderingKey })).toEqual({ cancelled: 1, requested: 0 });
+  expect(await waiting()).toBe(2);
+});
