@@ -15,6 +15,8 @@ const TEXTS: Record<SkipCode, string> = {
     'A child workflow has been removed, and a new one would repeat the steps that it had finished. Schedule a new workflow instead.',
   handledByParent:
     'The parent workflow has dealt with the failure of this child, and would ignore a new result. Schedule a new job if the work is still needed.',
+  parentMovedOn:
+    'The parent workflow went on to other steps without waiting for this child, and those may have undone earlier work. If the parent has failed, retry that. Otherwise schedule a new job if the work is still needed.',
   replaced: 'An earlier retry of the parent workflow has given the work of this child to another child.',
   parentRemoved:
     'The parent workflow has been removed, and may have dealt with the failure of this child. Schedule a new job if the work is still needed.',

@@ -146,6 +146,7 @@ export type SkipCode =
   | 'childCompensated'
   | 'childRemoved'
   | 'handledByParent'
+  | 'parentMovedOn'
   | 'replaced'
   | 'parentRemoved'
   | 'retryParent'

@@ -1,5 +1,6 @@
 import { textIn } from '../enqueue/extras';
 import { digestOf } from '../enqueue/groups';
+import { WORKER_LOST } from '../lifecycle/recover';
 import { slices } from '../storage/batches';
 import type { Connection, Connections, Owed } from '../storage/dialect';
 import { lockUnfinished } from '../storage/locks';
@@ -71,9 +72,10 @@ export async function findOvertaking(connection: Connection, headIds: readonly s
   return [...new Map(pairs.map((pair) => [pair.headId, pair])).values()];
 }
 
+/** A lost worker does not count, since it may have died before it could let the late delivery pass. */
 function hasFailed(sql: Sql, id: string): string {
   const errors = sql.lookup('attempt_error', 'e', 'unlocked');
-  return `((SELECT min(e.number) FROM ${errors} WHERE e.message_id = ${id}) IS NOT NULL)`;
+  return `((SELECT min(e.number) FROM ${errors} WHERE e.message_id = ${id} AND e.name <> '${WORKER_LOST.name}') IS NOT NULL)`;
 }
 
 /**

@@ -81,17 +81,15 @@ function recentFailures(steps: readonly Step[], escaped: ReadonlySet<string>): S
 }
 
 /**
- * The steps that were under way when the function caught another's failure and began a step. After `Promise.all` has
- * rejected, nothing hears of their failures, but the compensation covers them too.
+ * The failed steps that were still open when the function began another, as it does for a compensation or after a race.
+ * They are the kind that overtaken.ts describes, told from the trace since the run is still at hand.
  */
 function overtakenFailures({ run, trace: all }: FailedRun): Set<string> {
   const trace = all.filter(({ name }) => run.steps.get(name)?.isStored);
-  const hasFailed = (name: string): boolean => run.steps.get(name)!.record.state === 'Failed';
   const [open, overtaken] = [new Set<string>(), new Set<string>()];
   for (const [index, { name, isAnswer }] of trace.entries()) {
-    if (!hasFailed(name)) continue;
-    if (!isAnswer) open.add(name);
-    else open.delete(name);
+    if (isAnswer) open.delete(name);
+    else if (run.steps.get(name)!.record.state === 'Failed') open.add(name);
     if (!isAnswer || trace[index + 1]?.isAnswer !== false) continue;
     for (const other of open) overtaken.add(other);
     open.clear();

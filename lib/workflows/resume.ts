@@ -7,6 +7,7 @@ import { hasEnded } from '../storage/locks';
 import { flag, selectList } from '../storage/sql';
 import { anyChild, childrenOf, IS_FAILURE, IS_OPEN } from './child-rows';
 import { doubtfulSteps, isUnchecked, markStep, noteOf } from './failure-notes';
+import { findOvertaken } from './overtaken';
 import { readHistories, type StepRecord } from './records';
 
 const BATCH = 1000;
@@ -49,7 +50,10 @@ export class Resumption {
 
   /** What must commit with the retry of these messages. Their next run then revives their children. */
   async writesFor(ids: readonly string[]): Promise<Write[]> {
-    const steps = ids.flatMap((id) => this.steps.get(id)!).filter(({ redo, hasLostChild }) => redo || hasLostChild);
+    const open = ids.flatMap((id) => this.steps.get(id)!);
+    const withLostChild = new Set(open.flatMap(({ workflowId, hasLostChild }) => (hasLostChild ? workflowId : [])));
+    const overtaken = await findOvertaken(this.connection, [...withLostChild]);
+    const steps = open.filter(({ id, redo, hasLostChild }) => redo || (hasLostChild && !overtaken.has(id)));
     if (steps.length === 0) return [];
     const retriedAt = await readClock(this.connection);
     return steps.map((step) =>

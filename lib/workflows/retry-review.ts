@@ -4,6 +4,7 @@ import type { FinalState } from '../lifecycle/message';
 import type { Connection } from '../storage/dialect';
 import { update, writeRows } from '../storage/writer';
 import { childReopened } from './child-rows';
+import { findOvertaken } from './overtaken';
 import type { StepRecord } from './records';
 import { Resumption } from './resume';
 import { lockResting } from './wake';
@@ -57,6 +58,7 @@ class Family {
   readonly resumption: Resumption;
   private readonly asked: ReadonlySet<string>;
   private readonly orphans = new Set<string>();
+  private overtakenSteps: ReadonlySet<string> = new Set();
 
   constructor(
     private readonly connection: Connection,
@@ -79,6 +81,8 @@ class Family {
       }
     }
     await this.resumption.read(stopped);
+    const waiting = [...this.parents.values()].flatMap(({ id, step }) => (step?.state === 'Waiting' ? id : []));
+    this.overtakenSteps = await findOvertaken(this.connection, [...new Set(waiting)]);
   }
 
   refusalOf(id: string): SkipCode | undefined {
@@ -94,6 +98,7 @@ class Family {
     if (state === 'busy') return 'parentBusy';
     const awaitsRetry = state !== 'Succeeded' && this.resumption.beginsAfresh(step);
     if (step.state !== 'Waiting' && !awaitsRetry) return 'handledByParent';
+    if (this.overtakenSteps.has(step.id) && !awaitsRetry) return 'parentMovedOn';
 
     if (state === 'Failed' || state === 'Cancelled') {
       const own = this.resumption.refusalOf(parent.id);
