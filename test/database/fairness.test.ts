@@ -26,7 +26,7 @@ test.each([0, 100])('two busy transactional streams share the pool (the second p
 });
 
 test.each([0, 20])('recovered jobs that wait to run alone hold up no fresh message (prefetch %i)', async (prefetch) => {
-  const Suspect = defineJob('suspect');
+  const Suspect = defineJob('suspect', { retry: { maxAttempts: 1 } });
   const jobs = harness.host().jobs('autocommit');
   for (let n = 0; n < 30; n++) await jobs.schedule(Suspect);
   // What a crash leaves of prefetched claims.

@@ -15,12 +15,12 @@ function watchStatements() {
 }
 
 /** What one statement reads of a table, counted by the server. Whatever it writes is rolled back. */
-async function reads(table: string, sql: string) {
+async function reads(table: string, sql: string, values?: unknown[]) {
   const tx = await openTransaction(t);
   const stats = `SELECT seq_scan::int AS "tableScans", idx_scan::int AS "indexScans",
     (seq_tup_read + idx_tup_fetch)::int AS rows FROM pg_stat_xact_user_tables WHERE relid = '${t.table(table)}'::regclass`;
   const [before] = await tx.query(stats);
-  const result = await tx.query(sql);
+  const result = await tx.query(sql, values);
   const [after] = await tx.query(stats);
   await tx.rollback();
   const since = (name: string) => after[name] - before[name];
@@ -43,7 +43,8 @@ test('10,000 schedules cost an idle worker one indexed query a poll', async () =
   await t.reaches(await t.host().jobs('autocommit').schedule(Digest), 'Succeeded');
 
   expect(ofSchedules()).toEqual([expect.stringContaining('due_schedules')]);
-  const cost = await reads('schedule', `SELECT * FROM ${t.table('due_schedules')}('{digest}', '{}', '{}', 200)`);
+  const { text, values } = JSON.parse(ofSchedules()[0]!);
+  const cost = await reads('schedule', text, values);
   expect(cost).toEqual({ result: [], tableScans: 0, indexScans: 1, rows: 0 });
 });
 

@@ -1,3 +1,4 @@
+import { Socket } from 'node:net';
 import { defineMessage, defineThrottle, handler } from 'typeorm-outbox';
 import { until, useHarness } from '../support/harness';
 import { startProxy } from '../support/proxy';
@@ -19,7 +20,9 @@ describe.each([Task, Throttled])('a worker of $name resumes without reading the 
   async function idleWorker() {
     const proxy = await startProxy();
     harness.onCleanup(() => proxy.close());
-    const dataSource = await harness.connect({ url: proxy.url, applicationName: harness.schema });
+    const sockets: Socket[] = [];
+    const stream = () => sockets[sockets.push(new Socket()) - 1];
+    const dataSource = await harness.connect({ url: proxy.url, applicationName: harness.schema, extra: { stream } });
     const queue = harness.host().queue('autocommit');
     await queue.enqueueMany(defineMessage('unhandled'), Array(3000).fill({ payload: 1 }));
     const options = { dataSource, pollInterval: '1h', notifications: false, lease: '1h' };
@@ -40,15 +43,15 @@ describe.each([Task, Throttled])('a worker of $name resumes without reading the 
       await until(async () => (await harness.dataSource.query(sessions, [harness.schema])).length === 0);
       return (await backlogReads()) - before;
     }
-    return { proxy, worker, resume };
+    return { proxy, sockets, worker, resume };
   }
 
   test('after a claim that could not connect', async () => {
-    const { proxy, worker, resume } = await idleWorker();
+    const { proxy, sockets, worker, resume } = await idleWorker();
     proxy.refuse();
     proxy.cut();
-    // A round trip, in which the worker's pool sees its connections close.
-    await harness.count('pending');
+    // A claim on a connection that the worker has yet to see closed would be sent, and so be in doubt.
+    await Promise.all(sockets.map((socket) => socket.closed || new Promise((closed) => socket.once('close', closed))));
     await expect(worker.drain()).rejects.toThrow();
     proxy.heal();
     expect(await resume()).toBeLessThan(1000);

@@ -71,7 +71,7 @@ test('schedules can be written, changed, listed and run', async () => {
   const jobs = recorder.jobs();
   for (const id of ['b', 'a', 'c']) await jobs.upsertRecurring(Sweep, { id, cron: '0 3 * * *', tenantId: id });
   await jobs.disableRecurring('b');
-  await jobs.upsertRecurring(Sweep, { id: 'b', cron: '0 4 * * *' });
+  await jobs.upsertRecurring(Sweep, { id: 'b', cron: '0 4 * * *', tenantId: 'b' });
   expect(await jobs.listRecurring({ after: 'a', limit: 1 })).toMatchObject([{ cron: '0 4 * * *', enabled: false }]);
   expect([await jobs.enableRecurring('b'), await jobs.removeRecurring('c')]).toEqual([true, true]);
   expect([await jobs.disableRecurring('c'), await jobs.listRecurring({ tenantId: 'c' })]).toEqual([false, []]);
