@@ -217,6 +217,20 @@ test('the keyboard skips to the results, and keeps its place after Back and afte
   expect([top > 500, await page.evaluate('scrollY')]).toEqual([true, top]);
 });
 
+test('Back returns to the link that was followed, though the focus moved on before the page changed', async () => {
+  const ids = await kit.many(2, () => ({}));
+  const page = await open(`${await kit.serve()}#/messages`);
+  await hasRows(page, 2);
+  const followed = link(page, ids[0]!.slice(-8));
+  await followed.focus();
+  // A busy browser handles the next key press before it reports the new fragment.
+  await page.evaluate('document.activeElement.click(); document.querySelector("nav a").focus()');
+  await button(page, 'Cancel').waitFor();
+  await page.goBack();
+  await hasRows(page, 2);
+  expect(await page.locator(':focus').innerText()).toBe(ids[0]!.slice(-8));
+});
+
 test("times follow the server's clock, where the browser's is a day ahead", async () => {
   const id = await kit.enqueue({}, { delay: '90m' });
   const page = await open('about:blank');

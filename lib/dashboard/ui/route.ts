@@ -19,7 +19,8 @@ function follow(): void {
   const next = read();
   if (link(next.page, next.params) !== link(route.value.page, route.value.params)) route.set(next);
 }
-addEventListener('hashchange', follow);
+// A link fires `popstate` at once. `hashchange` is queued, and a key press that overtakes it would act on the old page.
+addEventListener('popstate', follow);
 
 /** Leaves out what is not set. */
 export function toQuery(params: Params): string {
@@ -31,8 +32,7 @@ export function link(page: string, params: Params = {}): string {
   return `#/${page}${query && `?${query}`}`;
 }
 
-/** The route has changed when this returns, though the browser tells of it only later. */
+/** The route has changed when this returns. */
 export function go(page: string, params?: Params): void {
   location.hash = link(page, params);
-  follow();
 }
