@@ -3,7 +3,7 @@ import { ValidationError } from '../contracts/errors';
 import type { CancelResult } from '../contracts/message';
 import type { CancelAllResult, CancelFilter } from '../contracts/queue';
 import type { Matching } from '../storage/cancel-all';
-import { CANCEL_SIGNAL } from '../storage/store';
+import { CANCEL_SIGNAL, type Session } from '../storage/store';
 import { identifier, key, storedTypeName, streamName, toMessageId } from '../support/fields';
 import { optionsObject } from '../support/parse';
 import { tenantOf, type Scope } from '../support/scope';
@@ -29,11 +29,9 @@ const cancelFilter = optionsObject({
 export async function cancelMessage(writer: Writer, id: string): Promise<CancelResult> {
   if (typeof id !== 'string') throw new ValidationError(`cancel takes the id of a message, not ${quote(id)}.`);
   const messageId = toMessageId(id);
-  return writer.write(async (session, signals) => {
-    const result = messageId ? await writer.outbox.store.cancel(session, messageId) : 'unknown';
-    if (result === 'requested') signals.add(CANCEL_SIGNAL);
-    return result;
-  });
+  return writeCancel(writer, async (session) =>
+    messageId ? writer.outbox.store.cancel(session, messageId) : 'unknown',
+  );
 }
 
 /** Checks a filter, and adds the tenant of the caller's scope. `inherited` applies where there is no async scope. */
@@ -42,9 +40,17 @@ export function toMatching(filter: CancelFilter, inherited: Scope | undefined): 
 }
 
 export async function cancelMatching(writer: Writer, matching: Matching): Promise<CancelAllResult> {
+  return writeCancel(writer, (session) => writer.outbox.store.cancelAll(session, matching));
+}
+
+/** Runs a cancel in the writer's transaction. If it has asked a running message to stop, the commit tells the workers. */
+export function writeCancel<Result extends CancelResult | CancelAllResult>(
+  writer: Writer,
+  cancel: (session: Session) => Promise<Result>,
+): Promise<Result> {
   return writer.write(async (session, signals) => {
-    const result = await writer.outbox.store.cancelAll(session, matching);
-    if (result.requested > 0) signals.add(CANCEL_SIGNAL);
+    const result = await cancel(session);
+    if (typeof result === 'object' ? result.requested > 0 : result === 'requested') signals.add(CANCEL_SIGNAL);
     return result;
   });
 }

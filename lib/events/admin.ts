@@ -9,11 +9,10 @@ import type { StoredSubscription } from '../storage/dialect';
 import { instant, name, toMessageId } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { quote } from '../support/text';
-import { liveWorkers } from '../worker/details';
+import { liveWorkers, takes } from '../worker/details';
 import { eventsAmong } from './cancel';
 import { SEPARATOR } from './define-event';
 import { Ledger } from './ledger';
-import { takes } from './placement';
 import { callOffEvent } from './queue';
 import { readSubscriptions, removeSubscription } from './subscriptions';
 

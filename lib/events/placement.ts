@@ -1,7 +1,7 @@
 import { pausedStreams } from '../storage/admin-reads';
 import type { StoredSubscription } from '../storage/dialect';
 import { DeadlineError } from '../support/waiting';
-import { liveWorkers, type LiveWorker } from '../worker/details';
+import { liveWorkers, takes, type LiveWorker } from '../worker/details';
 import type { Runtime } from '../worker/runtime';
 import { moveStranded, streamsWithWork } from './stranded';
 import { readSubscriptions, requestSubscription, storeSubscription, updateSubscription } from './subscriptions';
@@ -108,9 +108,4 @@ export async function unlessLocked({ workerStore }: Runtime, work: Promise<unkno
     if (workerStore.isLockTimeout(error) || error instanceof DeadlineError) return false;
     throw error;
   }
-}
-
-/** Whether a worker takes the messages of this type that wait in this stream. */
-export function takes({ types, consumers }: LiveWorker, type: string, stream: string): boolean {
-  return types.includes(type) && Object.hasOwn(consumers, stream);
 }

@@ -1,12 +1,11 @@
 import type { EventDefinition } from '../contracts/definition';
 import type { CancelResult } from '../contracts/message';
 import type { CancelAllResult, CancelFilter, MessageQueue, PublishItem, PublishOptions } from '../contracts/queue';
-import { toMatching } from '../enqueue/cancel';
+import { toMatching, writeCancel } from '../enqueue/cancel';
 import { requireKind } from '../enqueue/envelope';
 import { ScopedQueue, writeMessages, type Save } from '../enqueue/queue';
 import type { Writer } from '../enqueue/writer';
 import { atomically } from '../storage/dialect';
-import { CANCEL_SIGNAL } from '../storage/store';
 import { toMessageId } from '../support/fields';
 import { cancelAllWithEvents, cancelEvent } from './cancel';
 
@@ -41,20 +40,16 @@ export class EventQueue extends PublishingQueue {
   override async cancelAll(filter: CancelFilter): Promise<CancelAllResult> {
     const matching = toMatching(filter, this.inherited);
     const { connections } = this.writer.outbox.store;
-    return this.writer.write(async (session, signals) => {
-      const result = await atomically(connections, session, (connection) => cancelAllWithEvents(connection, matching));
-      if (result.requested > 0) signals.add(CANCEL_SIGNAL);
-      return result;
-    });
+    return writeCancel(this.writer, (session) =>
+      atomically(connections, session, (connection) => cancelAllWithEvents(connection, matching)),
+    );
   }
 }
 
 /** Calls off an event in the writer's transaction. `isGone` says that no message has this id. */
 export function callOffEvent(writer: Writer, id: string, isGone: boolean): Promise<CancelResult> {
   const { connections } = writer.outbox.store;
-  return writer.write(async (session, signals) => {
-    const result = await atomically(connections, session, (connection) => cancelEvent(connection, id, isGone));
-    if (result === 'requested') signals.add(CANCEL_SIGNAL);
-    return result;
-  });
+  return writeCancel(writer, (session) =>
+    atomically(connections, session, (connection) => cancelEvent(connection, id, isGone)),
+  );
 }

@@ -1,7 +1,7 @@
 import { isSubscription } from '../enqueue/define-message';
 import type { HandlerMark } from '../handlers/registry';
 import { quote } from '../support/text';
-import { detailsOf, liveWorkers, type WorkerDetails } from '../worker/details';
+import { detailsOf, liveWorkers, shareStream, type WorkerDetails } from '../worker/details';
 import type { Runtime, Upkeep } from '../worker/runtime';
 import { readSubscriptions } from './subscriptions';
 
@@ -23,8 +23,7 @@ export function rivalWatch(runtime: Runtime): Upkeep {
 async function warnOfRivals({ workerStore, settings, registry, instanceId }: Runtime): Promise<void> {
   const own = detailsOf(settings, registry);
   const others = (await liveWorkers(workerStore.connections.in('autocommit'))).filter(
-    (other) =>
-      other.instanceId !== instanceId && Object.keys(own.consumers).some((s) => Object.hasOwn(other.consumers, s)),
+    (other) => other.instanceId !== instanceId && shareStream(own, other),
   );
   for (const [type, marks] of own.handlers) {
     const rival = others.find((other) => {

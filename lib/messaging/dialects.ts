@@ -3,7 +3,7 @@ import { ConfigurationError } from '../contracts/errors';
 import { mssqlDialect } from '../dialects/mssql/dialect';
 import { mssqlSchemaSql } from '../dialects/mssql/schema';
 import { mysqlDialect } from '../dialects/mysql/dialect';
-import { mysqlSchemaSql } from '../dialects/mysql/schema';
+import { mysqlSchemaSql } from '../dialects/mysql/scripts';
 import { postgresDialect } from '../dialects/postgres/dialect';
 import { postgresSchemaSql } from '../dialects/postgres/schema';
 import type { Dialect } from '../storage/dialect';

@@ -1,5 +1,5 @@
 import type { BatchObservableCallback, Meter, ObservableGauge } from '@opentelemetry/api';
-import type { Messaging, ThrottleInfo } from '../index';
+import type { Messaging } from '../index';
 import { SYSTEM } from './conventions';
 import { rowReader } from './row-reader';
 
@@ -13,8 +13,12 @@ export function observeThrottles({ admin }: Messaging, meter: Meter): () => void
     due: gauge('due', 'Due messages that have not started.'),
     longestWait: gauge('longest_wait', 'How long the oldest due message has waited.', 's'),
   };
-  const list = (): Promise<ThrottleInfo[]> => admin.throttles.list();
-  const read = rowReader('throttles', list, ({ name }) => name, { running: 0, due: 0, longestWait: 0 });
+  const read = rowReader(
+    'throttles',
+    () => admin.throttles.list(),
+    ({ name }) => name,
+    { running: 0, due: 0, longestWait: 0 },
+  );
 
   const collect: BatchObservableCallback = async (result) => {
     for (const { name, running, limits, due, longestWait } of await read()) {

@@ -2,7 +2,7 @@ import type { QueryRunner } from 'typeorm';
 import type { CancelResult } from '../contracts/message';
 import type { CancelAllResult } from '../contracts/queue';
 import { SqlAdminReads } from './admin-reads';
-import type { AdminStore } from './admin-store';
+import type { AdminStore, Touched } from './admin-store';
 import { SqlAdminWrites } from './admin-writes';
 import { toBatches, writeBatches } from './batches';
 import { cancel } from './cancel';
@@ -30,6 +30,11 @@ export type Signal = string;
 
 /** No stream has the empty name. */
 export const CANCEL_SIGNAL: Signal = '';
+
+/** What workers must hear after an operator's action on these messages. */
+export function signalsOf(touched: readonly Touched[]): Set<Signal> {
+  return new Set(touched.map(({ stream, requested }) => (requested ? CANCEL_SIGNAL : stream)));
+}
 
 /** The messages and schedules of one schema, on any database. Each operation is atomic. */
 export class Store {

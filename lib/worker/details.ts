@@ -74,3 +74,13 @@ export async function liveWorkers(connection: Connection): Promise<LiveWorker[]>
     startedAt,
   }));
 }
+
+/** Whether a worker takes the messages of this type that wait in this stream. */
+export function takes({ types, consumers }: LiveWorker, type: string, stream: string): boolean {
+  return types.includes(type) && Object.hasOwn(consumers, stream);
+}
+
+/** Whether two workers consume a stream in common. */
+export function shareStream(one: WorkerDetails, other: WorkerDetails): boolean {
+  return Object.keys(one.consumers).some((stream) => Object.hasOwn(other.consumers, stream));
+}

@@ -2,7 +2,7 @@ import { ownDefinition, type Route } from '../handlers/registry';
 import { SCHEMA_VERSION } from '../storage/schema-version';
 import { quote } from '../support/text';
 import { now } from '../support/timers';
-import { liveWorkers, type LiveWorker } from './details';
+import { liveWorkers, takes, type LiveWorker } from './details';
 import type { Runtime } from './runtime';
 
 /** Whether workers share stored state for this type, whose form and rules may change with a schema version. */
@@ -48,10 +48,7 @@ export class OlderWorkers {
   private isLeftTo(workers: readonly LiveWorker[], stream: string, route: Route): boolean {
     if (!hasSharedState(route)) return false;
     const { name, stream: usualStream } = route.definition;
-    const older = workers.find(
-      ({ types, consumers }) =>
-        types.includes(name) && (Object.hasOwn(consumers, stream) || Object.hasOwn(consumers, usualStream)),
-    );
+    const older = workers.find((worker) => takes(worker, name, stream) || takes(worker, name, usualStream));
     if (older && !this.announced.has(name)) {
       this.announced.add(name);
       this.runtime.settings.logger.warn(

@@ -1,6 +1,6 @@
 import { ConfigurationError } from '../contracts/errors';
 import { quote } from '../support/text';
-import { detailsOf, liveWorkers } from './details';
+import { detailsOf, liveWorkers, shareStream } from './details';
 import type { Runtime } from './runtime';
 
 /**
@@ -12,10 +12,11 @@ export async function refuseAccidentalSharing({ settings, registry, workerStore 
   const own = detailsOf(settings, registry);
   if (own.separation === undefined) return;
   const other = (await liveWorkers(workerStore.connections.in('autocommit'))).find(
-    ({ separation = own.separation, types, consumers }) =>
-      separation !== own.separation &&
-      own.types.some((type) => types.includes(type)) &&
-      Object.keys(own.consumers).some((stream) => Object.hasOwn(consumers, stream)),
+    (worker) =>
+      worker.separation !== undefined &&
+      worker.separation !== own.separation &&
+      own.types.some((type) => worker.types.includes(type)) &&
+      shareStream(own, worker),
   );
   if (!other) return;
   await workerStore.retire();

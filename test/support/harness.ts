@@ -31,6 +31,16 @@ export function uniqueName(prefix = 't'): string {
   return `${prefix}_${randomBytes(6).toString('hex')}`;
 }
 
+/** The options with which a test's host polls quickly, retries at once, and writes its warnings and errors to `logs`. */
+export function quickOptions(logs: string[]): Partial<MessagingOptions> {
+  return {
+    pollInterval: 50,
+    shutdownTimeout: 200,
+    retry: { baseDelay: 0 },
+    logger: { warn: (line) => logs.push(line), error: (line) => logs.push(line) },
+  };
+}
+
 /** A host whose log lines and events are kept. */
 export type TestHost = Messaging & { logs: string[]; events: MessagingEvent[] };
 
@@ -54,10 +64,7 @@ export function useHarness(overrides: Overrides = {}) {
       const messaging = createMessaging({
         dataSource: harness.dataSource,
         schema,
-        pollInterval: 50,
-        shutdownTimeout: 200,
-        retry: { baseDelay: 0 },
-        logger: { warn: (line) => logs.push(line), error: (line) => logs.push(line) },
+        ...quickOptions(logs),
         ...options,
       });
       messaging.events$.subscribe((event) => events.push(event));

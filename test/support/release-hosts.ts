@@ -3,7 +3,7 @@ import type { DataSource } from 'typeorm';
 import { schemaSql, type MessagingOptions } from 'typeorm-outbox';
 import { applySql } from './catalog';
 import { dialect } from './database';
-import { uniqueName } from './harness';
+import { quickOptions, uniqueName } from './harness';
 import { loadRelease } from './release';
 
 interface Owner {
@@ -24,10 +24,7 @@ export function releasedHost({ dataSource, schema, onCleanup }: Owner, options: 
   const host = release.createMessaging({
     dataSource,
     schema,
-    pollInterval: 50,
-    shutdownTimeout: 200,
-    retry: { baseDelay: 0 },
-    logger: { warn: (line) => logs.push(line), error: (line) => logs.push(line) },
+    ...quickOptions(logs),
     ...options,
   });
   onCleanup(() => host.stop());

@@ -11,8 +11,6 @@ import { OwnPool } from './own-pool';
 import { proceduresAt, stepsBetween, type Step } from './scripts';
 import { integer, list, millis, plus } from './sql';
 
-export { mysqlSchemaSql } from './scripts';
-
 /** Each table and procedure has this comment, which tells it from one of the application's with the same name. */
 const MARK = 'typeorm-outbox';
 
