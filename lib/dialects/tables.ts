@@ -23,3 +23,6 @@ export const DATA_TABLES: readonly string[] = [
   'tally',
   'tally_cursor',
 ];
+
+/** The tables that workers read, in which a row-level security policy would hide rows from them. */
+export const WORKER_TABLES: readonly string[] = [...DATA_TABLES, 'subscription', 'new_subscriber'];

@@ -199,8 +199,8 @@ BEGIN
   END IF;
 END;;
 
--- The procedure that hosts of version 2 call. They name no tenant, so it answers with a live key of any tenant. Otherwise
--- they would repeat a message whose key a host of version 3 has stored.
+-- The procedure that hosts of version 2 call for many messages. They name no tenant, so it answers with a live key of any
+-- tenant. Otherwise they would repeat a message whose key a host of version 3 has stored.
 /*!80000 DROP PROCEDURE IF EXISTS `outbox_reserve_key` */ /*M! DO 0 */;;
 CREATE /*M! OR REPLACE */ PROCEDURE `outbox_reserve_key`(
   p_id char(36) CHARACTER SET ascii COLLATE ascii_bin, p_type varbinary(621), p_key varbinary(765), p_window_ms bigint,

@@ -1,5 +1,5 @@
--- These take the place of enqueue and write_message. They have new names, since hosts of version 2 go on calling those,
--- and MySQL cannot replace a procedure without a moment in which it is missing.
+-- These take the place of enqueue and write_message, which hosts of version 2 go on calling. They have new names, since
+-- MySQL cannot replace a procedure without a moment in which it is missing.
 
 -- Writes a message, unless one of its type, tenant and key waits. Gives the id of the one that does.
 /*!80000 DROP PROCEDURE IF EXISTS `outbox_enqueue_v3` */ /*M! DO 0 */;;
@@ -116,3 +116,19 @@ work: BEGIN
   VALUES (p_id, v_now, v_count, p_type, p_stream, v_names);
   DO LAST_INSERT_ID(v_insert_id);
 END;;
+
+-- The procedure that hosts of version 2 call for one message or event. It knows the tenant, so it takes the same row of
+-- idempotency_key as a host of version 3 does, and a repeat waits for a first caller of either version.
+/*!80000 DROP PROCEDURE IF EXISTS `outbox_write_message` */ /*M! DO 0 */;;
+CREATE /*M! OR REPLACE */ PROCEDURE `outbox_write_message`(
+  p_is_event boolean, p_id char(36) CHARACTER SET ascii COLLATE ascii_bin, p_type varbinary(621), p_stream varbinary(300),
+  p_priority int, p_delay_ms bigint, p_instant datetime(6), p_length int,
+  p_payload longblob, p_metadata blob, p_extras longblob, p_retry blob,
+  p_entity varbinary(765), p_user varbinary(765), p_tenant varbinary(765), p_correlation varbinary(765),
+  p_ordering_key varbinary(1024), p_key varbinary(765), p_replace boolean,
+  p_group char(36) CHARACTER SET ascii COLLATE ascii_bin, p_idempotency_key varbinary(765), p_window_ms bigint,
+  OUT o_id char(36) CHARACTER SET ascii COLLATE ascii_bin, OUT o_streams mediumblob
+) SQL SECURITY INVOKER COMMENT 'typeorm-outbox'
+CALL `outbox_write_v3`(p_is_event, p_id, p_type, p_stream, p_priority, p_delay_ms, p_instant, p_length, p_payload, p_metadata,
+  p_extras, p_retry, p_entity, p_user, p_tenant, p_correlation, p_ordering_key, p_key, p_replace, p_group, p_idempotency_key,
+  p_window_ms, o_id, o_streams);;

@@ -31,13 +31,16 @@ describe.each([
   ["today's host", 'the release', today, release],
   ['the release', "today's host", release, today],
 ])('an idempotency key that %s sends, and %s repeats', (_first, _second, first, second) => {
-  describe.each(Object.entries(WAYS))('by %s', (_way, send) => {
+  describe.each(Object.entries(WAYS))('by %s', (way, send) => {
     test.each([undefined, 'acme'])('holds for the tenant %s', async (tenantId) => {
       const id = await send(first, tenantId);
       expect([await send(second, tenantId), await send(first, tenantId)]).toEqual([id, id]);
     });
 
-    test.each([undefined])('holds for the tenant %s while the first has yet to commit', async (tenantId) => {
+    // The release's enqueueMany takes its keys without naming their tenants, so it cannot share a tenant's lock.
+    const racingTenants = way === 'enqueueMany' ? [undefined] : [undefined, 'acme'];
+
+    test.each(racingTenants)('holds for the tenant %s while the first has yet to commit', async (tenantId) => {
       let repeat!: Promise<string>;
 
       const id = await t.dataSource.transaction(async (tx) => {

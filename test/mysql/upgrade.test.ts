@@ -15,15 +15,21 @@ interface OldOptions {
   idempotencyKey?: string;
 }
 
-/** Enqueues by the procedure that a host of schema version 2 calls. */
+/** Stores a key without its tenant, by the procedures that enqueueMany calls in a host of schema version 2. */
 async function enqueueAsOld(options: OldOptions, on: DataSource | EntityManager = t.dataSource, schema = t.schema) {
   if (!('queryRunner' in on && on.queryRunner)) return on.transaction((tx) => enqueueAsOld(options, tx, schema));
+  const id = randomUUID();
+  const holder = async () => (await on.query('SELECT @id AS id'))[0].id as string;
+  if (options.idempotencyKey) {
+    await on.query(`CALL ${nameIn(schema, 'reserve_key')}(?, 'task', ?, 3600000, @id)`, [id, options.idempotencyKey]);
+    if ((await holder()) !== id) return holder();
+  }
   await on.query(
-    `CALL ${nameIn(schema, 'write_message')}(FALSE, ?, 'task', 'default', 0, 0, NULL, 5, '"old"', NULL, NULL, NULL,
-      NULL, NULL, ?, NULL, NULL, ?, FALSE, NULL, ?, 3600000, @id, @streams)`,
-    [randomUUID(), options.tenantId, options.key, options.idempotencyKey],
+    `CALL ${nameIn(schema, 'enqueue')}(?, 'task', 'default', 0, 0, NULL, 5, '"old"', NULL, NULL, NULL,
+      NULL, NULL, ?, NULL, NULL, ?, FALSE, NULL, NULL, @id)`,
+    [id, options.tenantId, options.key],
   );
-  return (await on.query('SELECT @id AS id'))[0].id as string;
+  return holder();
 }
 
 describe.each(['key', 'idempotencyKey'])('a %s that version 2 has stored', (option) => {

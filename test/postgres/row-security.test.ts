@@ -72,17 +72,17 @@ describe.each(Object.entries(SWITCHES))('after %s', (_, statement) => {
   });
 });
 
-test('start() refuses a policy on one of our tables', async () => {
-  const body = harness.table('body');
-  await harness.dataSource.query(`ALTER TABLE ${body} ENABLE ROW LEVEL SECURITY;
-    CREATE POLICY own ON ${body} USING (tenant_id = current_user)`);
+test.each(['body', 'subscription', 'new_subscriber'])('start() refuses a policy on our table %s', async (name) => {
+  const table = harness.table(name);
+  await harness.dataSource.query(`ALTER TABLE ${table} ENABLE ROW LEVEL SECURITY;
+    CREATE POLICY own ON ${table} USING (stream = current_user)`);
   harness.onCleanup(() =>
-    harness.dataSource.query(`DROP POLICY own ON ${body}; ALTER TABLE ${body} DISABLE ROW LEVEL SECURITY`),
+    harness.dataSource.query(`DROP POLICY own ON ${table}; ALTER TABLE ${table} DISABLE ROW LEVEL SECURITY`),
   );
   const refusal = await harness
     .host()
     .start()
     .catch((error: unknown) => error);
   expect(refusal).toBeInstanceOf(ConfigurationError);
-  expect((refusal as Error).message).toMatch(/Row-level security .*\.body.*Drop the policies/);
+  expect((refusal as Error).message).toMatch(new RegExp(`Row-level security .*\\.${name}.*Drop the policies`));
 });

@@ -4,7 +4,7 @@ import { SCHEMA_VERSION, type SchemaStore } from '../../storage/schema-version';
 import { LOCK_WAIT_MS } from '../migration-target';
 import { Migrator } from '../migrator';
 import { SchemaFiles } from '../schema-files';
-import { DATA_TABLES } from '../tables';
+import { DATA_TABLES, WORKER_TABLES } from '../tables';
 import { raiseCounters } from './counters';
 import { BEGIN, type Database } from './database';
 import { batchesOf, checkServer, MssqlMigration, readVersion } from './migration';
@@ -73,8 +73,7 @@ export class MssqlSchema implements SchemaStore {
        WHERE s.is_enabled = 1 AND OBJECT_SCHEMA_NAME(p.target_object_id) = @schemaName`,
       { schemaName: db.schemaName },
     );
-    const ours = [...DATA_TABLES, 'subscription', 'new_subscriber'];
-    const tables = ours.filter((table) => found.some(({ name }) => name === table));
+    const tables = WORKER_TABLES.filter((table) => found.some(({ name }) => name === table));
     if (tables.length === 0) return;
     throw new ConfigurationError(
       `Row-level security is set up on ${tables.map((table) => `${db.schemaName}.${table}`).join(', ')}, ` +

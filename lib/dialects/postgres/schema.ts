@@ -4,7 +4,7 @@ import { SCHEMA_VERSION, type SchemaStore } from '../../storage/schema-version';
 import { LOCK_WAIT_MS } from '../migration-target';
 import { Migrator } from '../migrator';
 import { SchemaFiles } from '../schema-files';
-import { DATA_TABLES } from '../tables';
+import { DATA_TABLES, WORKER_TABLES } from '../tables';
 import type { Database } from './database';
 import { millis } from './instants';
 import { checkServer, PostgresMigration, readVersion } from './migration';
@@ -61,7 +61,7 @@ export class PostgresSchema implements SchemaStore {
        WHERE c.relnamespace = to_regnamespace($1) AND c.relname = ANY ($2::name[])
          AND (row_security_active(c.oid) OR EXISTS (SELECT FROM pg_catalog.pg_policy p WHERE p.polrelid = c.oid))
        ORDER BY 1`,
-      [db.schema, [...DATA_TABLES, 'subscription']],
+      [db.schema, WORKER_TABLES],
     );
     if (tables.length === 0) return;
     throw new ConfigurationError(
