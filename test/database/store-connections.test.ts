@@ -89,3 +89,15 @@ test('a closed worker rejects with a transient error, and can be closed again', 
   expect(kit.worker.isTransient(error)).toBe(true);
   await kit.worker.close();
 });
+
+test('an error of no known kind is not transient, since it may come again for the same row', () => {
+  expect(kit.worker.isTransient(new RangeError('Invalid string length'))).toBe(false);
+});
+
+test('a claim that got no connection is not in doubt, so no search of the backlog follows it', async () => {
+  await kit.add({});
+  await kit.worker.close();
+  let isInDoubt: boolean | undefined;
+  await expect(kit.take({ onDoubt: (doubt) => void (isInDoubt = doubt) })).rejects.toThrow();
+  expect(isInDoubt).toBe(false);
+});

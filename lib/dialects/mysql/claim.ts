@@ -51,7 +51,6 @@ export class Claim {
   async run(): Promise<ClaimResult> {
     const { transaction, sql, request } = this;
     const { stream, limit, choice } = request;
-    request.onDoubt?.(false);
     const types = choice || limit === 0 ? [] : request.types.filter((type) => type.limit > 0);
     const [pause, nudges, firstLook] = await transaction.look([
       `SELECT 1 AS one FROM ${sql.name('paused_stream')} WHERE stream = ${text(stream)}`,

@@ -43,6 +43,8 @@ function mysqlWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
   return {
     ...connectionsOf(db, work),
     claim(request) {
+      // Nothing is claimed before the COMMIT, which the claim announces itself.
+      request.onDoubt?.(false);
       const { stream } = request;
       if (!lanes.has(stream)) lanes.set(stream, new Lanes(sql, stream));
       return db.transaction(
