@@ -3,7 +3,7 @@ import { ValidationError } from '../contracts/errors';
 import type { SkipCode } from '../contracts/workflows';
 import type { AdminStore, RetryReviewer, Touched } from '../storage/admin-store';
 import type { RemovalOrder } from '../storage/removal-order';
-import { signalsOf, type Signal } from '../storage/store';
+import { notificationsOf, type Notification } from '../storage/store';
 import { callback, integer, optionsObject, parseOrThrow } from '../support/parse';
 import { actionCursor, batches } from './batches';
 import { MAX_BATCH } from './filter';
@@ -32,7 +32,7 @@ const actionOptions = optionsObject({
 /** What the actions work with. */
 export interface ActionParts {
   readonly store: AdminStore;
-  readonly announce: (signals: Iterable<Signal>) => void;
+  readonly announce: (notifications: Iterable<Notification>) => void;
   readonly removalOrder: RemovalOrder;
   readonly reviewRetry: RetryReviewer;
 }
@@ -67,7 +67,7 @@ export async function runAction(
     const chosen = isUntested ? await finder.ids({ ...search, ids }, { order: 'oldest', limit: ids.length }) : ids;
     const { touched, skipped } = await write(parts, action, chosen, search);
     const reasons = addReasons(result.reasons ?? [], skipped);
-    parts.announce(signalsOf(touched));
+    parts.announce(notificationsOf(touched));
     const requested = touched.filter((message) => message.requested).length;
     result = {
       matched: result.matched + ids.length,

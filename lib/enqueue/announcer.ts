@@ -1,5 +1,5 @@
 import { filter, map, Subject, type Observable } from 'rxjs';
-import type { Signal, Store } from '../storage/store';
+import type { Notification, Store } from '../storage/store';
 import { describeError } from '../support/describe-error';
 import type { Reporter } from '../support/reporter';
 import type { Settings } from '../support/settings';
@@ -8,7 +8,7 @@ import { addressOf } from '../typeorm/data-source';
 /** After this long, an announcement that has not returned no longer holds up the next. */
 const PATIENCE_MS = 5000;
 
-const inProcess = new Subject<{ tables: string; signal: Signal }>();
+const inProcess = new Subject<{ tables: string; notification: Notification }>();
 
 /**
  * Tells workers of committed work, so that they need not wait for their next poll. It runs after the commit, which
@@ -16,8 +16,8 @@ const inProcess = new Subject<{ tables: string; signal: Signal }>();
  */
 export class Announcer {
   /** What is announced in this process. */
-  readonly local$: Observable<Signal>;
-  private readonly unsent = new Set<Signal>();
+  readonly local$: Observable<Notification>;
+  private readonly unsent = new Set<Notification>();
   private address: string | undefined;
   private sendingSince: number | undefined;
 
@@ -28,7 +28,7 @@ export class Announcer {
   ) {
     this.local$ = inProcess.pipe(
       filter(({ tables }) => tables === this.tables),
-      map(({ signal }) => signal),
+      map(({ notification }) => notification),
     );
   }
 
@@ -37,22 +37,22 @@ export class Announcer {
     return (this.address ??= addressOf(this.settings.dataSource) + this.settings.schema);
   }
 
-  announce(signals: Iterable<Signal>): void {
+  announce(notifications: Iterable<Notification>): void {
     if (!this.settings.notifications) return;
-    for (const signal of signals) {
-      inProcess.next({ tables: this.tables, signal });
-      this.unsent.add(signal);
+    for (const notification of notifications) {
+      inProcess.next({ tables: this.tables, notification });
+      this.unsent.add(notification);
     }
     if (this.sendingSince === undefined || performance.now() - this.sendingSince > PATIENCE_MS) void this.send();
   }
 
   private async send(): Promise<void> {
     while (this.unsent.size > 0) {
-      const signals = [...this.unsent];
+      const notifications = [...this.unsent];
       this.unsent.clear();
       this.sendingSince = performance.now();
       try {
-        await this.store.announce(signals);
+        await this.store.announce(notifications);
       } catch (error) {
         // Not logged: polling delivers anyway, and the usual cause is a DataSource destroyed just after a commit.
         this.reporter.events.next({ type: 'error', operation: 'announce a commit', error: describeError(error) });

@@ -3,7 +3,7 @@ import { ValidationError } from '../contracts/errors';
 import type { CancelResult } from '../contracts/message';
 import type { CancelAllResult, CancelFilter } from '../contracts/queue';
 import type { Matching } from '../storage/cancel-all';
-import { CANCEL_SIGNAL, type Session } from '../storage/store';
+import { CANCEL_NOTIFICATION, type Session } from '../storage/store';
 import { identifier, key, storedTypeName, streamName, toMessageId } from '../support/fields';
 import { optionsObject } from '../support/parse';
 import { tenantOf, type Scope } from '../support/scope';
@@ -48,9 +48,10 @@ export function writeCancel<Result extends CancelResult | CancelAllResult>(
   writer: Writer,
   cancel: (session: Session) => Promise<Result>,
 ): Promise<Result> {
-  return writer.write(async (session, signals) => {
+  return writer.write(async (session, notifications) => {
     const result = await cancel(session);
-    if (typeof result === 'object' ? result.requested > 0 : result === 'requested') signals.add(CANCEL_SIGNAL);
+    if (typeof result === 'object' ? result.requested > 0 : result === 'requested')
+      notifications.add(CANCEL_NOTIFICATION);
     return result;
   });
 }

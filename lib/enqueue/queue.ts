@@ -5,7 +5,7 @@ import type { TraceCarrier } from '../contracts/handler';
 import type { CancelResult } from '../contracts/message';
 import type { CancelAllResult, CancelFilter, EnqueueItem, EnqueueOptions, IMessageQueue } from '../contracts/queue';
 import type { NewMessage } from '../storage/records';
-import type { Session, Signal, Store } from '../storage/store';
+import type { Session, Notification, Store } from '../storage/store';
 import type { Eventually } from '../support/payload';
 import type { Scope } from '../support/scope';
 import { cancelMatching, cancelMessage, toMatching } from './cancel';
@@ -77,11 +77,16 @@ export function requireOwnName(outbox: Outbox, verb: string, type: Sealable): vo
   );
 }
 
-/** Stores messages, adds the streams that have work to `signals`, and resolves with the ids. */
-export type Save = (store: Store, session: Session, messages: NewMessage[], signals: Set<Signal>) => Promise<string[]>;
+/** Stores messages, adds the streams that have work to `notifications`, and resolves with the ids. */
+export type Save = (
+  store: Store,
+  session: Session,
+  messages: NewMessage[],
+  notifications: Set<Notification>,
+) => Promise<string[]>;
 
-const enqueue: Save = (store, session, messages, signals) => {
-  for (const { stream, delay } of messages) if (delay === 0) signals.add(stream);
+const enqueue: Save = (store, session, messages, notifications) => {
+  for (const { stream, delay } of messages) if (delay === 0) notifications.add(stream);
   return store.enqueue(session, messages);
 };
 
@@ -92,11 +97,11 @@ export function writeMessages(writer: Writer, sealed: Eventually<NewMessage>[], 
     ? Promise.all(sealed.map((message) => Promise.resolve(message)))
     : (sealed as NewMessage[]);
   if (types.isPromise(ready)) ready.catch(() => undefined);
-  return writer.write(async (session, signals) => {
+  return writer.write(async (session, notifications) => {
     const messages = await ready;
     if (messages.length === 0) return [];
     const write = (trace?: TraceCarrier): Promise<string[]> =>
-      save(store, session, trace ? messages.map((message) => addExtras(message, { trace })) : messages, signals);
+      save(store, session, trace ? messages.map((message) => addExtras(message, { trace })) : messages, notifications);
     if (!settings.telemetry) return write();
     const streams = [...new Set(messages.map(({ stream }) => stream))];
     return settings.telemetry.enqueue({ type: messages[0]!.type, streams, count: messages.length }, write);

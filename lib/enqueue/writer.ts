@@ -1,6 +1,6 @@
 import type { EntityManager, QueryRunner } from 'typeorm';
 import { NoTransactionError } from '../contracts/errors';
-import type { CallerTransaction, Session, Signal, Store } from '../storage/store';
+import type { CallerTransaction, Session, Notification, Store } from '../storage/store';
 import type { Settings } from '../support/settings';
 import {
   autocommits,
@@ -43,14 +43,14 @@ export class Writer {
     this.savepoint = frame?.parent ? frame : undefined;
   }
 
-  /** Runs `work` after this transaction's earlier writes, and announces `signals` once it has committed. */
-  async write<T>(work: (session: Session, signals: Set<Signal>) => Promise<T>): Promise<T> {
+  /** Runs `work` after this transaction's earlier writes, and announces `notifications` once it has committed. */
+  async write<T>(work: (session: Session, notifications: Set<Notification>) => Promise<T>): Promise<T> {
     const { announcer, settings } = this.outbox;
-    const signals = new Set<Signal>();
+    const notifications = new Set<Notification>();
     const scope = this.scope ?? settings.currentManager?.();
     if (scope === 'autocommit') {
-      const result = await work(scope, signals);
-      announcer.announce(signals);
+      const result = await work(scope, notifications);
+      announcer.announce(notifications);
       return result;
     }
     const transaction = this.join(scope);
@@ -62,8 +62,8 @@ export class Writer {
       if (!state.witnessed) await transaction.runner.query('SELECT 1').catch(refuse);
       transaction.assertLive();
       state.witnessed = true;
-      const result = await work(transaction, signals);
-      if (signals.size > 0) state.afterCommit.push(() => announcer.announce(signals));
+      const result = await work(transaction, notifications);
+      if (notifications.size > 0) state.afterCommit.push(() => announcer.announce(notifications));
       return result;
     })();
     state.lastStatement = turn.catch(() => undefined);

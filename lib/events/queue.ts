@@ -9,9 +9,9 @@ import { atomically } from '../storage/dialect';
 import { toMessageId } from '../support/fields';
 import { cancelAllWithEvents, cancelEvent } from './cancel';
 
-const publish: Save = async (store, session, events, signals) => {
+const publish: Save = async (store, session, events, notifications) => {
   const { ids, streams } = await store.publish(session, events);
-  if (events.some(({ delay }) => delay === 0)) for (const stream of streams) signals.add(stream);
+  if (events.some(({ delay }) => delay === 0)) for (const stream of streams) notifications.add(stream);
   return ids;
 };
 

@@ -100,10 +100,10 @@ export class ScopedScheduler implements IJobScheduler {
 
   async runRecurringNow(id: string): Promise<string | undefined> {
     checkId(id);
-    return this.writer.write(async (session, signals) => {
+    return this.writer.write(async (session, notifications) => {
       const stored = await this.schedules.find(session, id);
       if (!stored) return undefined;
-      signals.add(stored.stream);
+      notifications.add(stored.stream);
       return (await this.writer.outbox.store.enqueue(session, [occurrenceJob(stored)]))[0];
     });
   }

@@ -9,7 +9,7 @@ import type { Connection } from '../storage/dialect';
 import { hasEnded } from '../storage/locks';
 import { RemovalOrder } from '../storage/removal-order';
 import { allOf } from '../storage/sql';
-import { signalsOf, type Store } from '../storage/store';
+import { notificationsOf, type Store } from '../storage/store';
 import { timerDuration } from '../support/duration';
 import { identifier } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
@@ -120,7 +120,7 @@ class Eraser {
 
   private async cancel(ids: readonly string[]): Promise<void> {
     const touched = await this.store.admin.writes.cancel(ids, UNFINISHED);
-    this.outbox.announcer.announce(signalsOf(touched));
+    this.outbox.announcer.announce(notificationsOf(touched));
   }
 
   /** Resolves with those that are left, each with its workflow. It looks again, since a child may fail meanwhile. */

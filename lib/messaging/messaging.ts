@@ -74,7 +74,7 @@ export class Messaging implements AsyncDisposable {
     this.admin = new Admin({
       store: store.admin,
       settings,
-      announce: (signals) => outbox.announcer.announce(signals),
+      announce: (notifications) => outbox.announcer.announce(notifications),
       jobs: () => this.jobs('autocommit'),
       ...operatorsOf(outbox),
       vitals: () => this.status(),

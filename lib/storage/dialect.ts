@@ -11,7 +11,7 @@ import type {
 } from './records';
 import type { SchemaStore } from './schema-version';
 import type { Sql } from './sql';
-import type { Session, Signal } from './store';
+import type { Session, Notification } from './store';
 import type { AcknowledgingCommit, Listener, WorkerIdentity } from './worker-store';
 
 // All that a database has to provide. Times come from its clock. Parameters hold payloads, so they must reach neither
@@ -117,8 +117,8 @@ export interface Connections {
 /** A database, through the application's pool. */
 export interface Dialect extends Connections {
   readonly schema: SchemaStore;
-  /** Absent where the database cannot deliver signals between processes. */
-  announce?(signals: readonly Signal[]): Promise<void>;
+  /** Absent where the database cannot deliver notifications between processes. */
+  announce?(notifications: readonly Notification[]): Promise<void>;
   poolSize(): number;
   discard(runner: QueryRunner): Promise<void>;
   openWorker(identity: WorkerIdentity): WorkerDialect;

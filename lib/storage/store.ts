@@ -25,15 +25,15 @@ export interface CallerTransaction {
 /** Where a statement runs: in a caller's transaction, or by itself on the application's pool. */
 export type Session = CallerTransaction | 'autocommit';
 
-/** What a commit tells workers: the name of a stream that has work, or {@link CANCEL_SIGNAL}. */
-export type Signal = string;
+/** What a commit tells workers: the name of a stream that has work, or {@link CANCEL_NOTIFICATION}. */
+export type Notification = string;
 
 /** No stream has the empty name. */
-export const CANCEL_SIGNAL: Signal = '';
+export const CANCEL_NOTIFICATION: Notification = '';
 
 /** What workers must hear after an operator's action on these messages. */
-export function signalsOf(touched: readonly Touched[]): Set<Signal> {
-  return new Set(touched.map(({ stream, requested }) => (requested ? CANCEL_SIGNAL : stream)));
+export function notificationsOf(touched: readonly Touched[]): Set<Notification> {
+  return new Set(touched.map(({ stream, requested }) => (requested ? CANCEL_NOTIFICATION : stream)));
 }
 
 /** The messages and schedules of one schema, on any database. Each operation is atomic. */
@@ -93,8 +93,8 @@ export class Store {
   }
 
   /** Tells workers in other processes, where the database can. */
-  async announce(signals: readonly Signal[]): Promise<void> {
-    await this.dialect.announce?.(signals);
+  async announce(notifications: readonly Notification[]): Promise<void> {
+    await this.dialect.announce?.(notifications);
   }
 
   /** How many connections the application's pool may hold. */

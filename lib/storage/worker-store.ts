@@ -24,7 +24,7 @@ import { abandon, forgetDeadInstances, recoverOwn } from './recover';
 import type { DueSchedules, DueSchedulesQuery, ScheduleAdvance } from './schedule-store';
 import { acknowledge, applySettlements } from './settle';
 import type { Sql } from './sql';
-import type { CallerTransaction, Signal } from './store';
+import type { CallerTransaction, Notification } from './store';
 import { applyChanges, remove, update, writeRows } from './writer';
 
 /** How long a message must have been due before a worker takes its `key` away. */
@@ -52,8 +52,8 @@ export function renewalTimeout({ queryTimeout, lease }: WorkerIdentity): number 
 }
 
 export interface Listener {
-  onSignal(signal: Signal): void;
-  /** Listening has begun or resumed, and signals may have been missed. */
+  onNotification(notification: Notification): void;
+  /** Listening has begun or resumed, and notifications may have been missed. */
   onConnected(): void;
   onError(error: unknown): void;
 }
@@ -69,7 +69,7 @@ export interface AcknowledgingCommit {
  * Every statement runs under READ COMMITTED and rejects after `queryTimeout`.
  */
 export class WorkerStore {
-  /** Whether the database can deliver signals between processes. */
+  /** Whether the database can deliver notifications between processes. */
   readonly canListen: boolean;
   /** Undefined where TypeORM does not send its COMMIT as SQL. */
   readonly acknowledgingCommit?: (claim: ClaimRef) => AcknowledgingCommit;
@@ -226,7 +226,7 @@ export class WorkerStore {
     return this.dialect.transaction((connection) => advanceSchedules(connection, advances));
   }
 
-  /** Delivers signals until `close`, reconnecting as needed. */
+  /** Delivers notifications until `close`, reconnecting as needed. */
   listen(listener: Listener): void {
     this.dialect.listen?.(listener);
   }

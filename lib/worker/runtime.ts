@@ -1,7 +1,7 @@
 import type { Outbox } from '../enqueue/writer';
 import type { HandlerServices } from '../handlers/attempt';
 import type { Registry, Route } from '../handlers/registry';
-import type { Signal } from '../storage/store';
+import type { Notification } from '../storage/store';
 import type { WorkerStore } from '../storage/worker-store';
 import type { Reporter } from '../support/reporter';
 import type { Capacity } from './capacity';
@@ -43,5 +43,5 @@ export interface Upkeep {
   /** Does what is due now, in each round of a drain. */
   catchUp?(): Promise<void>;
   /** Hears all that is announced. */
-  onSignal?(signal: Signal): void;
+  onNotification?(notification: Notification): void;
 }

@@ -3,7 +3,7 @@ import type { Subscription } from 'rxjs';
 import type { ErrorInfo } from '../contracts/error-info';
 import type { Route } from '../handlers/registry';
 import { timeSpentStopping } from '../hosting/stop-clock';
-import { CANCEL_SIGNAL, type Signal } from '../storage/store';
+import { CANCEL_NOTIFICATION, type Notification } from '../storage/store';
 import { within } from '../support/waiting';
 import { connectionsOf } from '../typeorm/data-source';
 import { ADMISSION } from './admission';
@@ -52,7 +52,7 @@ export class Worker {
   private readonly consumers: Consumer[];
   private readonly upkeep: readonly Upkeep[];
   private readonly closing = new AbortController();
-  private signals: Subscription | undefined;
+  private notifications: Subscription | undefined;
   private leaveQuarantine: (() => void) | undefined;
   private stopped: Promise<void> | undefined;
 
@@ -154,27 +154,27 @@ export class Worker {
     await Promise.all(this.upkeep.map((task) => task.start?.()));
     this.leaveQuarantine = processIsolation.subscribe(() => capacity.serve());
     for (const consumer of this.consumers) consumer.start();
-    this.signals = announcer.local$.subscribe((signal) => this.onSignal(signal));
+    this.notifications = announcer.local$.subscribe((notification) => this.onNotification(notification));
     if (settings.notifications && workerStore.canListen) this.listen();
   }
 
   private listen(): void {
     const { workerStore, reporter, leases } = this.engine;
     workerStore.listen({
-      onSignal: (signal) => this.onSignal(signal),
+      onNotification: (notification) => this.onNotification(notification),
       // Makes up for all that was announced while nothing listened.
       onConnected: () => {
         for (const consumer of this.consumers) consumer.wake();
-        if (leases.held().length > 0) this.onSignal(CANCEL_SIGNAL);
+        if (leases.held().length > 0) this.onNotification(CANCEL_NOTIFICATION);
       },
       onError: (error) => reporter.problem('listen for notifications (polling goes on)', error),
     });
   }
 
-  private onSignal(signal: Signal): void {
-    if (signal === CANCEL_SIGNAL) void this.cancels.serve();
-    else this.consumers.find(({ stream }) => stream === signal)?.wake();
-    for (const task of this.upkeep) task.onSignal?.(signal);
+  private onNotification(notification: Notification): void {
+    if (notification === CANCEL_NOTIFICATION) void this.cancels.serve();
+    else this.consumers.find(({ stream }) => stream === notification)?.wake();
+    for (const task of this.upkeep) task.onNotification?.(notification);
   }
 
   private async windDown(): Promise<void> {
@@ -206,7 +206,7 @@ export class Worker {
   private async close(): Promise<void> {
     const { settler, leases, workerStore } = this.engine;
     this.closing.abort();
-    this.signals?.unsubscribe();
+    this.notifications?.unsubscribe();
     this.leaveQuarantine?.();
     this.cancels.stop();
     settler.close();

@@ -15,7 +15,7 @@ import {
 } from '../storage/locks';
 import { RemovalOrder } from '../storage/removal-order';
 import { flag, selectList, type Sql } from '../storage/sql';
-import { CANCEL_SIGNAL, type Signal } from '../storage/store';
+import { CANCEL_NOTIFICATION, type Notification } from '../storage/store';
 import { applyChanges, update, writeRows } from '../storage/writer';
 import { anyChild, childEnded, childrenOf, childrenOfStep, IS_FAILURE, IS_OPEN, type StepRef } from './child-rows';
 import { lockResting, wake } from './wake';
@@ -48,7 +48,7 @@ export class ChildWatch {
 
   constructor(
     private readonly connections: Connections,
-    private readonly announce: (signals: Signal[]) => void,
+    private readonly announce: (notifications: Notification[]) => void,
   ) {
     this.autocommit = connections.in('autocommit');
   }
@@ -117,7 +117,7 @@ export class ChildWatch {
         await applyChanges(connection, [...waiting.flatMap(cancelWaiting), ...requests]);
         return requests.length > 0;
       });
-      if (hasAsked) this.announce([CANCEL_SIGNAL]);
+      if (hasAsked) this.announce([CANCEL_NOTIFICATION]);
     }
   }
 

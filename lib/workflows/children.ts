@@ -218,11 +218,11 @@ class Children implements Kind {
     changes: Partial<StepRecord>,
     writes: readonly Write[],
   ): Promise<void> {
-    const save: Save = async (store, session, sealed, signals) => {
+    const save: Save = async (store, session, sealed, notifications) => {
       const messages = sealed.map((message) => addExtras(message, { step: step.record.id }));
       await store.connections.in(session).admit?.(messages);
       await run.save(step, changes, { writes, messages });
-      signals.add(messages[0]!.stream);
+      notifications.add(messages[0]!.stream);
       return messages.map(({ id }) => id);
     };
     await writeMessages(new Writer(run.workshop.runtime, 'autocommit'), children, save);

@@ -16,7 +16,8 @@ export function orphanPurge(): Purges[string] {
   return async ({ workerStore: { connections }, announcer, registry }, signal) => {
     // A worker that runs workflows does this all the time, but none may be up.
     const runsWorkflows = [...registry.definitions.values()].some((definition) => 'isWorkflow' in definition);
-    if (!runsWorkflows) await sweepAll(new ChildWatch(connections, (signals) => announcer.announce(signals)), signal);
+    if (!runsWorkflows)
+      await sweepAll(new ChildWatch(connections, (notifications) => announcer.announce(notifications)), signal);
     const connection = connections.in('autocommit');
     for (const attachment of ATTACHMENTS) {
       for (let clean = 0; clean < CLEAN_PAGES && !signal.aborted;) {

@@ -8,7 +8,7 @@ import { atomically, type Connection } from '../storage/dialect';
 import { selectWithLatest } from '../storage/latest';
 import { hasEnded } from '../storage/locks';
 import { allOf, type Sql } from '../storage/sql';
-import type { Signal } from '../storage/store';
+import type { Notification } from '../storage/store';
 import { tenantCondition, type TenantReach } from '../storage/tenant-reach';
 import { NOW } from '../storage/writer';
 import { identifier, toMessageId } from '../support/fields';
@@ -19,7 +19,7 @@ import { quote } from '../support/text';
 import { signalName } from './declarations';
 
 /** Announces that a workflow has been sent a signal. No stream's name begins with a space. */
-export const SIGNAL_SENT: Signal = ' signal';
+export const SIGNAL_SENT: Notification = ' signal';
 
 const byEntity = optionsObject({
   workflow: z.custom<WorkflowDefinition>(
@@ -67,7 +67,7 @@ export async function sendSignal(
   const { name } = signal;
   const { addressee, encoded } = checkSignal(settings, target, signal, payload, inherited);
   const isMeant = conditionOf(addressee);
-  return writer.write(async (session, signals) => {
+  return writer.write(async (session, notifications) => {
     const text = await encoded;
     if (!isMeant) return 0;
     const { connections } = store;
@@ -90,7 +90,7 @@ export async function sendSignal(
     const write = (connection: Connection): Promise<void> =>
       connection.write([{ action: 'insert', table: 'workflow_signal', rows }]);
     await (rows.length > 1 ? atomically(connections, session, write) : write(connections.in(session)));
-    signals.add(SIGNAL_SENT);
+    notifications.add(SIGNAL_SENT);
     return rows.length;
   });
 }

@@ -1,6 +1,6 @@
 import { NIL } from 'uuid';
 import { JobWorker } from '../hosting/job-worker';
-import type { Signal } from '../storage/store';
+import type { Notification } from '../storage/store';
 import { now } from '../support/timers';
 import type { Runtime, Upkeep } from '../worker/runtime';
 import { ChildWatch } from './child-watch';
@@ -58,8 +58,8 @@ export class Waker implements Upkeep {
     });
   }
 
-  onSignal(signal: Signal): void {
-    if (signal === SIGNAL_SENT && this.polls) this.hintSignals();
+  onNotification(notification: Notification): void {
+    if (notification === SIGNAL_SENT && this.polls) this.hintSignals();
   }
 
   hintSignals(): void {
@@ -73,7 +73,7 @@ export class Waker implements Upkeep {
     this.worker.trigger();
   }
 
-  private readonly announce = (signals: Signal[]): void => this.runtime.announcer.announce(signals);
+  private readonly announce = (notifications: Notification[]): void => this.runtime.announcer.announce(notifications);
 
   private async tick(signal: AbortSignal): Promise<void> {
     const { pollInterval } = this.runtime.settings;

@@ -1,7 +1,7 @@
 import { SchemaError } from 'typeorm-outbox';
 import { dialectOf } from '../../lib/messaging/dialects';
 import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
-import { CANCEL_SIGNAL } from '../../lib/storage/store';
+import { CANCEL_NOTIFICATION } from '../../lib/storage/store';
 import { dialect, testTransactionalDdl } from '../support/database';
 import { uniqueName, until } from '../support/harness';
 import { newMessage, settlement, useStore } from '../support/store';
@@ -68,16 +68,16 @@ describe("with the application's pool of one", () => {
   });
 });
 
-test('signals reach a listener, where the database has them', async () => {
+test('notifications reach a listener, where the database has them', async () => {
   const heard: unknown[] = [];
   const hear = (what: unknown) => void heard.push(what);
   if (kit.worker.canListen) {
-    kit.worker.listen({ onSignal: hear, onError: hear, onConnected: () => hear('connected') });
+    kit.worker.listen({ onNotification: hear, onError: hear, onConnected: () => hear('connected') });
     await until(() => heard.length > 0);
   }
   await emptyStore().announce(['of another schema']);
-  await kit.store.announce(['s', CANCEL_SIGNAL]);
-  const expected = kit.worker.canListen ? ['connected', 's', CANCEL_SIGNAL] : [];
+  await kit.store.announce(['s', CANCEL_NOTIFICATION]);
+  const expected = kit.worker.canListen ? ['connected', 's', CANCEL_NOTIFICATION] : [];
   await until(() => heard.length >= expected.length);
   expect(heard).toEqual(expected);
 });

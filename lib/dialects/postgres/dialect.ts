@@ -18,9 +18,11 @@ export function postgresDialect(dataSource: DataSource, schemaName: string): Dia
     in: (session) => new PostgresConnection(db, db.in(session)),
     transaction: (work) =>
       db.transaction((query) => work(new PostgresConnection(db, query)), db.pool, localSettings(HOLD_MS)),
-    async announce(signals) {
+    async announce(notifications) {
       // NOTIFY takes no parameters, but unlike pg_notify it needs no plan, and this is on the way to every idle handler.
-      const text = signals.map((signal) => `NOTIFY "${channelOf(db)}", ${db.literal(signal)}`).join(';');
+      const text = notifications
+        .map((notification) => `NOTIFY "${channelOf(db)}", ${db.literal(notification)}`)
+        .join(';');
       // Nobody awaits this, so with no deadline it would keep a connection of the application's for good.
       await db.command(text, ANNOUNCE_TIMEOUT_MS);
     },

@@ -64,7 +64,7 @@ export class PostgresListener {
   private async keepListening(client: PoolClient, over: AbortSignal, onHealthy: () => void): Promise<void> {
     const query = this.db.on(client, this.timeout);
     try {
-      client.on('notification', ({ payload }) => this.listener.onSignal(payload ?? ''));
+      client.on('notification', ({ payload }) => this.listener.onNotification(payload ?? ''));
       await query(`LISTEN "${channelOf(this.db)}"`);
       this.listener.onConnected();
       // A proxy can drop traffic and keep the socket open. Only a question that goes unanswered shows it.
