@@ -17,9 +17,9 @@ interface Action {
   readonly description: string;
   readonly verb: string;
   readonly done: string;
-  /** Said of a message that was named and skipped. */
+  /** Which messages the action applies to. It is shown when a message that was given by its id is skipped. */
   readonly rule: string;
-  /** What a filter means unless its flags say otherwise. */
+  /** Conditions that are added to a filter, unless its flags give them another value. */
   readonly defaults?: (filter: MessageFilter) => MessageFilter;
 }
 
@@ -60,7 +60,7 @@ const ACTIONS: readonly Action[] = [
   },
 ];
 
-/** `retry`, `cancel`, `run-now` and `purge`. */
+/** Adds the commands `retry`, `cancel`, `run-now` and `purge`. */
 export function addActionCommands(program: Command, session: Session): void {
   for (const action of ACTIONS) {
     const command = program.command(action.command).description(action.description);
@@ -91,7 +91,7 @@ async function run(session: Session, action: Action, ids: string[], flags: Actio
   }
   const nothing = { matched: ids.length, changed: 0, requested: 0, skipped: ids.length };
   const result: ActionResult = plan.count > 0 ? await apply(session, admin, action, plan.target) : nothing;
-  // A plan that lists its ids has already left out those that workers hold.
+  // A plan that lists ids has left out the messages that workers hold, so the result has not counted them as skipped.
   const held = result.held === undefined ? plan.held : 0;
   const withHeld = held > 0 && { matched: result.matched + held, skipped: result.skipped + held, held };
   await conclude(session, admin, action, ids, { ...result, ...withHeld });

@@ -7,6 +7,6 @@ const { stdin, stdout, stderr, env } = process;
 stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? 0 : 1));
 
 void runCli(process.argv.slice(2), { stdin, stdout, stderr, env }).then((code) => {
-  // A data source file may leave timers or sockets open, so the process ends as soon as its output has gone.
+  // A data source file may leave timers or sockets open, so the process exits by itself once its output is flushed.
   stdout.write('', () => stderr.write('', () => process.exit(code)));
 });

@@ -11,7 +11,7 @@ export interface ConnectionFlags {
   readonly url?: string;
 }
 
-/** The database's kind, without connecting. Undefined if no database is named. */
+/** The kind of the database, such as 'postgres', found without connecting. Undefined if no database is named. */
 export async function databaseType(flags: ConnectionFlags, fallbackUrl?: string): Promise<string | undefined> {
   if (flags.dataSource !== undefined) return (await load(flags.dataSource)).options.type;
   const url = flags.url ?? fallbackUrl;
@@ -34,7 +34,7 @@ export async function connect(dataSource: DataSource): Promise<void> {
   // TypeORM keeps its old logger unless another is named.
   const silent = { logger: 'simple-console', logging: false, maxQueryExecutionTime: 0 } as const;
   dataSource.setOptions({ ...inert, ...silent, entities: [], subscribers: [], migrations: [] });
-  // TypeORM made the cache with the DataSource, and would connect it whatever the options say by now.
+  // TypeORM made the query cache when the DataSource was constructed, and would connect it despite `cache: false`.
   dataSource.queryResultCache = undefined;
   try {
     await dataSource.initialize();
@@ -53,7 +53,10 @@ async function load(file: string): Promise<DataSource> {
   }
 }
 
-/** No error here quotes the URL: in one that is malformed, the password could be anywhere. */
+/**
+ * Turns a database URL into TypeORM's options. No error quotes the URL, because in a malformed URL the password could
+ * be anywhere.
+ */
 function optionsOf(text: string): DataSourceOptions {
   const scheme = /^(postgres|postgresql|mssql|sqlserver|mysql|mariadb):\/\//i.exec(text)?.[1]?.toLowerCase();
   if (!scheme) throw new UsageError('The database URL must start with postgres://, mysql://, mariadb:// or mssql://.');
@@ -65,7 +68,7 @@ function optionsOf(text: string): DataSourceOptions {
     const login = { host: url.hostname.replace(/^\[|\]$/g, ''), username, password, database: database || undefined };
     const options = Object.fromEntries([...url.searchParams].map(([name, value]) => [name, typed(value)]));
     if (scheme === 'mysql' || scheme === 'mariadb') {
-      // mysql2 takes an object, and with an empty one it checks the server's certificate.
+      // mysql2's `ssl` must be an object. An empty one turns on TLS, and checks the server's certificate.
       const extra = { ...options, ...(options.ssl === true && { ssl: {} }) };
       return { type: scheme, ...login, port: Number(url.port || 3306), connectTimeout: CONNECT_TIMEOUT_MS, extra };
     }

@@ -10,7 +10,7 @@ export function stateOf({ state, blocking, parked, delayed, cancelRequested, wai
   return parked ? `${state} (parked)` : state;
 }
 
-/** All that is known of one message. */
+/** The output of `show`: all that is known of one message. */
 export function describe(message: MessageDetails, deliveries?: MessageSummary[]): string {
   const { error, payload, metadata, progress, result, steps, signals } = message;
   const waits = message.delayed ? message.waitingFor : undefined;

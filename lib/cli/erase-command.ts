@@ -10,7 +10,7 @@ interface EraseFlags extends Pick<FilterFlags, 'user' | 'tenant' | 'entity'> {
   yes?: true;
 }
 
-/** `erase`. */
+/** Adds the command `erase`. */
 export function addEraseCommand(program: Command, session: Session): void {
   program
     .command('erase')
@@ -23,7 +23,9 @@ export function addEraseCommand(program: Command, session: Session): void {
     .action((flags: EraseFlags) => erase(session, flags));
 }
 
-/** Otherwise the last would win, and the others would seem to be erased. */
+/**
+ * Refuses a repeated flag. Commander would keep only the last id, and the operator would believe that all were erased.
+ */
 function onlyOnce(id: string, earlier?: string): string {
   if (earlier !== undefined) throw new InvalidArgumentError('Give one, and run the command again for another.');
   return id;

@@ -13,7 +13,7 @@ export function exitCodeOf(error: unknown): number {
 /** The cause of an error in one line. */
 export function reasonOf(error: unknown): string {
   if (error instanceof SchemaError) {
-    // The second sentence says how a program migrates.
+    // The error's second sentence tells a program how to migrate, so it is replaced with advice for the command line.
     const [problem, , ...more] = error.message.split('. ');
     return [problem, "Run 'typeorm-outbox migrate', or name another with --schema", ...more]
       .join('. ')
@@ -24,7 +24,10 @@ export function reasonOf(error: unknown): string {
   return message === '' && errors ? errors.map(reasonOf).join('; ') : String(message).split('\n')[0]!;
 }
 
-/** An error may quote an argument, and a URL can be mistaken for any argument. */
+/**
+ * Masks passwords in the text of an error. An error may quote any argument, and a database URL may have been typed in
+ * the place of any argument.
+ */
 export function withoutPasswords(text: string): string {
   return text.replace(/(:\/\/[^:/\s]*:).*@/g, '$1***@').replace(/\b(password|pwd)=[^&;'\s]*/gi, '$1=***');
 }

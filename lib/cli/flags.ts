@@ -56,7 +56,7 @@ export function addFilterFlags(command: Command, { withState = true } = {}): Com
     .optionsGroup('Options:');
 }
 
-/** Holds only the conditions that were given. */
+/** The filter that the flags describe. It has no field for a flag that was not given. */
 export function toFilter(flags: FilterFlags): MessageFilter {
   const { state, stream, type, orderingKey, owner, errorName, errorMessage, delayed, blocking } = flags;
   const filter: MessageFilter = {
@@ -85,7 +85,10 @@ export function wholeNumber(text: string): number {
 
 const isoTime = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
 
-/** A unit is required: a bare 30 would be milliseconds, and `purge --older-than 30` would take everything. */
+/**
+ * Reads a duration, or gives undefined if the text is none. A unit is required, because a bare 30 would be
+ * milliseconds, and `purge --older-than 30` would delete everything.
+ */
 function millisOf(text: string): number | undefined {
   const count = /^([\d.]+) *M$/.exec(text.trim())?.[1];
   if (count !== undefined) {

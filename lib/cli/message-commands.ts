@@ -19,7 +19,7 @@ interface FailureFlags extends FilterFlags {
   similar?: true;
 }
 
-/** `list`, `show` and `failures`. */
+/** Adds the commands `list`, `show` and `failures`. */
 export function addMessageCommands(program: Command, session: Session): void {
   addFilterFlags(program.command('list').description('list messages, newest first'))
     .option('-n, --limit <count>', 'how many to show, up to 1000', wholeNumber, 50)

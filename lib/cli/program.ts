@@ -45,7 +45,7 @@ export async function runCli(args: readonly string[], surroundings: Surroundings
     await program.parseAsync(args, { from: 'user' });
     return session.exitCode;
   } catch (error) {
-    // Commander has printed its own.
+    // Commander has already printed its own errors, and also throws after it has printed the help or the version.
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
     session.terminal.error(reasonOf(error));
     return exitCodeOf(error);
@@ -54,7 +54,7 @@ export async function runCli(args: readonly string[], surroundings: Surroundings
   }
 }
 
-/** Comes before the commands, which inherit these settings when they are made. */
+/** Call this before adding commands, because each command copies these settings when it is made. */
 function configure(program: Command, session: Session, { stdout, stderr }: Surroundings): void {
   const manifest = readFileSync(path.join(__dirname, '..', '..', 'package.json'), 'utf8');
   program

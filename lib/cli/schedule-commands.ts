@@ -10,7 +10,7 @@ interface ListFlags {
   limit: number;
 }
 
-/** `schedules` and its subcommands. */
+/** Adds the command `schedules` and its subcommands. */
 export function addScheduleCommands(program: Command, session: Session): void {
   const schedules = program.command('schedules').description('list, enable, disable and run recurring schedules');
   const unknown = (id: string): Error => new Error(`There is no schedule '${id}'. To see them, run: schedules`);

@@ -4,7 +4,7 @@ import { schemaSql, type SchemaSqlOptions } from '../index';
 import { wholeNumber } from './flags';
 import type { Session } from './session';
 
-/** `migrate`, `schema` and `dashboard`. */
+/** Adds the commands `migrate`, `schema` and `dashboard`. */
 export function addSetupCommands(program: Command, session: Session): void {
   program
     .command('migrate')
@@ -34,7 +34,7 @@ export function addSetupCommands(program: Command, session: Session): void {
     .option('--read-only', 'allow no changes')
     .action(async ({ port, readOnly = false }: { port?: number; readOnly?: boolean }) => {
       const messaging = await session.messaging();
-      // Missing tables are better told here than on a page.
+      // This read fails if the tables are missing, which is better reported in the terminal than on a page.
       await messaging.admin.depth();
       const server = await serveDashboard(messaging, { port, readOnly });
       const stopped = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve));

@@ -5,7 +5,7 @@ import { requireMessage } from './message-commands';
 import type { Session } from './session';
 import { printable } from './text';
 
-/** `signal`. */
+/** Adds the command `signal`. */
 export function addSignalCommand(program: Command, session: Session): void {
   program
     .command('signal')
@@ -19,7 +19,7 @@ export function addSignalCommand(program: Command, session: Session): void {
       const { type, state, steps = [] } = await requireMessage(session, id);
       const ended = (): Error => new Error(`The workflow ${id} has ended, so nothing was sent.`);
       if (state !== 'New' && state !== 'InProgress') throw ended();
-      // A misspelt name would be kept, and never received.
+      // A signal with a misspelt name would be kept and never received, so ask first if no step waits for this name.
       const awaited = steps.flatMap((step) => (step.state === 'Waiting' && step.signal) || []);
       if (!awaited.includes(name) && !yes) {
         const others = awaited.length > 0 ? `, but for '${awaited.join("', '")}'` : '';
@@ -31,7 +31,7 @@ export function addSignalCommand(program: Command, session: Session): void {
     });
 }
 
-/** The error leaves the text out, since it is a payload. */
+/** The error does not quote the text, because payloads stay out of errors. */
 function parsePayload(json: string | undefined): unknown {
   try {
     return json === undefined ? undefined : readJson(json);

@@ -6,7 +6,7 @@ import type { Session } from './session';
 import { unattended } from './subscription-commands';
 import { age, counted, table, time, type Cell } from './text';
 
-/** `status`, `health`, `pause` and `resume`. */
+/** Adds the commands `status`, `health`, `pause` and `resume`. */
 export function addStatusCommands(program: Command, session: Session): void {
   program
     .command('status')
@@ -67,7 +67,7 @@ export function addStatusCommands(program: Command, session: Session): void {
     });
 }
 
-/** Otherwise a misspelt name would seem to work, while the real stream carried on. */
+/** Throws for an unknown stream. A misspelt name would otherwise seem to work, while the real stream carried on. */
 async function requireStream(session: Session, stream: string, hint = ''): Promise<void> {
   const known = (await (await session.admin()).overview()).streams.map((row) => row.stream);
   if (!known.includes(stream)) throw new Error(`There is no stream '${stream}', only ${known.join(', ')}.${hint}`);

@@ -4,7 +4,7 @@ import { parseTime } from './flags';
 import type { Session } from './session';
 import { counted, printable, table } from './text';
 
-/** `subscriptions` and its subcommands. */
+/** Adds the command `subscriptions` and its subcommands. */
 export function addSubscriptionCommands(program: Command, session: Session): void {
   const subscriptions = program.command('subscriptions').description('list, remove and replay subscriptions to events');
   const TYPE = 'the type of the subscription, such as order.placed/mail';

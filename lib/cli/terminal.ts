@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline';
 import { UsageError, withoutPasswords } from './errors';
 import { printable } from './text';
 
-/** What a command has of its process. */
+/** The streams and the environment of the process, which a test replaces with its own. */
 export interface Surroundings {
   readonly stdin: NodeJS.ReadableStream & { isTTY?: boolean };
   readonly stdout: NodeJS.WritableStream;
@@ -31,7 +31,9 @@ export class Terminal {
     this.note(`error: ${withoutPasswords(line)}`);
   }
 
-  /** Rewrites one line on a terminal. A log gets a line every two seconds. */
+  /**
+   * Shows progress. On a terminal it rewrites one line. In a file or a pipe it adds a line at most every two seconds.
+   */
   progress(line: string): void {
     const { stderr } = this.io;
     if (Date.now() - this.progressAt < (stderr.isTTY ? 100 : 2000)) return;

@@ -4,7 +4,7 @@ import type { ErrorInfo } from '../index';
 
 export type Cell = string | number | undefined;
 
-/** What could move the cursor, recolour the terminal or reorder a line. */
+/** Characters that could move the cursor, recolour the terminal or reorder a line. */
 const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\u202a-\u202e\u2066-\u2069]/gu;
 const BORDERS =
   'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid';
@@ -13,7 +13,10 @@ const PLAIN = {
   style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
 };
 
-/** Text as one line that a terminal only displays. The escapes are also valid inside a JSON string. */
+/**
+ * Escapes a text so that it is one line, which a terminal shows and does not obey. The escapes are also valid inside a
+ * JSON string.
+ */
 export function printable(text: string): string {
   return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
@@ -56,12 +59,12 @@ export function age(millis: number): string | undefined {
   return millis > 0 ? ms(millis) : undefined;
 }
 
-/** An error that fits in a table's cell. */
+/** An error's name and message, cut to fit in a table's cell. */
 export function briefly(error: ErrorInfo | undefined): string | undefined {
   return error && cut(`${error.name}: ${error.message}`);
 }
 
-/** A text that fits in a table's cell. */
+/** A text on one line, cut to fit in a table's cell. */
 export function cut(text: string | undefined): string | undefined {
   if (text === undefined) return undefined;
   const characters = [...text.replace(/\s+/g, ' ')];

@@ -13,7 +13,7 @@ import { UsageError } from './errors';
 import type { Session } from './session';
 import { figure, indented, printable, table, time, type Cell } from './text';
 
-/** Commander would turn a parser's null into empty text, so a limit travels in a box. */
+/** Each limit is wrapped in an object, because `null` lifts a limit, and commander would turn a bare null into ''. */
 interface SetFlags {
   concurrency?: { value: LimitsOverride['concurrency'] };
   rate?: { value: LimitsOverride['rate'] };
@@ -23,7 +23,7 @@ interface SetFlags {
   force?: true;
 }
 
-/** `throttles` and its subcommands. */
+/** Adds the command `throttles` and its subcommands. */
 export function addThrottleCommands(program: Command, session: Session): void {
   const throttles = program.command('throttles').description('list throttles, and override their limits');
   const NAME = 'the name of the throttle';
@@ -101,7 +101,10 @@ function given(concurrency: SetFlags['concurrency'], rate: SetFlags['rate']): Li
   return { ...(concurrency && { concurrency: concurrency.value }), ...(rate && { rate: rate.value }) };
 }
 
-/** Otherwise a misspelt name would seem to work, while the real throttle carried on. */
+/**
+ * Finds a throttle, and throws for an unknown one unless `mayBeMissing`. A misspelt name would otherwise seem to work,
+ * while the real throttle carried on.
+ */
 async function find(
   admin: Admin,
   name: string,

@@ -7,6 +7,6 @@ export interface ErrorInfo {
   readonly code?: string | number;
   /** The error's `cause`. A very long chain is cut. */
   readonly cause?: ErrorInfo;
-  /** The first members of an `AggregateError`. */
+  /** The `errors` of an `AggregateError`, up to the first 10. */
   readonly errors?: readonly ErrorInfo[];
 }

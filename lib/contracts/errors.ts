@@ -1,6 +1,6 @@
 import type { ErrorInfo } from './error-info';
 
-/** The base of every error that this library throws on its own account. */
+/** The base class of the errors that this library raises itself, as opposed to those of a handler or a driver. */
 export class MessagingError extends Error {
   override name = 'MessagingError';
 }
@@ -15,7 +15,7 @@ export class ValidationError extends MessagingError {
   override name = 'ValidationError';
 }
 
-/** A scoped queue was used with no live transaction. */
+/** A queue or a scheduler was used in a transaction that has not begun, has ended or is rolling back. */
 export class NoTransactionError extends MessagingError {
   override name = 'NoTransactionError';
 }
@@ -25,14 +25,14 @@ export class SchemaError extends MessagingError {
   override name = 'SchemaError';
 }
 
-/** The job whose result was asked for has ended without one. */
+/** `resultOf` rejects with this if the job has ended Failed or Cancelled, and so has no result. */
 export class JobFailedError extends MessagingError {
   override name = 'JobFailedError';
 
   constructor(
     readonly jobId: string,
     readonly state: 'Failed' | 'Cancelled',
-    /** What it failed with, or the error of its last attempt. */
+    /** The error that the job failed with. For a cancelled job, the error of its last attempt, if there was one. */
     readonly error?: ErrorInfo,
   ) {
     super(
@@ -42,7 +42,10 @@ export class JobFailedError extends MessagingError {
   }
 }
 
-/** A step of a workflow has failed for good: its attempts are spent, or its child has not succeeded. */
+/**
+ * A workflow's step has failed for good: it has used up its attempts, or a child job has not succeeded. The workflow's
+ * function may catch this error to compensate.
+ */
 export class StepFailedError extends MessagingError {
   override name = 'StepFailedError';
 

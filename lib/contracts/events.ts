@@ -8,7 +8,13 @@ export interface MessageEventBase {
   readonly attempt: number;
 }
 
-/** How a claim ended. `duration` is the handler's running time in milliseconds, and 0 if it never ran. */
+/**
+ * How a worker's run of a message ended. `released` means that the worker gave the message back, as it does at
+ * shutdown. `lost` means that the worker no longer held the message, so the result was dropped.
+ *
+ * `duration` is the handler's running time, and 0 if the handler never ran. `delay` is the wait before the next run.
+ * Both are in milliseconds.
+ */
 export type MessageEnding = { readonly duration: number } & (
   | { readonly type: 'succeeded' | 'cancelled' | 'released' | 'lost' }
   | { readonly type: 'retrying'; readonly error: ErrorInfo; readonly delay: number }
@@ -16,7 +22,10 @@ export type MessageEnding = { readonly duration: number } & (
   | { readonly type: 'snoozed'; readonly delay: number }
 );
 
-/** Something that this worker did or met. An ending is emitted once it is committed. */
+/**
+ * What `messaging.events$` emits: a run has started or ended, a schedule has fired, or an operation of the worker's own
+ * has failed. The end of a run is emitted after its new state has been committed.
+ */
 export type MessagingEvent =
   | (MessageEventBase & { readonly type: 'started'; readonly recovered: boolean })
   | (MessageEventBase & MessageEnding)

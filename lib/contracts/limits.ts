@@ -15,7 +15,10 @@ export const LIMITS = {
   int32: 2 ** 31 - 1,
 } as const;
 
-/** Sizes to which an error is cut. Its chain is its causes and members, and theirs. */
+/**
+ * Sizes to which an error is cut before it is stored. The limits named `chain` apply to the errors inside it: its
+ * cause, the members of an `AggregateError`, and their causes and members in turn.
+ */
 export const ERROR_LIMITS = {
   name: 200,
   code: 200,

@@ -6,13 +6,20 @@ export type JsonValue = string | number | boolean | null | JsonValue[] | { [key:
 /** Small values of the application's own that travel beside the payload. */
 export type Metadata = { [key: string]: JsonValue | undefined };
 
-/** Where a message is in its life. */
+/** The state of a message. A message is New whenever it waits, for its first attempt or for a later one. */
 export type MessageState = 'New' | 'InProgress' | 'Succeeded' | 'Failed' | 'Cancelled';
 
-/** What `cancel` found: it took effect, it was passed on to a running handler, it came too late, or no such id. */
+/**
+ * What `cancel` did:
+ *
+ * - `'cancelled'`: the message was waiting, and will not run.
+ * - `'requested'`: a worker has claimed the message, and will be told to stop. The message may still succeed.
+ * - `'finished'`: the message had already ended.
+ * - `'unknown'`: no message has this id.
+ */
 export type CancelResult = 'cancelled' | 'requested' | 'finished' | 'unknown';
 
-/** What a handler receives: the payload and its envelope. */
+/** What a handler receives: the payload, with the ids and the metadata that it was enqueued with. */
 export interface Message<T = unknown> {
   /** A UUIDv7 in lower case. It is the same on every attempt, so it can serve as an idempotency key. */
   readonly id: string;
@@ -29,7 +36,10 @@ export interface Message<T = unknown> {
   readonly eventId?: string;
 }
 
-/** What the handler of a subscription receives. Its `id` is its own, and all subscribers see the same `eventId`. */
+/**
+ * What the handler of a subscription receives. Each subscriber's message has an `id` of its own, and all the messages
+ * for one event have the same `eventId`.
+ */
 export interface Delivery<T = unknown> extends Message<T> {
   readonly eventId: string;
 }

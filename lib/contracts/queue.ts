@@ -3,43 +3,99 @@ import type { Duration } from './duration';
 import type { Identifier } from './identifier';
 import type { CancelResult, Metadata } from './message';
 
-/** What travels beside a payload. */
+/** The application's own ids and metadata, which are stored beside a payload. Ids are read back as text. */
 export interface EnvelopeOptions {
-  /** The business record that the message is about; operators search by it. */
+  /** The business record that the message is about, such as an order's id. Operators can search and cancel by it. */
   entityId?: Identifier | null;
+  /** The person whom the message concerns. `admin.erase` can find a person's messages by it. */
   userId?: Identifier | null;
-  /** Default: the tenant of the current run or `withTenant` scope. */
+  /** Default: the tenant of the message being handled, or of the enclosing `withTenant`. */
   tenantId?: Identifier | null;
-  /** Default: the correlation id of the current run. */
+  /** Ties together the messages of one request or process. Default: that of the message being handled. */
   correlationId?: Identifier | null;
+  /** A small JSON object, which the handler gets as `message.metadata`. */
   metadata?: Metadata;
 }
 
 /** How one message is enqueued. */
 export interface EnqueueOptions extends EnvelopeOptions {
-  /** Default: the definition's stream. */
+  /** The stream that the message goes to. Default: the definition's stream. */
   stream?: string;
-  /** Wait this long, by the database's clock. */
+  /**
+   * How long the message waits before it is due, by the database's clock.
+   *
+   * @example
+   * ```ts
+   * await queue.enqueue(OrderPlaced, { orderId }, { delay: '15m' });
+   * ```
+   */
   delay?: Duration;
-  /** Wait until this instant. */
+  /**
+   * When the message is due: a Date, or ISO text with a time zone. Give this or `delay`.
+   *
+   * @example
+   * ```ts
+   * await queue.enqueue(OrderPlaced, { orderId }, { availableAt: '2030-01-31T09:00:00Z' });
+   * ```
+   */
   availableAt?: Date | string;
-  /** Among messages that are due, higher runs first. Default: the definition's priority. */
+  /** Among the messages that are due, a higher priority runs first. Default: the definition's priority. */
   priority?: number;
-  /** At most one message of this type, tenant and key waits for its first run. */
+  /**
+   * Merges duplicates. While a message of the same type, tenant and key waits for its first run, another enqueue adds
+   * no message, and resolves with the waiting message's id. The key is free again once a worker has claimed that
+   * message, so use `idempotencyKey` to refuse later repeats too.
+   *
+   * @example
+   * ```ts
+   * await queue.enqueue(OrderPlaced, { orderId }, { key: `order:${orderId}` });
+   * ```
+   */
   key?: string;
-  /** With a `key` that already waits: keep that message as it is (default), or give it this content, ids and due time. */
+  /**
+   * What happens to a message that already waits with this `key`. `'ignore'`, the default, leaves it as it is.
+   * `'replace'` gives it the payload, ids, metadata and due time of this enqueue, though it keeps its own `id`.
+   *
+   * @example
+   * ```ts
+   * // Debounce: runs once 5 seconds have passed with no other enqueue.
+   * await queue.enqueue(OrderPlaced, { orderId }, { key: `order:${orderId}`, onConflict: 'replace', delay: '5s' });
+   * ```
+   */
   onConflict?: 'ignore' | 'replace';
-  /** Messages of one stream that share this key run one at a time, in order. */
+  /**
+   * The messages of one stream that share this key run one at a time, in the order of their enqueues. A message cannot
+   * have both this and `key`.
+   *
+   * @example
+   * ```ts
+   * await queue.enqueue(OrderPlaced, { orderId }, { orderingKey: `order:${orderId}` });
+   * ```
+   */
   orderingKey?: string;
-  /** The group in which a throttled message takes its turn. Default: its tenant, else one that all such share. */
+  /**
+   * The message's group within its throttle. Groups take turns, and each has the throttle's `perGroup` limits to
+   * itself. Default: the tenant. Messages with no group and no tenant share one group.
+   */
   group?: Identifier;
-  /** Within the window, a repeat of this type, tenant and key writes nothing and gives the first id, whatever became of it. */
+  /**
+   * Makes the enqueue safe to repeat. Within `idempotencyWindow`, another enqueue with the same type, tenant and key
+   * writes nothing and resolves with the first message's id, even if that message has finished.
+   *
+   * @example
+   * ```ts
+   * await queue.enqueue(OrderPlaced, { orderId }, { idempotencyKey: `checkout:${orderId}` });
+   * ```
+   */
   idempotencyKey?: string;
-  /** Counted from the first enqueue. Default: 7 days. */
+  /** How long an `idempotencyKey` is remembered, counted from the first enqueue. Default: 7 days. */
   idempotencyWindow?: Duration;
 }
 
-/** How one event is published. `orderingKey` orders each subscriber's messages, apart from those of the others. */
+/**
+ * How one event is published. An `orderingKey` orders the messages of each subscriber separately, so no subscriber
+ * waits for another.
+ */
 export type PublishOptions = Omit<EnqueueOptions, 'key' | 'onConflict'>;
 
 /** One event of a `publishMany`. */
@@ -52,46 +108,92 @@ export interface EnqueueItem<Input> extends EnqueueOptions {
   payload: Input;
 }
 
-/** Writes messages in the transaction that it was made for. */
+/** Writes messages, in the transaction that was given to `messaging.queue()`. */
 export interface IMessageQueue {
-  /** Writes one message and resolves with its id. */
+  /**
+   * Writes one message, and resolves with its id. Workers see the message only if the transaction commits.
+   *
+   * @example
+   * ```ts
+   * await dataSource.transaction(async (tx) => {
+   *   const order = await tx.save(Order, { confirmed: false });
+   *   await messaging.queue(tx).enqueue(OrderPlaced, { orderId: order.id }, { entityId: order.id });
+   * });
+   * ```
+   */
   enqueue<Input>(
     type: MessageDefinition<unknown, Input>,
     payload: NoInfer<Input>,
     options?: EnqueueOptions,
   ): Promise<string>;
-  /** Writes all of the messages or none, and resolves with their ids in the same order. */
+  /**
+   * Writes all of the messages or none, and resolves with their ids in the order of `items`.
+   *
+   * @example
+   * ```ts
+   * await queue.enqueueMany(OrderPlaced, [{ payload: { orderId: 1 } }, { payload: { orderId: 2 }, delay: '1m' }]);
+   * ```
+   */
   enqueueMany<Input>(
     type: MessageDefinition<unknown, Input>,
     items: readonly EnqueueItem<NoInfer<Input>>[],
   ): Promise<string[]>;
-  /** Cancels a waiting message, or asks a running one to stop. */
+  /**
+   * Cancels a waiting message, or asks a running message to stop by aborting its handler's `context.signal`. The cancel
+   * takes effect when the transaction commits.
+   *
+   * @example
+   * ```ts
+   * const id = await queue.enqueue(OrderPlaced, { orderId }, { delay: '1h' });
+   * const result = await queue.cancel(id); // 'cancelled'
+   * ```
+   */
   cancel(id: string): Promise<CancelResult>;
 }
 
-/** Publishes events in the transaction that it was made for. */
+/** Publishes events, in the transaction that was given to `messaging.queue()`. */
 export interface IEventPublisher {
-  /** Writes an event, and a message for each of its subscriptions. Resolves with the event's id. */
+  /**
+   * Writes an event, and a message for each of its subscriptions. Resolves with the event's id.
+   *
+   * @example
+   * ```ts
+   * await messaging.queue(tx).publish(OrderShipped, { orderId });
+   * ```
+   */
   publish<Input>(
     event: EventDefinition<unknown, Input>,
     payload: NoInfer<Input>,
     options?: PublishOptions,
   ): Promise<string>;
-  /** Publishes all of the events or none, and resolves with their ids in the same order. */
+  /**
+   * Publishes all of the events or none, and resolves with their ids in the order of `items`.
+   *
+   * @example
+   * ```ts
+   * await queue.publishMany(OrderShipped, [{ payload: { orderId: 1 } }, { payload: { orderId: 2 } }]);
+   * ```
+   */
   publishMany<Input>(
     event: EventDefinition<unknown, Input>,
     items: readonly PublishItem<NoInfer<Input>>[],
   ): Promise<string[]>;
 }
 
-/** Which messages and jobs to cancel. All that is given must hold. It needs a field, and refuses an undefined one. */
+/**
+ * Which messages and jobs to cancel. A message must match every field that is given. An empty filter is refused, and so
+ * is a field that is `undefined`.
+ */
 export interface CancelFilter {
   /** A definition, or its name. */
   type?: string | { readonly kind: 'message' | 'job' | 'failure' | 'event'; readonly name: string };
   stream?: string;
   entityId?: Identifier;
   userId?: Identifier;
-  /** Default inside a tenant's scope: that tenant, and messages that have none. Default elsewhere: all tenants. */
+  /**
+   * Matches only this tenant's messages. If it is left out inside a tenant's scope, the filter reaches that tenant's
+   * messages and those with no tenant. If it is left out elsewhere, the filter reaches all tenants.
+   */
   tenantId?: Identifier;
   correlationId?: Identifier;
   key?: string;
@@ -100,21 +202,38 @@ export interface CancelFilter {
 
 /** What `cancelAll` has done. */
 export interface CancelAllResult {
-  /** Those that were waiting. */
+  /** How many messages were waiting, and are now Cancelled. */
   readonly cancelled: number;
-  /** Those that are running, and have been asked to stop. */
+  /** How many messages are running, and have been asked to stop. */
   readonly requested: number;
 }
 
-/** What `messaging.queue()` and a handler's context give. */
+/** Enqueues, publishes and cancels. Get one from `messaging.queue()`, or from a handler's context. */
 export interface MessageQueue extends IMessageQueue, IEventPublisher {
-  /** Cancels every unfinished message and job that matches, as `cancel` does one. */
+  /**
+   * Does what `cancel` does, to every unfinished message and job that matches the filter.
+   *
+   * @example
+   * ```ts
+   * const { cancelled, requested } = await queue.cancelAll({ type: SendInvoice, entityId: orderId });
+   * ```
+   */
   cancelAll(filter: CancelFilter): Promise<CancelAllResult>;
 }
 
-/** Runs handlers here and now. Nothing is stored, so nothing is retried, and it joins no transaction of the caller's. */
+/**
+ * Runs handlers at once, in this process. No message is stored, so nothing is retried. The handlers do not join the
+ * caller's transaction.
+ */
 export interface IMessageDispatcher {
-  /** Resolves when the type's handlers have run, and rejects with a handler's error. */
+  /**
+   * Resolves when the type's handlers have run, and rejects with a handler's error.
+   *
+   * @example
+   * ```ts
+   * await messaging.dispatcher.send(OrderPlaced, { orderId });
+   * ```
+   */
   send<Input>(
     type: MessageDefinition<unknown, Input>,
     payload: NoInfer<Input>,

@@ -1,7 +1,7 @@
 import type { Duration } from './duration';
 import type { Identifier } from './identifier';
 
-/** No window of length `per` sees more than `max` starts. */
+/** A rate limit: at most `max` attempts start within any period of length `per`. */
 export interface Rate<Period = Duration> {
   /** From 1 to 100,000. */
   readonly max: number;
@@ -11,14 +11,17 @@ export interface Rate<Period = Duration> {
 
 /** Limits that hold across all hosts. */
 export interface Limits<Period = Duration> {
-  /** The most that run at a time, from 1 to 100,000. */
+  /** The most messages that run at a time, from 1 to 100,000. */
   readonly concurrency?: number;
   readonly rate?: Rate<Period>;
 }
 
-/** The limits of a throttle as a whole, and of each of its groups. With none, it only makes the groups take turns. */
+/**
+ * The limits of a throttle as a whole, and of each of its groups. A message's group is its `group` option, or else its
+ * tenant. A throttle with no limits only makes the groups take turns.
+ */
 export interface ThrottleOptions<Period = Duration> extends Limits<Period> {
-  /** Limits that each group has to itself, within those of the whole. */
+  /** Limits that apply to each group separately. The limits of the whole throttle apply as well. */
   readonly perGroup?: Limits<Period>;
 }
 
@@ -28,7 +31,10 @@ export interface ThrottleDefinition extends ThrottleOptions<number> {
   readonly name: string;
 }
 
-/** Limits in place of the code's. A field that is left out stays as the code has it, and `null` lifts a limit. */
+/**
+ * Limits that an operator sets in place of those in the code. A field that is left out keeps the code's value, and
+ * `null` lifts a limit.
+ */
 export interface LimitsOverride<Period = Duration> {
   readonly concurrency?: number | null;
   readonly rate?: Rate<Period> | null;
@@ -41,59 +47,72 @@ export interface ThrottleOverride<Period = Duration> extends LimitsOverride<Peri
 
 /** How much of its limits a throttle, or one of its groups, is using. */
 export interface ThrottleUse {
-  /** The places that live claims hold. */
+  /**
+   * How many messages count against `concurrency`: those that a worker has claimed, and whose lease has not run out.
+   */
   readonly running: number;
-  /** The starts within the last period of its rate. 0 if it has no rate. */
+  /** How many attempts have started within the last period of the rate. 0 if there is no rate. */
   readonly started: number;
-  /** Messages that are due and have not been claimed. */
+  /** How many messages are due, and have not been claimed by a worker. */
   readonly due: number;
-  /** Why no more may start just now, if that is so. */
+  /** The limit that keeps more messages from starting just now, if one does. `'hold'` is a snooze with that option. */
   readonly heldBackBy?: 'concurrency' | 'rate' | 'hold';
-  /** The end of a hold. */
+  /** When the `hold` of a snooze ends. */
   readonly heldUntil?: Date;
 }
 
 /** One group of a throttle. */
 export interface ThrottleGroup extends ThrottleUse {
-  /** Undefined for the group that messages with no group and no tenant share. */
+  /** The group's name. It is undefined for the group of the messages that have no group and no tenant. */
   readonly group?: string;
-  /** With overrides applied. */
+  /** The group's limits, with any overrides applied. */
   readonly limits: Limits<number>;
 }
 
 /** A throttle that a live worker declares, or that has an override. Periods are in milliseconds. */
 export interface ThrottleInfo extends ThrottleUse {
   readonly name: string;
-  /** The first of `definitions`, with the override applied. */
+  /** The limits of the newest of `definitions`, with any override applied. */
   readonly limits: ThrottleOptions<number>;
-  /** What live workers declare, newest first. There are several while a deploy changes it, and none if no worker is up. */
+  /**
+   * The limits that live workers declare in code, newest first. There are several entries while a deploy changes the
+   * limits, and none if no worker is up.
+   */
   readonly definitions: readonly {
     readonly limits: ThrottleOptions<number>;
     readonly instanceIds: readonly string[];
   }[];
   /** How many milliseconds ago the oldest of the `due` messages became due, or 0 if there is none. */
   readonly longestWait: number;
-  /** The types that name it. */
+  /** The message types whose definitions name this throttle. */
   readonly types: readonly string[];
-  /** Live workers that run one of those types with no regard to this throttle. */
+  /** The instance ids of live workers that run one of those types without this throttle, as during a deploy. */
   readonly ignoredBy: readonly string[];
   /** What `set` has stored for the whole throttle. */
   readonly override?: ThrottleOverride<number>;
   /** What `set` has stored for single groups. */
   readonly groupOverrides: readonly { readonly group: string; readonly limits: LimitsOverride<number> }[];
-  /** The 20 that have the most running and due. */
+  /** The 20 groups that have the most running and due messages. */
   readonly groups: readonly ThrottleGroup[];
 }
 
-/** Throttles, for operators. */
+/** Lets an operator watch throttles, and change their limits without a deploy. */
 export interface AdminThrottles {
-  /** By name. */
+  /** Lists the throttles with their limits and use, in the order of their names. */
   list(): Promise<ThrottleInfo[]>;
-  /** Overrides the code for all workers, in place of any earlier override. With `group`, it sets that group's limits. */
+  /**
+   * Overrides the limits in the code for all workers, and replaces any earlier override. With `group`, it sets the
+   * limits of that group alone.
+   *
+   * @example
+   * ```ts
+   * await messaging.admin.throttles.set('partner-api', { concurrency: 10, rate: null }, { group: 'acme' });
+   * ```
+   */
   set(name: string, limits: ThrottleOverride, options?: { group?: Identifier }): Promise<void>;
   /**
-   * Removes the override of the throttle, or of one group, and ends its hold. Resolves with whether there was either.
-   * Other groups keep their own.
+   * Removes the override of the throttle, or of one group, and ends any hold that a snooze has put on it. Other groups
+   * keep their overrides and holds. Resolves with false if there was neither an override nor a hold.
    */
   reset(name: string, options?: { group?: Identifier }): Promise<boolean>;
 }

@@ -5,7 +5,10 @@ import type { JobContext, Progress } from './handler';
 import type { EnqueueOptions } from './queue';
 import type { RetryOptions } from './retry';
 
-/** What a step may not return. Most built-in classes have a `Symbol.toStringTag`, as `Map` and `Buffer` do. */
+/**
+ * What a step may not return, because JSON cannot hold it. `Symbol.toStringTag` matches most built-in classes, such as
+ * `Map` and `Buffer`.
+ */
 type NotJson =
   | bigint
   | symbol
@@ -16,7 +19,10 @@ type NotJson =
   | { readonly [Symbol.toStringTag]: string }
   | ((...args: never[]) => unknown);
 
-/** What is left of a value after JSON: a `Date` is text, and a class has only its data. What is refused is `never`. */
+/**
+ * The type of a value after it has been stored as JSON and read back: a `Date` becomes text, and an instance keeps only
+ * its data. A value that cannot be stored becomes `never`.
+ */
 export type Jsonified<T> = unknown extends T
   ? T
   : T extends string | number | boolean | null | undefined | void
@@ -31,15 +37,18 @@ export type Jsonified<T> = unknown extends T
 
 /** How one step runs. */
 export interface StepOptions {
-  /** Default: the worker's `retry`. */
+  /** How often the step is tried, and how long it waits between attempts. Default: the worker's `retry`. */
   retry?: RetryOptions;
-  /** The longest that one attempt of the step may run. The workflow's own `timeout` also holds. */
+  /** The longest that one attempt of the step may run. The workflow's own `timeout` applies as well. */
   timeout?: Duration;
-  /** Commit its writes, what it enqueues and its record together, exactly once. */
+  /**
+   * Runs the step in a transaction, which also stores the step's result. What the step writes and enqueues through its
+   * context then commits exactly once. Default: false.
+   */
   transactional?: boolean;
 }
 
-/** How a child is scheduled. Its tenant and correlation id are the workflow's. */
+/** How a workflow's child job is scheduled. The child gets the workflow's tenant and correlation id. */
 export type ChildOptions = Pick<
   EnqueueOptions,
   'stream' | 'delay' | 'priority' | 'group' | 'orderingKey' | 'entityId' | 'userId' | 'metadata'
@@ -47,15 +56,47 @@ export type ChildOptions = Pick<
 
 /** How the children of a `map` are scheduled. */
 export interface MapOptions extends ChildOptions {
-  /** `'cancel'` (default): the first failure cancels the rest, and is thrown. `'continue'`: all run, and none is thrown. */
+  /**
+   * What happens if a child fails. With `'cancel'`, the default, the other children are cancelled and `map` throws.
+   * With `'continue'`, all children run, and `map` resolves as `Promise.allSettled` does.
+   */
   onFailure?: 'cancel' | 'continue';
 }
 
-/** What a workflow's function may use. Each step has a name that no other step of the workflow has. */
+/**
+ * What a workflow's function may use. After a wait or a crash, a worker replays the function from the top, and each
+ * step that has finished gives its stored result at once. Steps are matched by name, so give each step of a workflow a
+ * different one. Keep queries, requests and random values inside steps.
+ *
+ * @example
+ * ```ts
+ * workflow(Checkout, async ({ orderId }, flow) => {
+ *   await flow.step('charge', () => charge(orderId));
+ *   await flow.sleep('cooling off', '1d');
+ *   await flow.run('invoice', SendInvoice, { orderId });
+ * });
+ * ```
+ */
 export interface Flow extends Pick<JobContext, 'jobId' | 'jobType' | 'scheduledAt' | 'correlationId' | 'tenantId'> {
-  /** Runs a function at least once, and stores its result. Throws `StepFailedError` when its attempts are spent. */
+  /**
+   * Runs a function at least once, and stores its result as JSON. Throws `StepFailedError` once the step has used up
+   * its attempts.
+   *
+   * @example
+   * ```ts
+   * const { receipt } = await flow.step('charge', () => charge(orderId), { retry: { maxAttempts: 5 } });
+   * ```
+   */
   step<T>(name: string, run: (context: JobContext) => T, options?: StepOptions): Promise<Jsonified<Awaited<T>>>;
-  /** Runs a job or a workflow as a child, on any worker, and resolves with its result. */
+  /**
+   * Runs a job or a workflow as a child, on any worker, and resolves with its result. Throws `StepFailedError` if the
+   * child does not succeed.
+   *
+   * @example
+   * ```ts
+   * const invoiceUrl = await flow.run('invoice', SendInvoice, { orderId });
+   * ```
+   */
   run<Input, Result>(
     name: string,
     job: JobDefinition<unknown, Input, Result>,
@@ -63,31 +104,79 @@ export interface Flow extends Pick<JobContext, 'jobId' | 'jobType' | 'scheduledA
       ? [params?: NoInfer<Input>, options?: ChildOptions]
       : [params: NoInfer<Input>, options?: ChildOptions]
   ): Promise<Result>;
-  /** Runs a child for each item, and resolves with how each ended, as `Promise.allSettled` does. */
+  /**
+   * Runs a child job for each item, and resolves with how each child ended, as `Promise.allSettled` does.
+   *
+   * @example
+   * ```ts
+   * const results = await flow.map('invoices', SendInvoice, [{ orderId: 1 }], { onFailure: 'continue' });
+   * const failures = results.filter(({ status }) => status === 'rejected');
+   * ```
+   */
   map<Input, Result>(
     name: string,
     job: JobDefinition<unknown, Input, Result>,
     items: readonly NoInfer<Input>[],
     options: MapOptions & { onFailure: 'continue' },
   ): Promise<PromiseSettledResult<Result>[]>;
-  /** Runs a child for each item, and resolves with their results in order. */
+  /**
+   * Runs a child job for each item, and resolves with their results in the order of `items`. If a child does not
+   * succeed, the others are cancelled and `StepFailedError` is thrown.
+   *
+   * @example
+   * ```ts
+   * const invoiceUrls = await flow.map('invoices', SendInvoice, [{ orderId: 1 }, { orderId: 2 }]);
+   * ```
+   */
   map<Input, Result>(
     name: string,
     job: JobDefinition<unknown, Input, Result>,
     items: readonly NoInfer<Input>[],
     options?: MapOptions & { onFailure?: 'cancel' },
   ): Promise<Result[]>;
-  /** Resolves with the payload of the next such signal, or with undefined once `timeout` has passed. */
+  /**
+   * Waits for a signal from `jobs.signal`, and resolves with its payload, or with undefined once `timeout` has passed.
+   * A signal that was sent earlier counts too, and each is received once.
+   *
+   * @example
+   * ```ts
+   * const approval = await flow.waitFor('approval', Approved, { timeout: '3d' });
+   * if (!approval) throw new Error('Nobody approved the order in time.');
+   * ```
+   */
   waitFor<T>(
     name: string,
     signal: SignalDefinition<T, unknown>,
     options: { timeout: Duration },
   ): Promise<T | undefined>;
-  /** Resolves with the payload of the next such signal. */
+  /**
+   * Waits for a signal from `jobs.signal`, and resolves with its payload. A signal that was sent earlier counts too,
+   * and each is received once.
+   *
+   * @example
+   * ```ts
+   * const { by } = await flow.waitFor('approval', Approved);
+   * ```
+   */
   waitFor<T>(name: string, signal: SignalDefinition<T, unknown>, options?: { timeout?: undefined }): Promise<T>;
-  /** Waits this long, by the database's clock. */
+  /**
+   * Waits for `duration`, by the database's clock. A workflow that only waits occupies no worker.
+   *
+   * @example
+   * ```ts
+   * await flow.sleep('cooling off', '14d');
+   * ```
+   */
   sleep(name: string, duration: Duration): Promise<void>;
-  /** Reports how far the workflow has come, as a job does. It resolves at once, and a replay does not take it back. */
+  /**
+   * Reports how far the workflow has come, as a job's `progress` does. It resolves at once. A replay that repeats
+   * earlier reports does not move the progress back.
+   *
+   * @example
+   * ```ts
+   * await flow.progress({ done: 2, total: 3, text: 'Waiting for approval' });
+   * ```
+   */
   progress(progress: Progress): Promise<void>;
 }
 
@@ -99,33 +188,33 @@ export interface IWorkflow<Params = undefined> {
 /** The method of {@link Flow} that made a step. */
 export type StepKind = 'step' | 'run' | 'map' | 'waitFor' | 'sleep';
 
-/** A step of a workflow that has ended or waits. One that is running its first attempt has no record yet. */
+/** A step of a workflow that has ended or is waiting. A step that is running its first attempt is not stored yet. */
 export interface StepInfo {
   readonly name: string;
   readonly kind: StepKind;
   readonly state: 'Waiting' | 'Succeeded' | 'Failed';
   readonly startedAt: Date;
   readonly finishedAt?: Date;
-  /** The attempts that its function has had. */
+  /** How many attempts the step's function has had. */
   readonly attempts: number;
-  /** While it waits: the end of a sleep, of the wait for a signal, or of the wait before another attempt. */
+  /** For a waiting step, when its sleep ends, its wait for a signal times out, or its next attempt is due. */
   readonly until?: Date;
-  /** The name of the signal that it takes. */
+  /** For a `waitFor`, the name of the signal. */
   readonly signal?: string;
-  /** Set if it waited for a signal, and none came in time. */
+  /** Set if the step waited for a signal, and none came in time. */
   readonly timedOut?: true;
-  /** What its function returned, or its signal's payload. */
+  /** What the step's function returned, or the payload of the signal that the step received. */
   readonly result?: unknown;
-  /** The error that it failed with, or that of its last attempt. */
+  /** The error that the step failed with, or the error of its last attempt. */
   readonly error?: ErrorInfo;
-  /** For a `run` or a `map`. */
+  /** The child jobs of a `run` or a `map`. */
   readonly children?: {
     readonly type: string;
     readonly total: number;
     readonly succeeded: number;
-    /** Failed, cancelled or deleted. */
+    /** How many children have failed, or were cancelled or deleted. */
     readonly failed: number;
-    /** The first 20, with those that did not succeed in front. */
+    /** The ids of up to 20 children. Those that did not succeed come first. */
     readonly ids: readonly string[];
   };
 }
@@ -135,11 +224,11 @@ export interface SignalInfo {
   readonly name: string;
   readonly payload: unknown;
   readonly sentAt: Date;
-  /** Whether a `waitFor` has taken it. */
+  /** Whether a `waitFor` has received the signal. */
   readonly received: boolean;
 }
 
-/** Why an operator's retry leaves a workflow, or the child of one, as it is. */
+/** Why `admin.retry` has skipped a workflow, or a workflow's child. The result's `reasons` explain each code. */
 export type SkipCode =
   | 'compensated'
   | 'maybeCompensated'
@@ -152,17 +241,17 @@ export type SkipCode =
   | 'retryParent'
   | 'parentBusy';
 
-/** What is kept beside a job or a workflow. */
+/** What `admin.get` adds for a job or a workflow. */
 export interface JobDetails {
-  /** As it was stored, before its schema. */
+  /** What the job returned, as it was stored. The `result` schema has not been applied to it. */
   readonly result?: unknown;
   readonly progress?: Progress;
-  /** In the order in which they began. */
+  /** A workflow's steps, in the order in which they began. */
   readonly steps?: readonly StepInfo[];
-  /** The steps that wait, while the workflow does. */
+  /** While a workflow is waiting, the steps that it waits for. */
   readonly waitingFor?: readonly StepInfo[];
-  /** The last 100, oldest first. */
+  /** The last 100 signals that were sent to a workflow, oldest first. */
   readonly signals?: readonly SignalInfo[];
-  /** For a child, the id of its workflow. */
+  /** For a workflow's child, the id of that workflow. */
   readonly parentId?: string;
 }

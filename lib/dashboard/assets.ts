@@ -8,8 +8,9 @@ export type Assets = Record<string, string>;
 const BUNDLED_PACKAGES = ['preact', 'uplot'];
 
 /**
- * Bundles ui/. `npm run build` runs this once and writes a module with the result in its place (see build.ts), so the
- * package needs neither esbuild nor any file beside its code.
+ * Bundles ui/ for the browser. This code runs only in a checkout. `npm run build` calls it once, and replaces this
+ * module with one that holds the result (see build.ts), so the package needs neither esbuild nor any file beside its
+ * code.
  */
 export async function loadAssets(): Promise<Assets> {
   const notice = `/*!\n${(await Promise.all(BUNDLED_PACKAGES.map(licenceOf))).join('\n')}*/`;

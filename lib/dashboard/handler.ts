@@ -17,8 +17,17 @@ export type DashboardHandler<Request extends IncomingMessage = IncomingMessage> 
 type Endpoint = (input: Record<string, string>, payload?: string) => Promise<unknown>;
 
 /**
- * Makes the dashboard's request handler. It reads only the query string and headers, never the path or the body, so it can be
- * mounted anywhere, before or after a body parser.
+ * Makes the dashboard's request handler. It reads only the query string and the headers, never the path or the body, so
+ * it can be mounted at any path, before or after a body parser.
+ *
+ * @example
+ * ```ts
+ * import { createServer, type IncomingMessage } from 'node:http';
+ *
+ * declare function isOperator(request: IncomingMessage): Promise<boolean>;
+ * const dashboard = createDashboard(messaging, { authorize: isOperator });
+ * createServer(dashboard).listen(8080); // With Express: app.use('/outbox', dashboard)
+ * ```
  */
 export function createDashboard<Request extends IncomingMessage = IncomingMessage>(
   messaging: Messaging,
@@ -38,7 +47,7 @@ export function createDashboard<Request extends IncomingMessage = IncomingMessag
     }
   };
   const redactor = new Redactor(admin, options, report);
-  // Whoever could search the text of errors could guess what is hidden in it, a digit at a time.
+  // Redacted errors cannot be searched, because a user could find the hidden text by guessing one character at a time.
   const searchesErrors = !redactor.hidesErrors;
   const queries = new Map<string, Endpoint>(Object.entries(createQueries(admin, redactor)));
   const actions = new Map<string, Endpoint>(Object.entries(createActions(admin)));

@@ -45,7 +45,7 @@ export function json(value: unknown): Reply {
 }
 
 export function send(response: ServerResponse, { status = 200, type, body, headers }: Reply): void {
-  // Something in front of us, such as a timeout, may have answered already.
+  // A middleware in front of the dashboard, such as a timeout, may have answered already.
   if (response.headersSent) return;
   response.writeHead(status, {
     ...SAFETY_HEADERS,
@@ -59,14 +59,14 @@ export function send(response: ServerResponse, { status = 200, type, body, heade
 }
 
 /**
- * Whether a request comes from the dashboard's own page. No form or link can set our header. A script on another site
- * can if the application allows CORS, so the browser's word on the origin is checked as well.
+ * Whether a request comes from the dashboard's own page. No form or link can set the dashboard's header. A script on
+ * another site can if the application allows CORS, so the origin that the browser reports is checked as well.
  */
 export function isOwnRequest({ headers }: IncomingMessage): boolean {
   if (headers[REQUEST_HEADER] === undefined) return false;
   const site = headers['sec-fetch-site'];
   if (site !== undefined) return site === 'same-origin';
-  // Browsers send Sec-Fetch-Site only over HTTPS and to loopback.
+  // Browsers send Sec-Fetch-Site only over HTTPS and to loopback, so elsewhere the Origin header decides.
   const { origin } = headers;
   return origin === undefined || (URL.canParse(origin) && new URL(origin).host === headers.host);
 }

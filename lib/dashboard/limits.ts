@@ -4,7 +4,7 @@ import type { Duration, LimitsOverride, Rate, ThrottleInfo, ThrottleOverride, Th
 const UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 });
 const NONE = /^none$/i;
 
-/** Exact, unlike an age, since it is typed back in. */
+/** A rate such as `10/1s`. The period is never rounded, because a form shows this text and sends it back. */
 export function rateInWords({ max, per }: Rate<number>): string {
   const [unit, size] = UNITS.find(([, size]) => per % size === 0)!;
   return `${max}/${per / size}${unit}`;
@@ -25,7 +25,7 @@ export const REASONS: Record<NonNullable<ThrottleUse['heldBackBy']>, string> = {
   hold: 'On hold',
 };
 
-/** Why the limits may not hold as they are shown. */
+/** Warnings that a throttle's limits may not apply as they are shown. */
 export function doubtsOf({ definitions, ignoredBy }: Pick<ThrottleInfo, 'definitions' | 'ignoredBy'>): string[] {
   const versions = definitions.map(({ limits, instanceIds }) => `${instanceIds.join(', ')} (${limitsInWords(limits)})`);
   return [
@@ -35,14 +35,17 @@ export function doubtsOf({ definitions, ignoredBy }: Pick<ThrottleInfo, 'definit
   ].filter((doubt) => doubt !== false);
 }
 
-/** Throws a `SyntaxError` for a text of the wrong form. The admin API checks the range. */
+/** Reads a whole number, or 'none' as null. Throws a `SyntaxError` for other text. The admin API checks the range. */
 export function parseConcurrency(text: string): number | null {
   if (NONE.test(text.trim())) return null;
   if (!/^\s*\d+\s*$/.test(text)) throw new SyntaxError('A concurrency is a whole number, or none.');
   return Number(text);
 }
 
-/** Takes `10/1s`, `10/s` and `600 per 5 minutes`. A period needs a unit, or `10/1` would be ten a millisecond. */
+/**
+ * Reads `10/1s`, `10/s` or `600 per 5 minutes`, or 'none' as null. The period needs a unit, because `10/1` would be ten
+ * a millisecond.
+ */
 export function parseRate(text: string): LimitsOverride['rate'] {
   if (NONE.test(text.trim())) return null;
   const [, max, count, unit] = /^(\d+) *(?:\/|per) *([\d.]*) *([a-z]+)$/i.exec(text.trim()) ?? [];

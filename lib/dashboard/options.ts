@@ -3,15 +3,16 @@ import { z } from 'zod';
 import { ConfigurationError, type Logger } from '../index';
 
 /**
- * Returns what to show in place of a stored value, or a promise of it. `type` names the message or the job. A copy, such
- * as the payload of an event's delivery, passes through the hook under the type of its origin and then under its own.
+ * Returns what to show in place of a stored value, or a promise of that. `type` names the message or the job. If the
+ * value is a copy, as a subscriber's payload is of its event's, the hook is called first with the type of the original,
+ * and then on its own result with the type of the copy.
  */
 export type Redact = (
   value: unknown,
   source: {
     readonly type: string;
     readonly tenantId?: string;
-    /** What the value is, unless it is a payload, parameters or metadata. */
+    /** What the value is. It is undefined for a payload, a schedule's parameters and metadata. */
     readonly part?: 'result' | 'progress' | 'step' | 'signal';
     /** The name of the step or the signal. */
     readonly name?: string;
@@ -20,17 +21,29 @@ export type Redact = (
 
 /** The options of {@link createDashboard}. `Request` is the framework's request, if it extends Node's. */
 export interface DashboardOptions<Request extends IncomingMessage = IncomingMessage> {
-  /** Asked about every request. Any answer but `true`, and any error, gets 403. */
+  /** Decides whether a request may use the dashboard. Any answer but `true`, and any error, gets the status 403. */
   authorize: (request: Request) => boolean | Promise<boolean>;
-  /** Refuses every change. A function decides for each request, and allows changes only by answering `false`. */
+  /**
+   * Refuses every change. A function decides for each request, and allows changes only by answering `false`. Default:
+   * false.
+   */
   readOnly?: boolean | ((request: Request) => boolean | Promise<boolean>);
-  /** Applied to each payload, schedule's parameters, result, progress, step's result and signal before it leaves the server. */
+  /**
+   * Hides sensitive data before it leaves the server. It is applied to payloads, schedules' parameters, jobs' results
+   * and progress, steps' results and signals.
+   *
+   * @example
+   * ```ts
+   * await serveDashboard(messaging, { redact: (value, { type }) => (type.startsWith('payment.') ? '[hidden]' : value) });
+   * ```
+   */
   redact?: Redact;
-  /** The same for each message's metadata. */
+  /** Does what `redact` does, for each message's metadata. */
   redactMetadata?: Redact;
   /**
-   * Applied to the message and the stack of each error, its causes and its members, and to the text of progress.
-   * Without it, a dashboard that has one of the hooks above shows only the names and codes of causes and members.
+   * Hides sensitive text in the message and the stack of each error, of its causes and of an `AggregateError`'s
+   * members, and in the text of progress. A dashboard that has `redact` or `redactMetadata` but not this hook shows
+   * only the names and codes of causes and members.
    */
   redactError?: (text: string, source: Parameters<Redact>[1]) => string | Promise<string>;
   /** Shown in the header and on the tab, to tell one system from another. Default: `'Outbox'`. */

@@ -1,17 +1,19 @@
 import type { Admin, ErrorInfo, StepInfo } from '../index';
 
-// A hook may decide by a type, but text travels. A delivery copies its event, a failure notice holds the message that
-// failed, and the error of a workflow quotes that of its child. So a value is shown to the hook under each type that it
-// may have come from.
+// A redaction hook may decide by a message's type, but one type's data gets copied into messages of other types. A
+// subscription's message copies its event, a MessageFailed holds the message that failed, and a workflow's error quotes
+// that of its child. So a value is passed to the hook under each type that it may have come from, and this file finds
+// those types. For 'order.paid/mail:failed' they are 'order.paid', 'order.paid/mail' and that type itself.
 
 export const FAILURE_SUFFIX = ':failed';
 const DELIVERY = /^([^/]+)\/[^/]+$/;
-/** How many workflows' answers are remembered. A list asks for the same ones every few seconds. */
+/** For how many workflows the types are cached. An open list asks for the same workflows every few seconds. */
 const REMEMBERED = 1000;
 
 /**
- * The types of which a message of this type is a copy, the earliest first, and then its own. Unless `isDelivery` says
- * otherwise, a name of the form `event/subscriber` is taken for a delivery's, since a list does not tell.
+ * The types from which a message of this type has copied its data, the earliest first, and then its own type. A type of
+ * the form `event/subscriber` is taken to be a subscription's unless `isDelivery` is false, because a row of a list has
+ * no `eventId` to tell by.
  */
 export function copiedTypes(type: string, isDelivery = true): string[] {
   if (type.endsWith(FAILURE_SUFFIX)) return [...copiedTypes(type.slice(0, -FAILURE_SUFFIX.length)), type];
@@ -25,7 +27,9 @@ export class FailedChildren {
 
   constructor(private readonly admin: Admin) {}
 
-  /** For a message of which only the id and the error are at hand. */
+  /**
+   * The types of the failed children of a message whose steps are not at hand. It reads them if the error is a step's.
+   */
   async behind(id: string, error: Pick<ErrorInfo, 'name' | 'message'>): Promise<string[]> {
     if (error.name !== 'StepFailedError') return [];
     const key = id + error.message;
@@ -35,6 +39,7 @@ export class FailedChildren {
     return types;
   }
 
+  /** The types of the failed children of these steps, the deepest first. */
   async of(steps: readonly StepInfo[] = []): Promise<string[]> {
     const types = new Set<string>();
     for (const { children, error } of steps) {

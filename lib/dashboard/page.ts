@@ -43,7 +43,8 @@ export async function asset(name: string, wantedVersion: string | null): Promise
   const type = TYPES.get(name);
   if (!type) throw new HttpError(404, 'There is no such file.');
   const { files, version } = await bundle();
-  // During a rolling deploy another host may have served the page, and our file must not be kept under its version.
+  // During a rolling deploy, a host with another version may have served the page. The browser must not cache this
+  // host's file under that other version's address.
   const caching = wantedVersion === version ? 'private, max-age=31536000, immutable' : 'no-store';
   return { type, body: files[name]!, headers: { 'Cache-Control': caching } };
 }

@@ -7,7 +7,7 @@ import type { ThrottleInfo } from '../index';
 export const REQUEST_HEADER = 'x-outbox-dashboard';
 /** Sent with every answer: the server's clock, in milliseconds since the epoch. */
 export const CLOCK_HEADER = 'x-outbox-now';
-/** Carries a signal's payload, as percent-encoded JSON. In the address it would reach the access log. */
+/** Carries a signal's payload, as percent-encoded JSON. In the query string, the payload would reach the access log. */
 export const PAYLOAD_HEADER = 'x-outbox-payload';
 
 export const STEPS_SHOWN = 100;
@@ -38,7 +38,10 @@ export interface ShownMessage extends Omit<MessageDetails, 'metadata'> {
   readonly stepsBefore?: number;
 }
 
-/** What an action would do. It is then sent with `filter`, and with some of `ids` at a time, or else in steps. */
+/**
+ * What a bulk action would do. The page then sends the action with `filter`, one batch in each call: with a slice of
+ * `ids` if there are any, and otherwise with `step` and a cursor.
+ */
 export interface Plan {
   readonly count: number;
   readonly held: number;
@@ -49,16 +52,16 @@ export interface Plan {
 export interface MessageAnswers {
   messages: MessagePage;
   message: { message?: ShownMessage; related: MessageSummary[] };
-  /** There is a list only for an event. */
+  /** The list is undefined unless the message is an event. */
   deliveries: { deliveries?: MessageSummary[] };
   count: number;
   plan: Plan;
-  /** The first field of which the text is the id, if there is one. */
+  /** The first of these fields in which some message has the text that was searched for, if there is one. */
   find: { field?: 'id' | 'entityId' | 'correlationId' };
   failures: Omit<FailureGroup, 'filter' | 'example' | 'examples'>[];
 }
 
-/** With `step`, an action takes only the next batch after `cursor`. */
+/** With the parameter `step`, an action handles only the batch after `cursor`, and gives the cursor of the next. */
 export type MessageActions = Record<ActionName, ActionResult & { nextCursor?: string }>;
 
 export interface ShownSchedule extends RecurringSchedule {

@@ -3,13 +3,16 @@ import type { DashboardOptions, Redact } from './options';
 import { copiedTypes, FailedChildren, FAILURE_SUFFIX } from './origins';
 import type { ShownMessage } from './protocol';
 
-/** What a value is, and whose. A hook is asked under each of `types` in turn, and is given its own last answer. */
+/**
+ * What a value is, and which message types it may have come from. A hook is called once for each of `types`, each time
+ * on its own previous result.
+ */
 type Source = Omit<Parameters<Redact>[1], 'type'> & { readonly types: readonly string[] };
 
 const HIDDEN = '[hidden: the redaction hook failed]';
 const WITHHELD = '[hidden: the dashboard has no redactError hook]';
 
-/** Applies the application's hooks. A value whose hook fails is hidden whole. */
+/** Applies the application's redaction hooks to what the server sends. If a hook fails, the whole value is hidden. */
 export class Redactor {
   private readonly failedChildren: FailedChildren | undefined;
 
@@ -39,8 +42,9 @@ export class Redactor {
   }
 
   /**
-   * The text to show for a group of failures. The hook sees real texts, since a mask could break up what it looks for
-   * and leave the rest in sight. If it hides anything for one tenant, the group shows that tenant's text.
+   * The text to show for a group of failures. The group's own text has its ids and numbers masked, which could break up
+   * a pattern that the hook looks for and leave the rest in sight. So the hook is given the real texts of the group's
+   * examples. If it changes one, as it may for only one tenant, the group shows that redacted text.
    */
   async failureText({ type, errorName, errorMessage, examples = [] }: FailureGroup): Promise<string> {
     for (const { id, tenantId, errorMessage: text } of examples) {
@@ -52,7 +56,7 @@ export class Redactor {
     return errorMessage;
   }
 
-  /** `allSteps` includes those that the page leaves out. */
+  /** A message as its own page shows it. `allSteps` includes the steps that the page leaves out. */
   async details(message: ShownMessage, allSteps: readonly StepInfo[] | undefined): Promise<ShownMessage> {
     const { type, tenantId, eventId, error, result, progress, steps, waitingFor, signals } = message;
     const source = { types: copiedTypes(type, eventId !== undefined), tenantId };
@@ -77,7 +81,10 @@ export class Redactor {
     };
   }
 
-  /** The payload of a failure notice holds the failed message, whose parts the hooks must see under its own type. */
+  /**
+   * Redacts the payload of a MessageFailed. It holds the message that failed, whose parts the hooks must see under that
+   * message's type.
+   */
   private async notice(value: unknown, type: string, tenantId: string | undefined): Promise<unknown> {
     const { message, error } = Object(value) as { message?: unknown; error?: ErrorInfo };
     if (typeof message !== 'object' || message === null) {
@@ -95,7 +102,9 @@ export class Redactor {
     };
   }
 
-  /** A step may hold a copy of a signal's payload or of a child's error, which the hooks must see as what it is. */
+  /**
+   * A step may hold a copy of a signal's payload or of a child's error. The hooks are told that this is what they get.
+   */
   private async step(step: StepInfo, source: Source): Promise<StepInfo> {
     const { name, signal, children, result, error } = step;
     const part = signal === undefined ? ({ part: 'step', name } as const) : ({ part: 'signal', name: signal } as const);
@@ -107,7 +116,10 @@ export class Redactor {
     };
   }
 
-  /** Its text is free, like an error's, so a hook that goes by the names of fields is not enough. */
+  /**
+   * The text of progress is free text, in which a hook that goes by field names finds nothing. So it also goes through
+   * `redactError`.
+   */
   private async progress(progress: Progress, given: Source): Promise<Progress> {
     const source = { ...given, part: 'progress' } as const;
     const shown = await this.apply('redact', progress, source);
@@ -126,9 +138,12 @@ export class Redactor {
     return { ...own, types: [...((await this.failedChildren?.behind(id, error)) ?? []), ...own.types] };
   }
 
-  /** A cause may quote the very payload that the error around it was written to keep out of sight. */
+  /**
+   * Redacts an error. If the application redacts values but not errors, the text of causes and members is withheld: a
+   * cause may quote the very payload that the outer error was worded to keep out of sight.
+   */
   private async error<T extends ErrorInfo>(error: T, source: Source, isNested = false): Promise<T> {
-    // The error of a failure notice comes from a payload, which may be damaged.
+    // The error in a MessageFailed comes from a stored payload, which may be damaged.
     if (typeof error?.message !== 'string') return error;
     const { redact, redactMetadata, redactError } = this.hooks;
     const { message, stack, cause, errors } = error;
@@ -157,7 +172,7 @@ export class Redactor {
       try {
         shown = await hook(shown, { type, tenantId, ...(part && { part }), ...(name !== undefined && { name }) });
       } catch (error) {
-        // Only the name, since the text may quote the very value that was to be hidden.
+        // Only the error's name is logged, because its text may quote the very value that was to be hidden.
         const errorName = error instanceof Error ? error.name : 'An error';
         this.report(`${hookName} hook`, `${errorName} for a value of '${type}'.`);
         return HIDDEN;

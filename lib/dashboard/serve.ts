@@ -10,7 +10,7 @@ const LOOPBACK = '127.0.0.1';
 
 /** The options of {@link serveDashboard}. */
 export interface ServeOptions extends Omit<DashboardOptions, 'authorize'> {
-  /** Default: any free port. */
+  /** The port to listen on, at 127.0.0.1. Default: any free port. */
   port?: number;
 }
 
@@ -22,13 +22,22 @@ export interface DashboardServer {
   close(): Promise<void>;
 }
 
-/** Serves the dashboard on loopback, behind a token that is new each time. */
+/**
+ * Serves the dashboard on 127.0.0.1, behind a random token that is new each time. To mount it in your own server, use
+ * `createDashboard`.
+ *
+ * @example
+ * ```ts
+ * const server = await serveDashboard(messaging, { readOnly: true });
+ * console.log(`The dashboard is at ${server.url}`);
+ * ```
+ */
 export async function serveDashboard(messaging: Messaging, options: ServeOptions = {}): Promise<DashboardServer> {
   const { port = 0, ...rest } = options;
   if (!Number.isInteger(port) || port < 0 || port > 65535) {
     throw new ConfigurationError(`The dashboard's port must be a whole number from 0 to 65535, not ${String(port)}.`);
   }
-  // In the path, since a cookie would also go to every other port of this host.
+  // The token goes in the path, because a cookie would also be sent to every other port of this host.
   const token = randomBytes(24).toString('hex');
   const authorize: DashboardOptions['authorize'] = ({ url = '' }) =>
     timingSafeEqual(digest(url.split(/[/?]/)[1] ?? ''), digest(token));

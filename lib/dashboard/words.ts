@@ -8,7 +8,7 @@ export function progressInWords({ done, total, text }: Progress): string {
   return [count, text].filter(Boolean).join(' · ');
 }
 
-/** Goes on from "waits for". `timeOf` gives an instant as it would follow "until". */
+/** What a step waits for, worded to follow "waits for". `timeOf` formats an instant to follow "until" or "at". */
 export function waitInWords<Instant>(
   { kind, signal, until, children }: Pick<StepInfo, 'kind' | 'signal' | 'children'> & { until?: Instant },
   timeOf: (instant: Instant) => string | undefined,

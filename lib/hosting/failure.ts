@@ -1,6 +1,6 @@
 import { describeError, errorClass, withReasons } from '../support/describe-error';
 
-/** Whether `error` only reports that `signal` was aborted, in itself or through its cause. */
+/** Whether `error` only reports that `signal` was aborted: it is an AbortError, or its cause is the signal's reason. */
 export function isCleanAbort(error: unknown, signal: AbortSignal): boolean {
   if (!signal.aborted) return false;
   try {

@@ -25,21 +25,49 @@ export type HostedServiceClass = new (...args: any[]) => HostedService;
 
 /** Options of {@link createHost}. */
 export interface HostOptions {
-  /** Gives the instance of an added class, or a promise of it, when its turn to start comes. Default: `new type()`. */
+  /**
+   * Gives the instance of an added class, or a promise of it, for dependency injection. It is called just before that
+   * service starts. Default: `new type()`.
+   *
+   * @example
+   * ```ts
+   * declare const container: { get(type: HostedServiceClass): HostedService };
+   * await createHost({ resolve: (type) => container.get(type) }).add(CleanupWorker).run();
+   * ```
+   */
   resolve?: (type: HostedServiceClass) => unknown;
-  /** The default is the console. */
+  /** Where errors go. Default: the console. */
   logger?: Logger;
 }
 
 /** Starts services in order and stops them in reverse. */
 export interface Host extends AsyncDisposable {
-  /** Adds an instance or a class, before the host starts. */
+  /**
+   * Adds a service, as an instance or a class. Call it before the host starts.
+   *
+   * @example
+   * ```ts
+   * const host = createHost().add(messaging).add(CleanupWorker);
+   * ```
+   */
   add(service: HostedService | HostedServiceClass): this;
-  /** Starts each service in turn. If one fails, stops those that had started and rejects with its error. */
+  /** Starts each service in turn. If one fails, the host stops those that had started, and rejects with the error. */
   start(): Promise<void>;
-  /** Stops each started service, the last one first. A failure is logged and sets exit code 1; the rest still stop. */
+  /**
+   * Stops each started service, the last one first. If one fails to stop, the host logs the error, sets the exit code
+   * to 1, and still stops the rest.
+   */
   stop(): Promise<void>;
-  /** Starts, keeps the process alive until SIGINT, SIGTERM, `stop()` or a failed `HostedWorker`, then stops. */
+  /**
+   * Starts the services, and keeps the process alive until SIGINT, SIGTERM, a call of `stop()` or the failure of a
+   * `HostedWorker`. Resolves when the services have stopped.
+   *
+   * @example
+   * ```ts
+   * await createHost().add(messaging).run();
+   * await dataSource.destroy();
+   * ```
+   */
   run(): Promise<void>;
 }
 
@@ -52,7 +80,9 @@ const optionsSchema = optionsObject({
  * Creates a host for the workers of one process.
  *
  * @example
+ * ```ts
  * await createHost().add(messaging).add(CleanupWorker).run();
+ * ```
  */
 export function createHost(options: HostOptions = {}): Host {
   return new ServiceHost(parseOrThrow(optionsSchema, options, 'createHost options'));
@@ -113,11 +143,11 @@ class ServiceHost implements Host {
     return this.stop();
   }
 
-  /** One life of the host. Rejects only if a service fails to start. */
+  /** Starts the services, waits for `signal`, and stops them. Rejects only if a service fails to start. */
   async #serve(signal: AbortSignal, onStarted: () => void): Promise<void> {
     const running: HostedService[] = [];
     const watches = new Subscription();
-    // Once this signal is aborted, stop() would reach the host's next life instead.
+    // Once this signal is aborted, the host may have been started again, and stop() would stop that later start.
     const stopThisLife = (): void => void (signal.aborted || this.stop());
     try {
       for (const entry of this.#entries) {

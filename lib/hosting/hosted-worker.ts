@@ -11,9 +11,9 @@ import { Lifecycle } from './lifecycle';
 
 /** Options of a {@link HostedWorker}. */
 export interface HostedWorkerOptions {
-  /** Names the worker in the log. The default is the name of its class. */
+  /** Names the worker in the log. Default: the name of its class. */
   name?: string;
-  /** The default is the console. */
+  /** Where errors go. Default: the console. */
   logger?: Logger;
 }
 
@@ -21,14 +21,16 @@ const optionsSchema = optionsObject({ name: z.string().min(1).optional(), logger
 const waitSchema = timerDuration();
 
 /**
- * A background task with a loop of its own. An error that escapes `execute` ends the worker, and its host.
+ * A background task with a loop of its own. An error that escapes `execute` ends the worker, and stops its host.
  *
  * @example
+ * ```ts
  * class Heartbeat extends HostedWorker {
  *   protected async execute(signal: AbortSignal): Promise<void> {
  *     while (await this.wait('5s')) await ping(signal);
  *   }
  * }
+ * ```
  */
 export abstract class HostedWorker implements AsyncDisposable {
   readonly #logger: Logger;
@@ -64,7 +66,7 @@ export abstract class HostedWorker implements AsyncDisposable {
     return this.stop();
   }
 
-  /** The whole life of the worker. It should end soon after `signal` aborts. */
+  /** All that the worker does between its start and its stop. It should return soon after `signal` aborts. */
   protected abstract execute(signal: AbortSignal): Promise<void>;
 
   /** Resolves with true after `duration`, or with false as soon as the worker is told to stop. */
@@ -92,7 +94,7 @@ export abstract class HostedWorker implements AsyncDisposable {
     } catch (error) {
       if (!isCleanAbort(error, signal)) failure = { error };
     }
-    // Ends the waits that execute left behind, and lets start() begin again.
+    // If execute() ended by itself, stop the worker. That ends any wait() it left pending, and lets start() work again.
     if (!signal.aborted) void this.#lifecycle.stop();
     if (failure) {
       this.#logger.error(`Worker ${this.name} failed and has ended: ${summarise(failure.error)}`);

@@ -14,17 +14,19 @@ import { Lifecycle } from './lifecycle';
 
 /** Options of a {@link JobWorker}. */
 export interface JobWorkerOptions {
-  /** The pause from the end of one run to the start of the next. With 0, it runs only at start and on a trigger. */
+  /**
+   * The pause from the end of one run to the start of the next. With 0, runs happen only at start and on `trigger()`.
+   */
   period: Duration;
   /** The work of one run. Leave it out in a subclass that overrides `process`. */
   process?: (signal: AbortSignal) => unknown;
-  /** Names the worker in the log. The default is the name of its class. */
+  /** Names the worker in the log. Default: the name of its class. */
   name?: string;
-  /** The default is the console. */
+  /** Where errors go. Default: the console. */
   logger?: Logger;
-  /** Gets what a run threw, after it was logged. Not awaited, so it may stop the worker. */
+  /** Gets what a run threw, after that was logged. The hook is not awaited, so it can safely await `stop()`. */
   onError?: (error: unknown) => unknown;
-  /** Gets the state after each run, failed or not. Not awaited, so it may stop the worker. */
+  /** Gets the state after each run, failed or not. The hook is not awaited, so it can safely await `stop()`. */
   onRunFinished?: (state: JobWorkerState) => unknown;
 }
 
@@ -39,7 +41,7 @@ export interface JobWorkerState {
   readonly lastDurationMs?: number;
   /** The error of the last finished run; undefined if that run succeeded. */
   readonly lastError?: ErrorInfo;
-  /** Undefined during a run, once stopped, and while the worker waits for a trigger alone. */
+  /** When the next run starts. Undefined during a run, once stopped, and while only a trigger can start a run. */
   readonly nextRunAt?: Date;
 }
 
@@ -55,12 +57,14 @@ const optionsSchema = optionsObject({
 });
 
 /**
- * Runs `process` at start, then `period` after each run ends, and on `trigger()`. Runs never overlap,
- * and one that fails does not end the worker.
+ * Runs `process` at start, then `period` after each run ends, and on `trigger()`. Runs never overlap, and a run that
+ * fails does not end the worker. It runs in this process only, and stores nothing in the database.
  *
  * @example
+ * ```ts
  * const cleanup = new JobWorker({ period: '15m', process: (signal) => removeOldFiles(signal) });
  * await cleanup.start();
+ * ```
  */
 export class JobWorker implements AsyncDisposable {
   readonly #options: z.output<typeof optionsSchema>;
@@ -143,7 +147,7 @@ export class JobWorker implements AsyncDisposable {
         if (isCleanAbort(error, signal)) break;
         failure = { error };
       }
-      // The wait begins before any listener is told, so that one can trigger, stop or change the period.
+      // The wait begins before any listener is told, so that a listener can trigger a run, stop or change the period.
       const wait = signal.aborted ? undefined : this.#beginWait();
       this.#finishRun(performance.now() - startedAt, failure);
       await wait;
@@ -180,14 +184,14 @@ export class JobWorker implements AsyncDisposable {
     });
   }
 
-  /** Sets the end of the wait in progress, and returns when that is. */
+  /** Sets the timer that ends the wait in progress, in place of any earlier timer, and returns when it will fire. */
   #setTimer(): Date | undefined {
     const wait = this.#wait;
     wait?.cancel?.();
     if (!wait || (this.#period === 0 && !this.#triggered)) return undefined;
     // A trigger goes through a timer too: a run that triggers itself must not starve the event loop.
     const delay = this.#triggered ? 0 : Math.max(0, Math.ceil(this.#period - (performance.now() - wait.since)));
-    // Bound now, since a test may turn fake timers on or off before the wait ends.
+    // The current clearTimeout is captured, because a test may turn fake timers on or off before the wait ends.
     wait.cancel = clearTimeout.bind(undefined, setTimeout(wait.end, delay));
     return new Date(Date.now() + delay);
   }

@@ -1,4 +1,7 @@
-/** Starts and stops one background task, any number of times, and never lets two of its lives overlap. */
+/**
+ * Starts and stops one background task, any number of times. A task that is started again waits for its previous run to
+ * end, so two runs never overlap.
+ */
 export class Lifecycle {
   #controller: AbortController | undefined;
   #ended: Promise<void> = Promise.resolve();
@@ -8,12 +11,15 @@ export class Lifecycle {
     return this.#controller !== undefined;
   }
 
-  /** Resolves when the latest life has ended. */
+  /** Resolves when the latest run of the task has ended. */
   get ended(): Promise<void> {
     return this.#ended;
   }
 
-  /** Runs `task` once the life before it has ended, by when its signal may be aborted. The task must not reject. */
+  /**
+   * Runs `task` once the previous run has ended. If `stop` is called meanwhile, the task begins with its signal already
+   * aborted. The task must not reject. Does nothing if the task is started already.
+   */
   start(task: (signal: AbortSignal) => Promise<void>): void {
     if (this.#controller) return;
     const { signal } = (this.#controller = new AbortController());
@@ -22,7 +28,7 @@ export class Lifecycle {
 
   /** Aborts the task's signal at once, and resolves when the task has ended. */
   stop(): Promise<void> {
-    // Read first, because an abort listener may start the next life.
+    // This is read before the abort, because an abort listener may start the task again and replace it.
     const ended = this.#ended;
     const controller = this.#controller;
     this.#controller = undefined;

@@ -2,7 +2,10 @@ import { MAX_TIMER_MS } from '../support/duration';
 
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 
-/** One Ctrl-C can arrive twice: from the terminal, and forwarded by npm or another parent. */
+/**
+ * One Ctrl-C can arrive twice: from the terminal, and forwarded by npm or another parent process. Signals within this
+ * time of the first count as the same one.
+ */
 const ECHO_MS = 1000;
 
 /**

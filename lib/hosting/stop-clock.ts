@@ -1,11 +1,12 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { now } from '../support/timers';
 
-// A host stops its services one after another, but the process has one deadline for all of them.
+// A host stops its services one after another, but the process has one deadline for all of them, such as the grace
+// period of Kubernetes. So a service can ask how much time the services before it have used, and wait that much less.
 
 const beganAt = new AsyncLocalStorage<number>();
 
-/** Runs the whole stop of a host. A host within a host keeps the outer one's time. */
+/** Runs the whole stop of a host, and notes when it began. A host within a host counts from the outer host's stop. */
 export function asOneStop(stop: () => Promise<void>): Promise<void> {
   return beganAt.run(beganAt.getStore() ?? now(), stop);
 }

@@ -10,8 +10,9 @@ type Provider = NonNullable<ReturnType<NestModule['providers']['get']>>;
 export const WIRING = Symbol('MessagingModuleWiring');
 
 /**
- * Finds handlers among the providers, and has Nest make them. It goes by classes, which Nest knows before it makes any
- * instance. That is how a handler can itself depend on the `Messaging` that is to run it.
+ * Finds the handlers among an application's providers, and has Nest make their instances. Handlers are found by their
+ * classes, which Nest knows before it makes any instance. That is why a handler can itself inject the `Messaging` that
+ * runs it.
  */
 export class HandlerProviders {
   private readonly candidates: Provider[];
@@ -28,8 +29,9 @@ export class HandlerProviders {
       [...providers.values()].filter(({ isAlias }) => !isAlias),
     );
     for (const provider of this.candidates) {
-      // A value has no metatype. What a factory makes may or may not exist yet, so it is not looked at.
-      // The token counts too, so that a factory or a test's override can stand in for the class.
+      // A `useValue` provider has no metatype, so the class of its value is used. A factory's product may not exist
+      // yet, so it is not looked at. The token counts too, so that a factory or a test's override can stand in for the
+      // class.
       const type = [provider.metatype ?? classOf(provider), provider.token].find(isHandlerClass);
       if (type && !this.providers.has(type)) this.providers.set(type, provider);
     }
@@ -43,12 +45,15 @@ export class HandlerProviders {
     const provider = this.providers.get(type);
     if (!provider) return this.moduleRef.create(type as Type<T>, this.scopeOf(message));
     if (isSingleton(provider)) return provider.instance as T;
-    // Asked of its own module, since another may use the same token.
+    // The provider is resolved in its own module, because another module may use the same token.
     const owner = provider.host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
     return owner.resolve<unknown, T>(provider.token, this.scopeOf(message), { strict: true });
   }
 
-  /** Once the instances exist: throws for a handler that a factory has hidden, which would otherwise never run. */
+  /**
+   * Throws if a factory has made a handler under another token. Such a handler was not found, and would never run. Call
+   * this once the instances exist.
+   */
   requireNoneHidden(): void {
     const found = new Set([...this.providers.values()].map(classOf));
     for (const provider of this.candidates) {
@@ -61,14 +66,17 @@ export class HandlerProviders {
     }
   }
 
-  /** Once the instances exist: throws for one that lacks its method. A test's stand-in may leave out what it never runs. */
+  /**
+   * Throws if a handler's instance lacks the method that would be called. A test's stand-in, which is no instance of
+   * the class, may leave out what it never runs. Call this once the instances exist.
+   */
   requireMethods(): void {
     for (const [type, provider] of this.providers) {
       if (isSingleton(provider) && provider.instance instanceof type) requireHandlerMethods(type, provider.instance);
     }
   }
 
-  /** One scope for all handlers of an attempt, in which `REQUEST` is the message. */
+  /** The injection scope that all handlers of one attempt share. Nest's `REQUEST` in it is the message. */
   private scopeOf(message: Message): ContextId {
     let scope = this.scopes.get(message);
     if (!scope) {
@@ -84,10 +92,11 @@ function isSingleton(provider: Provider): boolean {
 }
 
 function classOf({ instance }: Provider): unknown {
-  // By the prototype, so that a provider which is a proxy is not asked for a property.
+  // The constructor is read from the prototype, so that a provider which is a proxy is not asked for a property.
   return instance && typeof instance === 'object' ? Object.getPrototypeOf(instance)?.constructor : undefined;
 }
 
+/** The modules in which one registration of MessagingModule looks for handlers. */
 function searchedModules(modules: NestModule[], { name, include }: MessagingModuleWiring): NestModule[] {
   const all = modules.flatMap(({ providers }) => (providers.get(WIRING)?.instance as MessagingModuleWiring) ?? []);
   if (all.filter((other) => other.name === name).length > 1) {

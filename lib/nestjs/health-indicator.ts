@@ -6,11 +6,23 @@ export type MessagingIndicatorResult<Key extends string = string> = Record<
   { status: 'up' | 'down'; message?: string } & Pick<Health, 'lag'>
 >;
 
-/** Gives `messaging.health()` to Terminus: `health.check([() => indicator.isHealthy()])`. */
+/**
+ * Gives `messaging.health()` to `@nestjs/terminus`. `MessagingModule` provides one for injection.
+ *
+ * @example
+ * ```ts
+ * declare const health: { check(indicators: (() => Promise<object>)[]): Promise<object> }; // HealthCheckService
+ * const indicator = new MessagingHealthIndicator(messaging);
+ * await health.check([() => indicator.isHealthy()]);
+ * ```
+ */
 export class MessagingHealthIndicator {
   constructor(private readonly messaging: Messaging) {}
 
-  /** Resolves with `down` and the reasons, rather than reject, so that the other indicators are still reported. */
+  /**
+   * If messaging is unhealthy, this resolves with `down` and the reasons. It does not reject, so that the other
+   * indicators are still reported.
+   */
   async isHealthy<Key extends string = 'messaging'>(
     key: Key = 'messaging' as Key,
     options?: HealthOptions,

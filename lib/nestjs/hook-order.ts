@@ -13,7 +13,7 @@ import { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../index';
 import { MessagingLifecycle } from './lifecycle';
 
-/** The first module to start. It stops the consumers on a Nest that also destroys it first. */
+/** The first module to start. It stops the consumers on the versions of Nest that destroy modules in starting order. */
 @Module({})
 export class MessagingFirstModule implements OnApplicationBootstrap, OnModuleDestroy {
   isBootstrapped = false;
@@ -34,7 +34,10 @@ export class MessagingFirstModule implements OnApplicationBootstrap, OnModuleDes
   }
 }
 
-/** The last module to start. It starts the consumers of every registration, and stops them if it is destroyed first. */
+/**
+ * The last module to start. It starts the consumers of every registration, and stops them on the versions of Nest that
+ * destroy modules in reverse order.
+ */
 @Module({})
 export class MessagingLastModule implements OnApplicationBootstrap, OnModuleDestroy {
   constructor(
@@ -65,7 +68,7 @@ export class MessagingLastModule implements OnApplicationBootstrap, OnModuleDest
 
 function setDistance(container: ModulesContainer, type: Type, distance: number): void {
   for (const module of container.values()) {
-    // Where the member has become read-only this does nothing, and the check at bootstrap explains the problem.
+    // If a later Nest makes `distance` read-only, this does nothing, and the check at bootstrap explains the problem.
     if (module.metatype === type) Reflect.set(module, 'distance', distance);
   }
 }
@@ -74,7 +77,9 @@ function lifecyclesOf(moduleRef: ModuleRef): MessagingLifecycle[] {
   return moduleRef.get(MessagingLifecycle, { strict: false, each: true });
 }
 
-/** Runs in the first phase of a shutdown. `@nestjs/typeorm` closes the DataSource in the last. */
+/**
+ * Runs in the first phase of Nest's shutdown, so the DataSource is still open: `@nestjs/typeorm` closes it in the last.
+ */
 async function stopAll(moduleRef: ModuleRef): Promise<void> {
   await Promise.all(lifecyclesOf(moduleRef).map(({ messaging }) => messaging.stop()));
 }

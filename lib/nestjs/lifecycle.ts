@@ -42,8 +42,8 @@ export class MessagingLifecycle implements OnApplicationBootstrap {
     const { autoStart = true, dataSource, schema } = this.options;
     if (!autoStart) return;
     const { streams } = this;
-    // A web process shares its providers with the worker. A host with no handlers checks the schema's version for it,
-    // without warning of each handler that has no consumer.
+    // A web process has the worker's providers but no consumers, so its own start() would warn about each handler. A
+    // second Messaging with no handlers is started instead, which only checks the schema's version.
     await (streams.length > 0 ? this.messaging : createMessaging({ dataSource, schema })).start();
     this.logger.log(
       streams.length > 0 ? `Consuming: ${streams.join(', ')}` : "No 'consumers' are set: this process only enqueues",

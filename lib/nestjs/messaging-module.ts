@@ -24,16 +24,36 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModule
   .build();
 
 /** Provides `Messaging` to every module, and runs the providers that are handlers or jobs. */
-// The last module is listed first, so that a Nest which simply went by this list would fail the check in hook-order.ts.
+// MessagingLastModule is listed first on purpose. A Nest that ignored `distance` and went by this list would then fail
+// the check in hook-order.ts, rather than pass it by luck.
 @Module({ imports: [MessagingLastModule, MessagingFirstModule] })
 export class MessagingModule {
-  /** Registers the module with options that are known at once. */
+  /**
+   * Registers the module with options that are known at once. Import it once, in the root module, beside
+   * `TypeOrmModule.forRoot()`.
+   *
+   * @example
+   * ```ts
+   * const imports = [MessagingModule.forRoot({ consumers: { default: {} }, migrate: true })];
+   * ```
+   */
   static forRoot(options: MessagingModuleOptions & MessagingModuleWiring = {}): DynamicModule {
     const { dataSourceName, name, include, ...rest } = options;
     return MessagingModule.forRootAsync({ dataSourceName, name, include, useFactory: () => rest });
   }
 
-  /** Registers the module with options from `useFactory`, `useClass` or `useExisting`. */
+  /**
+   * Registers the module with options from `useFactory`, `useClass` or `useExisting`.
+   *
+   * @example
+   * ```ts
+   * declare class Settings { isWorker: boolean }
+   * MessagingModule.forRootAsync({
+   *   inject: [Settings],
+   *   useFactory: ({ isWorker }: Settings) => ({ consumers: { default: isWorker ? {} : undefined } }),
+   * });
+   * ```
+   */
   static forRootAsync(
     options: ConfigurableModuleAsyncOptions<MessagingModuleOptions, 'createMessagingOptions'> & MessagingModuleWiring,
   ): DynamicModule {

@@ -14,7 +14,7 @@ export function durationHistogram(meter: Meter, name: string, description: strin
   return meter.createHistogram(name, { description, unit: 's', advice: { explicitBucketBoundaries: SECONDS } });
 }
 
-/** The attributes that have few enough values to go on a metric. */
+/** The attributes that say where a message goes. They have few enough distinct values to go on a metric. */
 export function destination(stream: string | undefined, type: string): Attributes {
   return {
     'messaging.system': SYSTEM,

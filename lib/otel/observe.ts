@@ -8,9 +8,12 @@ import { observeThrottles } from './throttles';
 
 /** The options of {@link observeMessaging}. */
 export interface ObserveOptions {
-  /** Default: the global one, which must be registered before this call. */
+  /** Default: the global provider, which must be registered before `observeMessaging` is called. */
   meterProvider?: MeterProvider;
-  /** Whether each collection reads depth, lag and throttles from the database. Every host reads the same. Default: true. */
+  /**
+   * Whether each collection of metrics reads queue depth, lag and throttles from the database. All hosts read the same
+   * figures, so one host is enough. Default: true.
+   */
   depth?: boolean;
 }
 
@@ -25,7 +28,16 @@ const optionsSchema = z.strictObject({ meterProvider: meterProviderOption, depth
 const STATES = { due: 'due', delayed: 'delayed', parked: 'parked', inProgress: 'in_progress' } as const;
 const EMPTY = { due: 0, delayed: 0, parked: 0, inProgress: 0, blocked: 0, unhandled: 0, throttled: 0, lag: 0 };
 
-/** Reports depth, lag, throttles, busy slots and the outcome of each attempt as metrics. */
+/**
+ * Reports queue depth, lag, throttles, busy handlers and the outcome of each attempt as OpenTelemetry metrics.
+ *
+ * @example
+ * ```ts
+ * const observer = observeMessaging(messaging);
+ * // At shutdown, before the DataSource is destroyed:
+ * observer.stop();
+ * ```
+ */
 export function observeMessaging(messaging: Messaging, options: ObserveOptions = {}): MessagingObserver {
   if (typeof messaging?.admin !== 'object') {
     throw new ConfigurationError('observeMessaging: the first argument must be the result of createMessaging.');
@@ -69,6 +81,7 @@ export function observeMessaging(messaging: Messaging, options: ObserveOptions =
     ({ stream, type }) => `${stream}\n${type}`,
     EMPTY,
   );
+  // A stream stays in this set after its consumer has stopped, so that its gauges fall to 0.
   const streams = new Set<string>();
   const collect: BatchObservableCallback = async (result) => {
     const consumers = messaging.status()?.consumers ?? [];

@@ -4,7 +4,10 @@ import { SYSTEM } from './conventions';
 /** Well under the SDK's own limit, so that a database that hangs does not hold up the application's other metrics. */
 const TIMEOUT_MS = 5000;
 
-/** Reads rows for gauges. One that has gone is reported as `empty`, or a backend would keep showing its last values. */
+/**
+ * Makes a function that reads rows for gauges, and never rejects. A row that an earlier read gave and this one does not
+ * is reported with the values of `empty`, because a metrics backend would keep showing its last values.
+ */
 export function rowReader<Row>(
   what: string,
   read: () => Promise<Row[]>,

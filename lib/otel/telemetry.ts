@@ -8,13 +8,16 @@ import { Timing } from './timing';
 
 /** The options of {@link createTelemetry}. */
 export interface TelemetryOptions {
-  /** Default: the global one. */
+  /** Default: the global provider. */
   tracerProvider?: TracerProvider;
-  /** Default: the global one, which must be registered before this call. */
+  /** Default: the global provider, which must be registered before `createTelemetry` is called. */
   meterProvider?: MeterProvider;
-  /** `'child'`, the default, puts a handler's span in the trace that enqueued it. `'link'` starts a linked trace. */
+  /**
+   * How a handler's span relates to the enqueue. `'child'`, the default, puts it in the trace that enqueued the
+   * message. `'link'` starts a new trace with a link to that one.
+   */
   relation?: 'child' | 'link';
-  /** Whether a span gets an error's text and stack, which may quote a payload, as well as its name. Default: true. */
+  /** Whether a span gets an error's text and stack as well as its name. They may quote a payload. Default: true. */
   errorDetails?: boolean;
 }
 
@@ -25,7 +28,15 @@ const optionsSchema = z.strictObject({
   errorDetails: z.boolean().default(true),
 });
 
-/** Makes the `telemetry` option of `createMessaging`: spans and metrics for each enqueue, attempt and step. */
+/**
+ * Makes the `telemetry` option of `createMessaging`, which gives OpenTelemetry spans and metrics for each enqueue,
+ * attempt and workflow step.
+ *
+ * @example
+ * ```ts
+ * const messaging = createMessaging({ dataSource, telemetry: createTelemetry() });
+ * ```
+ */
 export function createTelemetry(options: TelemetryOptions = {}): MessagingTelemetry {
   const parsed = parseOptions('createTelemetry', optionsSchema, options);
   const { tracerProvider = trace.getTracerProvider(), meterProvider, relation, errorDetails } = parsed;
@@ -66,7 +77,7 @@ export function createTelemetry(options: TelemetryOptions = {}): MessagingTeleme
 
     run({ message, attempt, signal, trace: carrier, batch }, next) {
       const labels = { ...destination(message.stream, message.type), ...operation('process') };
-      // From the root: the claim loop may be running in the context of whichever request happened to wake it.
+      // The active context is ignored, because the claim loop may be running in that of whichever request woke it.
       const origin = propagation.extract(ROOT_CONTEXT, carrier ?? {});
       const attributes = {
         ...labels,
@@ -99,7 +110,7 @@ function idsOf({ id, correlationId, eventId, entityId }: Message): Attributes {
   };
 }
 
-/** Messages that were written together share a span, which gets one link. */
+/** Links to the spans that enqueued the messages. Messages that were written together share a span, and so one link. */
 function linksTo(carriers: readonly (TraceCarrier | undefined)[]): Link[] {
   const producers = carriers.flatMap(
     (carrier) => trace.getSpanContext(propagation.extract(ROOT_CONTEXT, carrier ?? {})) ?? [],

@@ -3,7 +3,10 @@ import type { Messaging } from '../index';
 import { SYSTEM } from './conventions';
 import { rowReader } from './row-reader';
 
-/** Reports the use of each throttle, until the returned function is called. Groups are too many to go on a metric. */
+/**
+ * Reports the use of each throttle, until the returned function is called. Groups are not reported, because they have
+ * too many distinct names to go on a metric.
+ */
 export function observeThrottles({ admin }: Messaging, meter: Meter): () => void {
   const gauge = (name: string, description: string, unit = '{message}'): ObservableGauge =>
     meter.createObservableGauge(`outbox.throttle.${name}`, { description, unit });

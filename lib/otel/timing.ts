@@ -13,10 +13,13 @@ export class Timing {
     private readonly errorDetails: boolean,
   ) {}
 
-  /** Runs an attempt inside the span, and ends that. A snooze, as when a workflow goes to wait, is no error. */
+  /**
+   * Runs an attempt inside the span, and then ends the span. A snooze, as when a workflow begins to wait, is no error.
+   */
   async attempt(outer: Context, signal: AbortSignal, next: () => Promise<void>): Promise<void> {
     const { span } = this;
-    // The abort decides the attempt, and a handler that ignores its signal may never return.
+    // The span ends at an abort, because the attempt is decided then, and a handler that ignores its signal may never
+    // return.
     const onAbort = (): void => {
       if (nameOf(signal.reason) === 'TimeoutError') this.fail(signal.reason);
       else span.addEvent('aborted', { 'outbox.abort.reason': textOf(signal.reason) });
@@ -56,7 +59,10 @@ export class Timing {
 
 const nameOf = (thrown: unknown): string => fieldOf(thrown, 'name') ?? '_OTHER';
 
-/** The class of an error that only has the `name` of a class that it extends, as in the log. Otherwise its name. */
+/**
+ * What to call an error: its `name`, or its class if it only inherits the name of a class that it extends. The log
+ * follows the same rule.
+ */
 function typeOf(thrown: unknown): string {
   const name = nameOf(thrown);
   try {

@@ -4,10 +4,12 @@ import { ERROR_LIMITS } from '../contracts/limits';
 import { storableText } from './text';
 
 const UNREADABLE: ErrorInfo = { name: 'NonError', message: 'The thrown value could not be read.' };
-/** A proxy can have an endless chain of prototypes. */
+/** Bounds the walk up a value's prototypes, because a proxy can have an endless chain of them. */
 const MAX_CLASSES = 20;
 
-/** What the rest of one error's chain may still take. */
+/**
+ * How many more errors, and how many more characters of stack, may be kept from the causes and members of one error.
+ */
 interface Room {
   errors: number;
   stack: number;
@@ -21,13 +23,14 @@ export function describeError(thrown: unknown): ErrorInfo {
 }
 
 /**
- * What to call an error in a log or a trace. That is its class if it only has the `name` of a class that it extends,
- * and otherwise its `name`, which a minifier leaves alone. Never throws.
+ * What to call an error in a log or a trace. That is normally its `name`, which a minifier leaves alone. But
+ * `class PaymentError extends Error {}` only inherits the name 'Error', so the name of its class says more. Never
+ * throws.
  */
 export function errorClass(thrown: unknown): string {
   const { name } = describeOne(thrown, 1, 0, 0);
   const [own, ...inherited] = classesOf(thrown);
-  // `pg` names its DatabaseError 'error'.
+  // Case is ignored, because `pg` gives its DatabaseError the name 'error'.
   const isInherited = inherited.some((parent) => parent.toLowerCase() === name.toLowerCase());
   return own && isInherited ? storableText(own, ERROR_LIMITS.name) : name;
 }
@@ -43,6 +46,9 @@ export function withReasons({ message, code, cause, errors = [] }: ErrorInfo): s
   return [own, ...unsaid(errors, 'including'), ...unsaid(cause ? [cause] : [], 'caused by')].join('; ');
 }
 
+/**
+ * The name, message and stack of one error, without its causes. `depth` is how deep to show a value that is no error.
+ */
 function describeOne(thrown: unknown, messageLength: number, stackLength: number, depth: number): ErrorInfo {
   try {
     const { name, message, stack } = Object(thrown) as Record<string, unknown>;
@@ -68,7 +74,10 @@ function show(value: unknown, depth: number): string {
   return depth > 0 && /\bparameters: /.test(text) ? show(value, 0) : text;
 }
 
-/** The code, cause and members of the last error of `path`, which leads to it from the one that was thrown. */
+/**
+ * Describes the code, cause and members of the last error in `path`. The path runs from the error that was thrown down
+ * to that one, and serves to stop at a cycle.
+ */
 function describeChain(path: readonly unknown[], room: Room): Pick<ErrorInfo, 'code' | 'cause' | 'errors'> {
   const error = path.at(-1);
   const describeNext = (next: unknown): ErrorInfo[] => {
@@ -94,6 +103,7 @@ function describeChain(path: readonly unknown[], room: Room): Pick<ErrorInfo, 'c
   };
 }
 
+/** The first few entries of an error's `errors`, as an AggregateError has them. */
 function listed(error: unknown): unknown[] {
   try {
     const { errors } = error as { errors?: unknown };
@@ -104,7 +114,10 @@ function listed(error: unknown): unknown[] {
   }
 }
 
-/** The names of a value's class and of those that it extends. Names also work for an error from another realm. */
+/**
+ * The names of a value's class and of the classes that it extends. Unlike `instanceof`, names also work for an error
+ * from another realm, such as a `vm` context.
+ */
 function classesOf(value: unknown): string[] {
   const names: string[] = [];
   try {
@@ -119,6 +132,7 @@ function classesOf(value: unknown): string[] {
   return names;
 }
 
+/** Reads a field of any thrown value. Never throws. */
 export function fieldOf(value: unknown, field: PropertyKey): unknown {
   try {
     return (Object(value) as Record<PropertyKey, unknown>)[field];

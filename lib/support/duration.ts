@@ -36,7 +36,10 @@ export function timerDuration(min = 0): z.ZodType<number, Duration> {
   return duration(min, MAX_TIMER_MS);
 }
 
-/** A {@link duration} after which data is deleted. It refuses text that would be read as far less than was meant. */
+/**
+ * A {@link duration} after which data is deleted. It refuses a small number as text, such as `'180'` from an
+ * environment variable, which was surely not meant as milliseconds.
+ */
 export function deletionAge(): z.ZodType<number, Duration> {
   const withUnit = z.custom<Duration>().superRefine((value, context) => {
     const problem = misreadAge(value);
@@ -45,6 +48,7 @@ export function deletionAge(): z.ZodType<number, Duration> {
   return withUnit.pipe(duration());
 }
 
+/** The number that the pattern's first group captures, or NaN if the value does not match. */
 function countIn(value: unknown, pattern: RegExp): number {
   return Number(typeof value === 'string' ? pattern.exec(value.trim())?.[1] : undefined);
 }
@@ -58,7 +62,7 @@ function misreadMonths(text: string, max: number): string | undefined {
   return `would be minutes, not months; write ${asMonths}'${count}m' for minutes`;
 }
 
-/** Why {@link deletionAge} refuses a value that is a duration elsewhere, if it does. */
+/** Why {@link deletionAge} refuses a value that other durations accept, or undefined if it does not. */
 export function misreadAge(value: unknown): string | undefined {
   const count = countIn(value, /^(\d*\.?\d+)$/);
   if (!(count > 0 && count < MINUTE_MS)) return undefined;
@@ -67,6 +71,7 @@ export function misreadAge(value: unknown): string | undefined {
 
 /** Whether an age in milliseconds was more likely meant as days or seconds. */
 export function looksLikeAnotherUnit(millis: number): boolean {
-  // The seconds of a few days, such as 604800, come to no whole number of hours when they are read as milliseconds.
+  // A count of seconds for some days, such as 604800, is a multiple of 86,400. Real milliseconds that are such a
+  // multiple are nearly always whole hours too.
   return (millis > 0 && millis < MINUTE_MS) || (millis % 86_400 === 0 && millis % 3_600_000 !== 0);
 }

@@ -39,7 +39,10 @@ export const priority = integer(-LIMITS.int32, LIMITS.int32);
 
 const zonedText = z.iso.datetime({ offset: true });
 
-/** A Date, or ISO text with a zone, as ISO text in UTC. Text with no zone would depend on where the process runs. */
+/**
+ * Reads a Date, or ISO text with a time zone, and gives ISO text in UTC. Text with no zone is refused, because its
+ * meaning would depend on where the process runs.
+ */
 export const instant = z.custom<Date | string>().transform((value, context) => {
   const date = typeof value === 'string' && zonedText.safeParse(value.trim()).success ? new Date(value.trim()) : value;
   if (types.isDate(date) && date.getUTCFullYear() >= 1 && date.getUTCFullYear() <= 9999) return date.toISOString();
@@ -52,8 +55,8 @@ export function toMessageId(value: unknown): string | undefined {
   return z.guid().safeParse(typeof value === 'string' ? value.trim().toLowerCase() : value).data;
 }
 
-/** What follows a type's name in that of its MessageFailed. */
+/** The type of a MessageFailed is the name of the type that failed, followed by this. */
 export const FAILURE_SUFFIX = ':failed';
 
-/** The type of any stored message. */
+/** The type of any stored message, which for a MessageFailed is longer than a definition's name may be. */
 export const storedTypeName = name(LIMITS.typeName + FAILURE_SUFFIX.length);

@@ -14,7 +14,15 @@ const SNOOZE = Symbol.for('typeorm-outbox.snooze');
 const delay = duration();
 const snoozeOptions = optionsObject({ hold: z.enum(['group', 'all']).optional() });
 
-/** Thrown by a handler to fail its message at once, whatever attempts are left. */
+/**
+ * Throw this from a handler to make its message end Failed at once, however many attempts are left.
+ *
+ * @example
+ * ```ts
+ * const response = await fetch(`https://erp.example/${orderId}`);
+ * if (response.status === 410) throw new NonRetryableError('The order has been deleted.');
+ * ```
+ */
 export class NonRetryableError extends Error {
   override name = 'NonRetryableError';
 
@@ -24,7 +32,15 @@ export class NonRetryableError extends Error {
   }
 }
 
-/** Thrown by a handler to choose the wait before the next attempt. It spends an attempt like any other error. */
+/**
+ * Throw this from a handler to choose the wait before the next attempt. It uses up an attempt, like any other error.
+ *
+ * @example
+ * ```ts
+ * const response = await fetch(`https://erp.example/${orderId}`);
+ * if (response.status === 429) throw new RetryAfterError('The ERP is busy.', '1m');
+ * ```
+ */
 export class RetryAfterError extends Error {
   override name = 'RetryAfterError';
   /** The wait in milliseconds. */
@@ -37,7 +53,7 @@ export class RetryAfterError extends Error {
   }
 }
 
-/** A stored message that no attempt could read. */
+/** A stored message cannot be read, as when its payload does not pass the schema. A retry would not help. */
 export class InvalidMessageError extends NonRetryableError {
   override name = 'InvalidMessageError';
 }
@@ -56,12 +72,24 @@ export class Snoozed extends MessagingError {
   }
 }
 
-/** Whether a value is what `context.snooze` throws, which a middleware or a `catch` block should pass on unreported. */
+/**
+ * Whether a value is what `context.snooze` throws. A middleware or a `catch` block should rethrow such a value, and not
+ * report it as an error.
+ *
+ * @example
+ * ```ts
+ * const middleware: Middleware = (_message, _context, next) =>
+ *   next().catch((error) => {
+ *     if (!isSnooze(error)) console.error(error);
+ *     throw error;
+ *   });
+ * ```
+ */
 export function isSnooze(error: unknown): boolean {
   return fieldOf(error, SNOOZE) === true;
 }
 
-/** What a thrown value asks of the retry: to stop, a wait in milliseconds, or nothing. */
+/** What a thrown value asks for: no further attempt (`'stop'`), a wait in milliseconds before the next, or nothing. */
 export function retryWish(thrown: unknown): 'stop' | number | undefined {
   if (fieldOf(thrown, NON_RETRYABLE) === true) return 'stop';
   const wait = fieldOf(thrown, RETRY_AFTER);

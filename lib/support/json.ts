@@ -12,11 +12,14 @@ export interface LossyValue {
   readonly value: object;
 }
 
-/** What a value is called in errors, how large it may be, and the name of that limit. */
+/** How large a value may be, and how errors about it are worded. */
 export interface JsonBounds {
+  /** How an error begins, such as "Cannot enqueue 'order.placed'". */
   readonly subject: string;
+  /** What the value is called at the start of a field's path, such as 'payload'. */
   readonly root: string;
   readonly maxBytes: number;
+  /** What an error calls `maxBytes`, such as 'maxPayloadBytes'. */
   readonly limitName: string;
 }
 
@@ -26,11 +29,15 @@ export function refusal(bounds: JsonBounds, path: Path, reason: string): Validat
   return new ValidationError(`${bounds.subject}: ${field.length > 200 ? `${field.slice(0, 200)}…` : field} ${reason}`);
 }
 
-/** Writes a value as JSON, refusing all that JSON would drop or change, except for what it lists as lossy. */
+/**
+ * Writes a value as JSON, and refuses whatever JSON would drop or change. Dates and class instances are the exception:
+ * they are written and listed in `lossy`, because the caller may have a schema that rebuilds them.
+ */
 export function toJson(value: unknown, bounds: JsonBounds): { text: string; lossy: LossyValue[] } {
   const walk = new Walk(bounds);
   walk.visit(value);
   const text = walk.hasNegativeZero ? stringifyKeepingSign(value) : JSON.stringify(value);
+  // A UTF-16 code unit takes at most three bytes in UTF-8, so the bytes of a short text need not be counted.
   if (text.length * 3 > bounds.maxBytes && Buffer.byteLength(text) > bounds.maxBytes) throw walk.tooLarge();
   return { text, lossy: walk.lossy };
 }
@@ -39,6 +46,7 @@ export function toJson(value: unknown, bounds: JsonBounds): { text: string; loss
 class Walk {
   readonly lossy: LossyValue[] = [];
   hasNegativeZero = false;
+  /** A lower bound on the size of the JSON for the fields that have been visited. */
   private leastBytes = 0;
   private readonly path: Path = [];
   private readonly ancestors: object[] = [];
@@ -111,13 +119,16 @@ class Walk {
   }
 }
 
-/** Compares by the length of the prototype chain, because each realm has an `Object.prototype` of its own. */
+/**
+ * Whether a value is a plain object. It goes by the length of the prototype chain, because each realm, such as a `vm`
+ * context, has an `Object.prototype` of its own.
+ */
 function isPlain(value: object): boolean {
   const prototype: unknown = Object.getPrototypeOf(value);
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
-/** `JSON.parse` reads -0, but `JSON.stringify` writes it as 0. */
+/** As `JSON.stringify`, but keeps -0, which that writes as 0 even though `JSON.parse` can read it. */
 function stringifyKeepingSign(value: unknown): string {
   if (Object.is(value, -0)) return '-0';
   if (Array.isArray(value)) return `[${value.map(stringifyKeepingSign).join(',')}]`;

@@ -10,7 +10,10 @@ export const loggerOption = z
   .optional()
   .transform((logger) => guard(logger ?? console));
 
-/** The results of `guard`, which may come back as the option of an inner worker and must not get a second prefix. */
+/**
+ * The loggers that `guard` has made. One may be passed on as the option of an inner worker, and must not be wrapped
+ * again, or its lines would get the prefix twice.
+ */
 const guarded = new WeakSet<Logger>();
 
 /** Keeps each entry on one line with no terminal escapes, and keeps a broken logger from ending a worker. */

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { ConfigurationError } from '../contracts/errors';
 import { quote } from './text';
 
-/** An object of options that names an unknown key, and lists the known ones beside it. */
+/** The schema of an options object. Its error for an unknown key names that key, and lists the known ones. */
 export function optionsObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   return z.strictObject(shape, {
     error: (issue) =>
@@ -12,14 +12,14 @@ export function optionsObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodO
   });
 }
 
-/** An integer within bounds, whose error states them. */
+/** The schema of an integer within bounds. Its error states the bounds. */
 export function integer(min: number, max: number): z.ZodType<number, number> {
   return z.custom<number>((value) => Number.isInteger(value) && (value as number) >= min && (value as number) <= max, {
     error: (issue) => `must be a whole number from ${min} to ${max}, not ${quote(issue.input)}`,
   });
 }
 
-/** Any function, passed through as it is. */
+/** The schema of any function, which is passed through as it is. */
 export function callback<F>(): z.ZodType<F, F> {
   return z.custom<F>((value) => typeof value === 'function', 'must be a function');
 }

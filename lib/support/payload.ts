@@ -6,9 +6,10 @@ import { refusal, toJson, type JsonBounds, type LossyValue, type Path } from './
 import { readJson } from './read-json';
 import { describeIssues, validate } from './standard-schema';
 
-/** A value, or a promise of one where there is a schema to wait for. */
+/** A value, or a promise of it if an asynchronous schema must be waited for. Most schemas need no promise. */
 export type Eventually<T> = T | Promise<T>;
 
+/** Calls `next` with the value: at once if the value is there, or else when its promise resolves. */
 function after<T, R>(value: Eventually<T>, next: (value: T) => Eventually<R>): Eventually<R> {
   return types.isPromise(value) ? (value as Promise<T>).then(next) : next(value as T);
 }
@@ -47,13 +48,16 @@ export function parsePayload(schema: PayloadSchema | undefined, stored: unknown)
   });
 }
 
-/** Whether the handler will get what the schema makes of the original, as it does with `z.coerce.date()`. */
+/**
+ * Whether the Date or instance at `path` reaches the handler unchanged, as a Date does with `z.coerce.date()`. `direct`
+ * is the schema's result for the original payload, and `stored` its result after a round trip through JSON.
+ */
 function survives(path: Path, direct: SchemaResult<unknown>, stored: SchemaResult<unknown>): boolean {
   if (stored.issues) return false;
   const pick = (root: unknown): unknown =>
     path.reduce((value, key) => (value as Record<string, unknown> | undefined)?.[key], root);
   const field = pick(direct.value);
-  // The field alone is compared where it can be, since another may have a random default.
+  // Only this field is compared if the result still has it, because another field may have a random default.
   return field === undefined
     ? isDeepStrictEqual(direct.value, stored.value)
     : isDeepStrictEqual(field, pick(stored.value));

@@ -7,18 +7,23 @@ import { describeError, errorClass, withReasons } from './describe-error';
 const QUIET_MS = 60_000;
 const MAX_TOPICS = 1000;
 const MAX_VARIANTS = 10;
-/** One outage shows by turns as a refusal, a reset, a shutdown and a timeout, which are all the same news. */
+/** One outage of the database shows as a refusal, a reset, a shutdown and a timeout in turn. All count as one error. */
 const OUTAGE_CODE = /^(ECONN[A-Z]+|EPIPE|ETIMED?OUT|E(HOST|NET)UNREACH|ESOCKET|08...|57P0.)$/;
 const OUTAGE_TEXT = /^(Connection terminated|Client .* not queryable|timeout exp)/;
 
-/** Tells the application what happens: everything through events, and trouble through the log, without flooding it. */
+/**
+ * Tells the application what happens. Every event goes to `events`. Problems also go to the log, but not each repeat.
+ */
 export class Reporter {
   readonly events = new Subject<MessagingEvent>();
   private readonly topics = new Map<string, { loggedAt: Map<string, number>; skipped: number }>();
 
   constructor(readonly logger: Logger) {}
 
-  /** Reports that an operation of our own failed. The caller goes on. Operations of one topic log an outage once. */
+  /**
+   * Reports that one of the library's own operations has failed, and does not throw. Operations that share a `topic`
+   * log an outage of the database once between them.
+   */
   problem(operation: string, thrown: unknown, topic = operation): void {
     const error = describeError(thrown);
     const name = errorClass(thrown);
@@ -30,8 +35,9 @@ export class Reporter {
   }
 
   /**
-   * Logs at most one line a minute for each variant of a topic, so that a repeat is cut and a different error is not.
-   * Only a few variants are logged in that minute, since the errors of one outage may each have a text of their own.
+   * Logs at most one line a minute for each `variant` of a `topic`, so that a repeated error is skipped and a different
+   * error is not. At most {@link MAX_VARIANTS} variants are logged in that minute, because each error of one outage may
+   * have a text of its own.
    */
   log(level: keyof Logger, topic: string, line: string, variant = ''): void {
     const now = performance.now();

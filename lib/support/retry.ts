@@ -13,7 +13,7 @@ export const DEFAULT_RETRY: RetryPolicy = {
 
 /** A retry policy as a worker applies it. */
 export interface Budget extends RetryPolicy {
-  /** How many runs there may be if each vanishes with its worker. It is `maxAttempts` unless it is given. */
+  /** How many runs a message may have when each is lost with its worker. Default: `maxAttempts`. */
   readonly maxLostRuns?: number;
 }
 
@@ -26,7 +26,7 @@ export const retryOptions = optionsObject({
   maxDelay: duration().optional(),
 });
 
-/** Fills the gaps of `retry` from `defaults`. A default cap never cuts a `baseDelay` that was asked for. */
+/** Fills the gaps of `retry` from `defaults`. A default `maxDelay` is raised to a longer `baseDelay` that was given. */
 export function completeRetry(retry: Partial<RetryPolicy> | undefined, defaults: RetryPolicy): RetryPolicy {
   return {
     maxAttempts: retry?.maxAttempts ?? defaults.maxAttempts,
@@ -36,7 +36,11 @@ export function completeRetry(retry: Partial<RetryPolicy> | undefined, defaults:
   };
 }
 
-/** A job ends at its first error by default, but a lost worker is seldom its fault. A given `maxAttempts` counts both. */
+/**
+ * The policy of jobs that have no `retry`. By default a job ends at its first error, but runs again after a lost
+ * worker, which is seldom the job's fault. If `jobRetry` gives `maxAttempts`, errors and lost runs both count against
+ * it.
+ */
 export function completeJobRetry(jobRetry: Partial<RetryPolicy> | undefined, retry: RetryPolicy): Budget {
   const policy = completeRetry(jobRetry, { ...retry, maxAttempts: 1 });
   return jobRetry?.maxAttempts === undefined ? { ...policy, maxLostRuns: DEFAULT_JOB_LOST_RUNS } : policy;

@@ -1,4 +1,4 @@
-// Everything that knows how a schema of any library is asked, and how its answer is read.
+// Runs a payload's schema, whichever library it comes from, and words the issues that the schema finds.
 import { types } from 'node:util';
 import { z } from 'zod';
 import type { PayloadSchema, SchemaResult } from '../contracts/definition';
@@ -9,23 +9,25 @@ type Verdict = SchemaResult<unknown>;
 
 const SHOWN_ISSUES = 5;
 
-/** A schema may be a function, as arktype's are. */
+/** Whether a value is a Standard Schema. It need not be an object: arktype's schemas are functions. */
 export function isStandardSchema(value: unknown): value is PayloadSchema {
   return typeof (value as Partial<PayloadSchema> | null)?.['~standard']?.validate === 'function';
 }
 
 /**
- * The schema's verdict, or a native promise of it. A verdict that has `issues` is a refusal, even if it has a `value`.
+ * Validates a value, and gives the result or a native promise of it. A result that has `issues` is a refusal, even if
+ * it also has a `value`.
  *
- * zod's Standard Schema method tries a synchronous parse first, and drops the promise of any asynchronous check that it
- * meets. That check would run twice, and if it rejects it would end the process. So zod is asked by its own methods.
+ * A zod schema is run through zod's own methods. Its Standard Schema method tries a synchronous parse first, and drops
+ * the promise of any asynchronous check that it meets. That check would run twice, and if it rejected, the unhandled
+ * rejection would end the process.
  */
 export function validate(schema: PayloadSchema, value: unknown): Verdict | Promise<Verdict> {
   if (!isZod(schema)) return askByStandard(schema, value);
   return isSynchronous(schema) ? fromZod(schema.safeParse(value)) : awaitVerdict(schema.safeParseAsync(value), fromZod);
 }
 
-/** Whether the schema refuses the value without a wait. An asynchronous schema's verdict is not waited for. */
+/** Whether the schema refuses the value synchronously. For a schema that returns a promise, the answer is false. */
 export function refusesAtOnce(schema: PayloadSchema, value: unknown): boolean {
   try {
     const verdict = askByStandard(schema, value);
@@ -37,7 +39,7 @@ export function refusesAtOnce(schema: PayloadSchema, value: unknown): boolean {
   }
 }
 
-/** Any version and any copy of zod. */
+/** Goes by the vendor's name and not by `instanceof`, so that any version and any copy of zod is recognised. */
 function isZod(schema: PayloadSchema): schema is z.ZodType {
   return (schema['~standard'] as { vendor?: string }).vendor === 'zod' && 'safeParseAsync' in schema;
 }
@@ -48,7 +50,8 @@ function fromZod(result: z.ZodSafeParseResult<unknown>): Verdict {
 
 function askByStandard(schema: PayloadSchema, value: unknown): Verdict | Promise<Verdict> {
   const answer = schema['~standard'].validate(value);
-  // A promise of Bluebird or Zone.js has no `issues`, so it would otherwise pass for a success with no value.
+  // Any thenable is awaited. A promise of Bluebird or Zone.js has no `issues`, so it would otherwise pass for a success
+  // with no value.
   const isPending = typeof (answer as Partial<PromiseLike<Verdict>> | undefined)?.then === 'function';
   return isPending ? awaitVerdict(answer as PromiseLike<Verdict>, requireVerdict) : requireVerdict(answer);
 }
@@ -65,7 +68,8 @@ function requireVerdict(answer: unknown): Verdict {
 
 /** Names the first few fields that were refused. */
 export function describeIssues(root: string, verdict: Verdict): string {
-  // Copied, since arktype's issues and paths are subclasses of Array whose `slice` and `map` make more of their kind.
+  // The issues and paths are copied into plain arrays. arktype's are subclasses of Array, whose `slice` and `map` would
+  // construct that subclass again.
   const issues = [...(verdict.issues ?? [])];
   if (issues.length === 0) return `${root}: the schema refused it`;
   const shown = issues.slice(0, SHOWN_ISSUES).map(({ path, message }) => {

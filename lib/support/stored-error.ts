@@ -25,16 +25,17 @@ const LINE = new RegExp(
 
 type Draft = { -readonly [Field in keyof ErrorInfo]: ErrorInfo[Field] };
 
-/** An error as the three columns that hold it. */
+/** Folds an error's code and causes into its stack, so that it fits the three columns. */
 export function toStoredError(error: ErrorInfo): ErrorInfo {
   const { name, message, stack } = error;
   const lines = toLines({ ...error, stack: undefined });
-  // A stack that happens to hold the heading gets a real one after it, even with nothing below.
+  // A stack that happens to contain the heading gets a real heading after it, even with no lines below. A reader would
+  // otherwise take the end of that stack for causes.
   if (lines.length === 0 && !stack?.includes(HEADING)) return { name, message, stack };
   return { name, message, stack: [...(stack === undefined ? [] : [stack]), HEADING, ...lines].join('\n') };
 }
 
-/** The reverse of {@link toStoredError}. A stack that it did not write is left whole. */
+/** The reverse of {@link toStoredError}. A stack in any other format is left as it is. */
 export function fromStoredError(stored: ErrorInfo): ErrorInfo {
   const lines = stored.stack?.split('\n') ?? [];
   const heading = lines.lastIndexOf(HEADING);

@@ -2,7 +2,10 @@ import type { z } from 'zod';
 import { ValidationError } from '../contracts/errors';
 import { parseOrThrow } from './parse';
 
-/** For a filter that destroys. A field that a caller has failed to fill must not make it match more. */
+/**
+ * Parses the filter of an operation that cancels or deletes. An empty filter and an `undefined` field are refused,
+ * because a value that the caller failed to fill in must not make the filter match more.
+ */
 export function parseStrictFilter<Filter extends object>(
   schema: z.ZodType<Filter> & { readonly shape: object },
   given: unknown,

@@ -3,7 +3,10 @@ import type { z } from 'zod';
 /** Deeper schemas, and so all recursive ones, count as asynchronous. */
 const MAX_DEPTH = 16;
 
-/** The kinds of schema and check that await no function of the application's. A kind that zod adds is not among them. */
+/**
+ * The kinds of zod schema and check that never await a function of the application's. A kind that a later zod adds is
+ * not listed, and so counts as asynchronous, which is the safe side.
+ */
 const PLAIN_KINDS = new Set(
   `any array bigint boolean catch date default enum intersection literal never nonoptional null nullable number object
   optional prefault readonly record string template_literal tuple undefined union unknown void
@@ -17,7 +20,7 @@ const NESTED = 'catchall checks element innerType items keyType left options res
 
 const verdicts = new WeakMap<z.ZodType, boolean>();
 
-/** Whether a zod schema is sure never to meet a promise, so that it can take zod's compiled, synchronous parser. */
+/** Whether a zod schema is certain never to meet a promise, so that zod's faster, synchronous parser can run it. */
 export function isSynchronous(schema: z.ZodType): boolean {
   let verdict = verdicts.get(schema);
   if (verdict === undefined) verdicts.set(schema, (verdict = isPlain(schema, 0)));

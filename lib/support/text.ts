@@ -8,7 +8,9 @@ export function quote(value: unknown): string {
 /** NUL and lone surrogates, which a text column refuses or changes. */
 export const UNSTORABLE = /[\0\p{Surrogate}]/u;
 
-/** Cuts text to a length and replaces what a text column cannot hold, half an emoji included. */
+/**
+ * Cuts text to a length, and replaces what a text column cannot hold. The cut never leaves half of a surrogate pair.
+ */
 export function storableText(text: string, maxLength: number): string {
   const short = text.length > maxLength ? `${text.slice(0, maxLength - 1).replace(/\p{Surrogate}$/u, '')}…` : text;
   return short.replace(new RegExp(UNSTORABLE, 'gu'), '\uFFFD');

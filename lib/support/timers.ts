@@ -1,7 +1,8 @@
 import { performance } from 'node:perf_hooks';
 import timers from 'node:timers';
 
-// A test's fake timers replace the globals. A worker talks to a real database, so its deadlines keep real time.
+// The real timers, which a test's fake timers do not replace. A worker talks to a real database, so its deadlines must
+// keep real time.
 export const { setTimeout, clearTimeout, setImmediate } = timers;
 
 /** Milliseconds on a clock that never jumps. */

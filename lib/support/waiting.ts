@@ -8,12 +8,12 @@ export async function pause(millis: number, signal?: AbortSignal): Promise<void>
   await sleep(millis, undefined, { signal }).catch(() => undefined);
 }
 
-/** How long to wait after this many failures in a row of an operation of our own. */
+/** How many milliseconds to wait after one of the library's own operations has failed this many times in a row. */
 export function troubleDelay(failures: number): number {
   return retryDelay({ backoff: 'exponentialWithJitter', baseDelay: 100, maxDelay: 5000 }, failures);
 }
 
-/** Something of our own gave no answer in time. It may still take effect. */
+/** One of the library's own operations gave no answer in time. The operation may still take effect. */
 export class DeadlineError extends MessagingError {
   override name = 'DeadlineError';
 }
@@ -23,7 +23,8 @@ export async function within<T>(millis: number, what: string, work: Promise<T>):
   let timer: NodeJS.Timeout | undefined;
   const deadline = new Promise<never>((_, reject) => {
     const fail = (): void => reject(new DeadlineError(`${what} gave no answer in ${millis} ms`));
-    // After the event loop was blocked, timers run before sockets are read, where the answer may be waiting.
+    // After the event loop was blocked, timers fire before sockets are read, and the answer may be waiting in a socket.
+    // `setImmediate` lets the sockets be read first.
     timer = setTimeout(() => setImmediate(fail), millis);
   });
   try {

@@ -6,13 +6,20 @@ import { HandlerFailures, type HandlerFailure } from './handler-failures';
 
 /** The options of `drain` and `advance`. */
 export interface DrainOptions {
-  /** Resolve with the failed attempts, rather than reject. */
+  /**
+   * Resolves with the failed attempts in `failures`, rather than reject with `HandlerFailures`.
+   *
+   * @example
+   * ```ts
+   * const { failures } = await createTestKit(messaging).drain({ allowFailures: true });
+   * ```
+   */
   allowFailures?: boolean;
-  /** Say nothing of due messages for which this host has no handler or no consumer. */
+  /** Neither rejects nor warns if messages are due for which this host has no handler or no consumer. */
   allowUnhandled?: boolean;
 }
 
-/** What the host has done since the last result. */
+/** What the host has done since the last `drain`, `advance` or `reset`. */
 export interface DrainResult {
   readonly succeeded: number;
   readonly failures: readonly HandlerFailure[];
@@ -23,7 +30,10 @@ const drainOptions = optionsObject({
   allowUnhandled: z.boolean().optional(),
 });
 
-/** Counts endings all the time, since a started host may run a message before the test comes to drain. */
+/**
+ * Collects the successes and failures that a drain reports. It listens all the time, and not only during a drain,
+ * because a started host may run a message before the test calls `drain`.
+ */
 export class AttemptLog {
   /** Whether any attempt has begun since the last result. */
   hasRun = false;
@@ -43,7 +53,10 @@ export class AttemptLog {
     });
   }
 
-  /** Checks the options at once. The returned function hands over what has been counted, and starts afresh. */
+  /**
+   * Checks the options of a drain before it begins. The returned function gives the drain's result, or throws its
+   * failures, and clears the log.
+   */
   reporter(options: DrainOptions = {}): () => DrainResult {
     const { allowFailures } = parseOrThrow(drainOptions, options, 'Cannot drain', ValidationError);
     return () => {

@@ -4,7 +4,7 @@ import type { ErrorInfo } from '../index';
 export interface HandlerFailure {
   readonly id: string;
   readonly type: string;
-  /** The name of the workflow's step, if the attempt was one of a step. */
+  /** If what failed was an attempt of a workflow's step, the name of that step. */
   readonly step?: string;
   readonly attempt: number;
   readonly willRetry: boolean;
@@ -13,7 +13,7 @@ export interface HandlerFailure {
 
 const MAX_LISTED = 10;
 
-/** What `drain` and `advance` reject with if any attempt failed. Its `cause` has the stack of the first. */
+/** What `drain` and `advance` reject with if any attempt failed. Its `cause` has the stack of the first failure. */
 export class HandlerFailures extends Error {
   override name = 'HandlerFailures';
 

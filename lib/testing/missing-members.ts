@@ -2,8 +2,9 @@ import { ConfigurationError, Messaging } from '../index';
 import { Admin } from '../messaging/test-seam';
 
 /**
- * Gives a recorder the rest of `Messaging`, as methods that say what is missing. Only a call throws, since a service may
- * keep `admin` in its constructor and never use it. A test can assign its own mock over any of them.
+ * Gives a recorder the rest of `Messaging`, as methods that throw an error which says what is missing. Reading a member
+ * does not throw, because a service may keep `admin` in its constructor and never use it. A test can assign its own
+ * mock over any member.
  */
 export function addMissingMembers(recorder: object): void {
   const methods = methodsOf(Messaging).filter((name) => !(name in recorder));

@@ -6,10 +6,13 @@ import { MemoryStore, type RecordedMessage, type RecordedSignal } from './memory
 import { addMissingMembers } from './missing-members';
 import { typeName } from './type-name';
 
-/** The application's own configuration fits. What counts is `streams`, `maxPayloadBytes`, `retry` and `jobRetry`. */
+/**
+ * A recorder accepts the application's whole configuration, and uses `streams`, `maxPayloadBytes`, `retry` and
+ * `jobRetry`.
+ */
 export type RecorderOptions = MessagingConfig;
 
-/** Stands in for `Messaging` in a unit test: it checks what it is given as the real one does, and keeps it in memory. */
+/** Stands in for `Messaging` in a unit test. It checks messages as the real one does, and keeps them in memory. */
 export interface Recorder {
   /** A recording queue. The scope is ignored, so a mock of a manager will do. */
   queue(scope?: TransactionScope): MessageQueue;
@@ -25,10 +28,19 @@ export interface Recorder {
   clear(): void;
 }
 
-/** Where a run finds the queues of the recorder that it is given. */
+/** The host behind each recorder, through which `runHandler` makes the queues of a handler's context. */
 export const recorderHosts = new WeakMap<Recorder, DetachedHost>();
 
-/** Makes a {@link Recorder}. It needs no database. */
+/**
+ * Makes a {@link Recorder}. It needs no database.
+ *
+ * @example
+ * ```ts
+ * const recorder = createRecorder();
+ * await recorder.queue('autocommit').enqueue(OrderPlaced, { orderId: 7 });
+ * expect(recorder.enqueued(OrderPlaced)).toMatchObject([{ payload: { orderId: 7 } }]);
+ * ```
+ */
 export function createRecorder(options: RecorderOptions = {}): Recorder {
   const store = new MemoryStore();
   const host = detachedHost(store, options);

@@ -6,14 +6,23 @@ import type { BatchItem, HandlerUnderTest, RunBatchOptions, RunBatchResult } fro
 import { Trial } from './trial';
 import { typeName } from './type-name';
 
-/** Runs a batch subscriber once, for events with these payloads. */
+/** Runs a subscription's batch handler once, with no database, for events with these payloads. */
 export function runBatch<T, Input>(
   handler: HandlerUnderTest<IBatchHandler<Delivery<NoInfer<T>>>>,
   type: SubscriptionDefinition<T, Input>,
   items: readonly BatchItem<NoInfer<Input>>[],
   options?: RunBatchOptions,
 ): Promise<RunBatchResult>;
-/** Runs a batch handler once, with no database. Rejects with what it throws, and lists what it passes to `fail`. */
+/**
+ * Runs a batch handler once, with no database. Rejects with what the handler throws. The messages that the handler
+ * passes to `context.fail` are listed in `failures`.
+ *
+ * @example
+ * ```ts
+ * const indexOrders = batchHandler(OrderPlaced, (messages) => console.log(messages.length), { size: 100 });
+ * const { failures } = await runBatch(indexOrders, OrderPlaced, [{ payload: { orderId: 7 } }]);
+ * ```
+ */
 export function runBatch<T, Input>(
   handler: HandlerUnderTest<IBatchHandler<Message<NoInfer<T>>>>,
   type: MessageDefinition<T, Input>,
@@ -47,7 +56,7 @@ export async function runBatch(
   return { ...result, failures };
 }
 
-/** A test would prove nothing with a call that no worker makes. */
+/** Why no worker would make this batch, if none would. A test of such a batch would prove nothing. */
 function whyNoBatch({ batch }: Route, messages: readonly Message[]): string | undefined {
   const distinct = (field: 'id' | 'tenantId'): number => new Set(messages.map((message) => message[field])).size;
   if (!batch) return 'its handler takes one message at a time. Use runHandler().';

@@ -9,14 +9,23 @@ import type { RunOptions, RunResult } from './run-options';
 import { Trial } from './trial';
 import { typeName } from './type-name';
 
-/** Runs one subscriber once, for an event with this payload. */
+/** Runs a subscription's handler once, with no database, for an event with this payload. */
 export function runHandler<T, Input>(
   handler: HandlerUnderTest<IMessageHandler<Delivery<NoInfer<T>>> | IBatchHandler<Delivery<NoInfer<T>>>>,
   type: SubscriptionDefinition<T, Input>,
   payload: NoInfer<Input>,
   options?: RunOptions,
 ): Promise<RunResult>;
-/** Runs one handler once, with no database. The payload takes its real path. Rejects with what the handler throws. */
+/**
+ * Runs one handler once, with no database. The payload goes through JSON and its schema, as in production. What the
+ * handler enqueues is recorded. Rejects with what the handler throws.
+ *
+ * @example
+ * ```ts
+ * const { enqueued } = await runHandler(ConfirmOrder, OrderPlaced, { orderId: 7 });
+ * expect(enqueued(SendInvoice)).toHaveLength(1);
+ * ```
+ */
 export function runHandler<T, Input>(
   handler: HandlerUnderTest<IMessageHandler<Message<NoInfer<T>>> | IBatchHandler<Message<NoInfer<T>>>>,
   type: MessageDefinition<T, Input>,
@@ -39,7 +48,15 @@ export function runHandler(
   return run(handler, type, payload, options);
 }
 
-/** Runs one job once, as {@link runHandler} runs a handler. Its continuation does not run. A workflow is refused. */
+/**
+ * Runs one job once, as {@link runHandler} runs a handler. Its continuation does not run. A workflow is refused.
+ *
+ * @example
+ * ```ts
+ * const sendInvoice = job(SendInvoice, ({ orderId }) => `invoice-${orderId}.pdf`);
+ * const { result } = await runJob(sendInvoice, SendInvoice, { orderId: 7 });
+ * ```
+ */
 export function runJob<T, Input, Result = unknown>(
   implementation: HandlerUnderTest<IJob<NoInfer<T>>>,
   job: JobDefinition<T, Input, Result>,

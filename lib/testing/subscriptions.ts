@@ -1,7 +1,10 @@
 import type { AdminSubscriptions } from '../index';
 import { subscribe, type Outbox } from '../messaging/test-seam';
 
-/** A worker stores its subscriptions when it starts, but a test publishes before the kit has started its host. */
+/**
+ * Stores the host's subscriptions for a test. A worker does that when it starts, but a test publishes before the kit
+ * has started its host, so the events would otherwise reach no subscriber.
+ */
 export class Subscriptions {
   private areStored = false;
 
@@ -10,7 +13,10 @@ export class Subscriptions {
     private readonly outbox: Outbox,
   ) {}
 
-  /** Stores the host's subscriptions, if no reset has, and gives the new ones what the test has published so far. */
+  /**
+   * Stores the host's subscriptions, unless `reset` has done so. Those that are new get the events that the test has
+   * published so far.
+   */
   async prepare(): Promise<void> {
     if (this.areStored) return;
     const before = (await this.admin.list()).map(({ type }) => type);
@@ -18,7 +24,10 @@ export class Subscriptions {
     this.areStored = true;
   }
 
-  /** Removes the subscriptions that earlier tests have left, whose messages nothing would run, and stores the host's. */
+  /**
+   * Removes the subscriptions that earlier tests have left, whose messages no worker would run. Then stores the host's
+   * own.
+   */
   async reset(): Promise<void> {
     for (const { type, live } of await this.admin.list()) if (!live) await this.admin.remove(type);
     await subscribe(this.outbox);

@@ -15,7 +15,10 @@ export interface EnqueuedMessage<T = unknown> extends MessageSummary {
 
 const resetOptions = optionsObject({ now: instant.optional() });
 
-/** Drives one host in an integration test. The clock is the schema's, so tests that run at once need one each. */
+/**
+ * Drives one host in an integration test. It moves the clock of the whole database schema, so tests that run at the
+ * same time each need a `schema` of their own.
+ */
 export class TestKit {
   readonly #messaging: Messaging;
   readonly #outbox: Outbox;
@@ -37,7 +40,15 @@ export class TestKit {
     this.#subscriptions = new Subscriptions(messaging.admin.subscriptions, outbox);
   }
 
-  /** The committed messages, jobs and events in any state, oldest first: all of them, or those of one definition. */
+  /**
+   * Lists the committed messages, jobs and events in any state, oldest first: all of them, or those of one definition.
+   *
+   * @example
+   * ```ts
+   * const [message] = await createTestKit(messaging).enqueued(OrderPlaced, { entityId: 7 });
+   * expect(message.payload).toEqual({ orderId: 7 });
+   * ```
+   */
   async enqueued<Input = unknown>(
     type?: Definition<unknown, Input> | EventDefinition<unknown, Input> | FailureDefinition,
     filter: MessageFilter = {},
@@ -47,20 +58,37 @@ export class TestKit {
   }
 
   /**
-   * Runs all that is due, and all that this makes due. Rejects if an attempt has failed since the last result, or if
-   * nothing ran because a handler or a consumer is missing.
+   * Runs every message that is due, and every message that those make due. Rejects if an attempt has failed since the
+   * last `drain`, `advance` or `reset`, or if nothing ran because a handler or a consumer is missing.
+   *
+   * @example
+   * ```ts
+   * const kit = createTestKit(messaging);
+   * await messaging.queue('autocommit').enqueue(OrderPlaced, { orderId: 7 });
+   * const { succeeded } = await kit.drain();
+   * ```
    */
   drain(options?: DrainOptions): Promise<DrainResult> {
     return this.#whileStarted(options, () => this.#messaging.drain(), { mustRun: true });
   }
 
-  /** Lets time pass: whatever falls due on the way runs at its own time, in order. Rejects if an attempt has failed. */
+  /**
+   * Moves the clock forward, and runs each message that falls due on the way at its own time, in order. Rejects if an
+   * attempt has failed.
+   *
+   * @example
+   * ```ts
+   * const kit = createTestKit(messaging);
+   * await messaging.jobs('autocommit').schedule(SendInvoice, { orderId: 7 }, { delay: '24h' });
+   * await kit.advance('25h');
+   * ```
+   */
   async advance(time: Duration, options?: DrainOptions): Promise<DrainResult> {
     const span = parseOrThrow(duration(), time, 'Cannot advance', ValidationError);
     return this.#whileStarted(options, async () => this.#passTo((await this.#now()) + span));
   }
 
-  /** Lets time pass until an instant, as {@link advance} does. */
+  /** Moves the clock forward to an instant, and runs what falls due on the way, as {@link advance} does. */
   async advanceTo(time: Date | string, options?: DrainOptions): Promise<DrainResult> {
     const target = parseOrThrow(instant, time, 'Cannot advance', ValidationError);
     const now = await this.now();
@@ -72,7 +100,7 @@ export class TestKit {
     return this.#whileStarted(options, () => this.#passTo(Date.parse(target)));
   }
 
-  /** Moves the clock on in one jump, as if all workers had been down. What is overdue runs at the next drain. */
+  /** Moves the clock forward in one jump, as if all workers had been down. What fell due runs at the next drain. */
   async skip(time: Duration): Promise<void> {
     const span = parseOrThrow(duration(), time, 'Cannot skip', ValidationError);
     await this.#whileStopped(async () => this.#moveTo((await this.#now()) + span));
@@ -84,14 +112,20 @@ export class TestKit {
   }
 
   /**
-   * Deletes all messages, events, idempotency keys, schedules and what throttles keep, and sets the clock to `now` or
-   * else back to the real time. The subscriptions that remain are this host's, and those of other live workers.
+   * Deletes all messages, events, idempotency keys, schedules and throttle state. Sets the clock to `now`, or else back
+   * to the real time. Only the subscriptions of this host and of other live workers remain.
+   *
+   * @example
+   * ```ts
+   * const kit = createTestKit(messaging);
+   * beforeEach(() => kit.reset({ now: '2030-01-01T12:00:00Z' }));
+   * ```
    */
   async reset(options: { now?: Date | string } = {}): Promise<void> {
     const { now } = parseOrThrow(resetOptions, options, 'Cannot reset', ValidationError);
     const { schema } = this.#outbox.store;
     await this.#whileStopped(async () => {
-      // It comes first, since the rows that tell which workers are live are deleted too.
+      // Subscriptions are reset first, because clear() also deletes the rows that tell which workers are live.
       await this.#subscriptions.reset();
       await schema.clear();
       await schema.setClock(now === undefined ? undefined : Date.parse(now));
@@ -100,23 +134,26 @@ export class TestKit {
     });
   }
 
-  /** Stops at each due time, so that no occurrence is late enough to count as a misfire. */
+  /** Moves the clock to `target`, with a drain at each due time, so that no schedule's occurrence counts as missed. */
   async #passTo(target: number): Promise<void> {
     for (;;) {
       const drainedUpTo = await this.#now();
       await this.#messaging.drain();
-      // Both are rounded to milliseconds, so what is due at the very same one may not have been due yet.
+      // Both times are rounded to milliseconds. If they are equal, a message that is due within that millisecond may
+      // not have been due at the drain, so the loop goes round once more.
       if (drainedUpTo > target) return;
       await this.#moveTo(Math.min(target, await this.#nextDue(drainedUpTo)));
     }
   }
 
   /**
-   * What was due before `after` and still waits is held back, or is not for this host. What is running just now keeps
-   * the clock from jumping past its lease. Schedules are read first, in case one turns into a job meanwhile.
+   * The first time, from `after` on, at which there is something to run. A message that was due earlier and still waits
+   * is ignored: it is held back, or is not for this host. While this host runs a message, the answer is `after`, so
+   * that the clock does not jump past the message's lease. Schedules are read before messages, in case a schedule
+   * writes its job between the two reads.
    */
   async #nextDue(after: number): Promise<number> {
-    // What a rate or a hold keeps back has long been due, so only the consumers know when it may start.
+    // A message that a throttle's rate or hold keeps back is already due, so only its consumer knows when it may start.
     const { instanceId, consumers = [] } = this.#messaging.status() ?? {};
     const schedules = await this.#messaging.admin.schedules.list();
     const messages = await this.#list({ state: ['New', 'InProgress'] });
@@ -129,7 +166,7 @@ export class TestKit {
   }
 
   async #moveTo(time: number): Promise<void> {
-    // One more, since the database's instants are finer than milliseconds.
+    // The clock goes one millisecond further, because the database's instants are finer than milliseconds.
     if (time >= (await this.#now())) await this.#outbox.store.schema.setClock(time + 1);
   }
 
@@ -178,7 +215,17 @@ export class TestKit {
   }
 }
 
-/** Makes a {@link TestKit} for a host, which need not be started. It hears of failed attempts from now on. */
+/**
+ * Makes a {@link TestKit} for a host, which need not be started. The kit records failed attempts from this call on.
+ *
+ * @example
+ * ```ts
+ * const messaging = createMessaging({ dataSource, consumers: { default: {} }, handlers: [ConfirmOrder] });
+ * const kit = createTestKit(messaging);
+ * await messaging.migrate();
+ * await kit.reset();
+ * ```
+ */
 export function createTestKit(messaging: Messaging): TestKit {
   return new TestKit(messaging);
 }

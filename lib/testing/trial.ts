@@ -25,12 +25,12 @@ export class Trial {
     this.route = routeOf(handler, definition.name, options.resolve);
   }
 
-  /** A message as it would be stored. For a `.failed`, the one that failed. */
+  /** Makes a message as an enqueue would store it. For a failure handler, it makes the message that failed. */
   async messageOf(subject: string, payload: unknown, given: Envelope): Promise<Message> {
     const { definition, host } = this;
     const { id, eventId, entityId, userId, tenantId, correlationId, metadata } = given;
     const source = definition.kind === 'failure' ? definition.source : definition;
-    // A payload that its schema refuses is a failure too, so a failure handler may be given one.
+    // A message also fails if its schema refuses the payload, so a failure handler's payload is not checked.
     const envelopes = new Envelopes(source === definition ? source : { ...source, schema: undefined }, host.settings);
     const envelope = { entityId, userId, tenantId, correlationId, metadata };
     const row = await envelopes.seal(subject, payload, envelope, envelopeOptions);
@@ -50,7 +50,7 @@ export class Trial {
     return runDetached(this.host, { ...run, scheduledAt: Date.now(), ...ofJob });
   }
 
-  /** Throws what the handler threw. */
+  /** Gives the result of the call, or throws what the handler threw. */
   conclude(outcome: Outcome): RunResult {
     const { recorder } = this;
     if (outcome.kind === 'threw') throw outcome.error;

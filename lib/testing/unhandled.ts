@@ -2,7 +2,10 @@ import { ConfigurationError, type LiveInstance, type Logger, type Messaging } fr
 
 /** Tells a test of due messages that its host cannot run, which a drain would otherwise pass over in silence. */
 export class Unhandled {
-  /** What the test has been told of, or has allowed. It waits through every later drain, and is no news then. */
+  /**
+   * The problems that the test has been warned of, or has allowed. Their messages still wait at every later drain, and
+   * are not reported again.
+   */
   private readonly known = new Set<string>();
   private own: LiveInstance | undefined;
 
@@ -11,13 +14,19 @@ export class Unhandled {
     private readonly logger: Logger,
   ) {}
 
-  /** Learns what the started host handles. It comes first, since a jump of the clock makes its heartbeat look old. */
+  /**
+   * Reads which types and streams the started host handles. Call it before the clock moves, because a jump makes the
+   * host's heartbeat look old, and the host is then no longer listed as live.
+   */
   async prepare(): Promise<void> {
     const ownId = this.messaging.status()?.instanceId;
     this.own ??= (await this.messaging.admin.instances()).find(({ instanceId }) => instanceId === ownId);
   }
 
-  /** Throws if the call did nothing at all. Otherwise it only warns, since a test may well stop at what its handlers enqueue. */
+  /**
+   * Reports due messages that this host cannot run. It throws if the drain ran nothing at all. Otherwise it only warns,
+   * because a test may have no interest in running what its handlers enqueue.
+   */
   async check(wasIdle: boolean, isAllowed: boolean): Promise<void> {
     const problems = (await this.find()).filter((problem) => !this.known.has(problem));
     if (problems.length > 0 && !isAllowed) {

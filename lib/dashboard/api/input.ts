@@ -13,7 +13,7 @@ export const byId = z.strictObject({ id: z.string() });
 
 const list = z.string().transform((joined) => joined.split(','));
 
-/** Strict, since a misspelt condition would widen an action. The admin API checks the values. */
+/** Unknown keys are refused, because a misspelt condition would widen an action. The admin API checks the values. */
 const filterInput = z.strictObject({
   ids: list.optional(),
   idEndsWith: text,

@@ -54,7 +54,8 @@ export function messageQueries(admin: Admin, redactor: Redactor): Endpoints<Mess
     },
 
     async failures(input) {
-      // From the hash of an exact text, a hidden number could be found by trying them all.
+      // Redacted errors are never grouped by exact text: a hidden number could be found by trying each against the
+      // hash.
       const similar = redactor.hidesErrors || flag.parse(input.similar);
       const groups = await admin.failures({ similar, limit: MAX_GROUPS, withExamples: redactor.hidesErrors });
       return Promise.all(
@@ -67,7 +68,7 @@ export function messageQueries(admin: Admin, redactor: Redactor): Endpoints<Mess
   };
 }
 
-/** A workflow may have thousands. By default, these are the latest. */
+/** Keeps one page of a workflow's steps, of which there may be thousands. By default that is the last page. */
 function withSomeSteps(message: MessageDetails, asked = Infinity): ShownMessage {
   const { steps, waitingFor } = message;
   if (!steps) return message;
@@ -87,7 +88,8 @@ export function messageActions(admin: Admin): Endpoints<MessageActions> {
     async ({ dryRun, step, ...input }: Input): Promise<MessageActions[ActionName]> => {
       const options = { dryRun: flag.parse(dryRun) };
       if (!flag.parse(step)) return admin[action]('id' in input ? byId.parse(input).id : toFilter(input), options);
-      // The filter of a plan always names its states. Each step is one batch, so that no proxy gives up on it.
+      // A batch comes from a plan, whose filter always names its states. One call does one batch, so that it ends
+      // before a proxy times out.
       const { cursor, ...conditions } = z.object({ state: z.string() }).catchall(z.string()).parse(input);
       return admin[action](toFilter(conditions), { ...options, maxBatches: 1, cursor });
     };

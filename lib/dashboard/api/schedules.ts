@@ -5,7 +5,7 @@ import { PAGE_SIZE, type ScheduleActions, type ScheduleAnswers, type ShownSchedu
 import type { Redactor } from '../redactor';
 import { byId, text, type Endpoints, type Input } from './input';
 
-/** Workers look for due schedules every `pollInterval`, so one may be a little late with nothing wrong. */
+/** Workers look for due schedules only every `pollInterval`, so a schedule may be a little late with nothing wrong. */
 const OVERDUE_AFTER_MS = 60_000;
 
 const pageInput = z.object({ cursor: text, text, offset: z.coerce.number().optional() });

@@ -11,7 +11,8 @@ export function subscriptionQueries(admin: Admin): Endpoints<SubscriptionAnswers
     async subscriptions() {
       const [subscriptions, depth] = [await admin.subscriptions.list(), await admin.depth()];
       return subscriptions.map((subscription) => {
-        // One that has moved may still have messages in its old stream.
+        // A subscription that has moved to another stream may still have messages in the old one, so it can have
+        // several rows.
         const rows = depth.filter(({ type }) => type === subscription.type);
         return {
           ...subscription,
@@ -32,7 +33,8 @@ export function subscriptionActions({ subscriptions }: Admin): Endpoints<Subscri
     },
     async removeSubscription(input) {
       const { type, cancel } = byType.extend({ cancel: flag }).parse(input);
-      // If someone else has removed it first, its messages have still been cancelled.
+      // With `cancel`, the call succeeds even if someone else removed the subscription first: it has still cancelled
+      // the messages.
       if ((await subscriptions.remove(type, { cancel })) || cancel) return true;
       throw new HttpError(404, 'The subscription no longer exists.');
     },

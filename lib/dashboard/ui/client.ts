@@ -24,7 +24,7 @@ export class CallError extends Error {
 }
 
 async function request<T>(method: string, query: string, signal?: AbortSignal, payload?: string): Promise<T> {
-  // Built from the origin, since fetch refuses a relative address on a page that was opened with a password in its own.
+  // The URL is absolute, because fetch refuses a relative one on a page whose own URL holds a password.
   const url = `${location.origin}${location.pathname}?${query}`;
   const headers = { [REQUEST_HEADER]: '1', ...(payload && { [PAYLOAD_HEADER]: payload }) };
   const response = await fetch(url, { method, signal, headers, redirect: 'manual' }).catch(() => {
@@ -35,7 +35,7 @@ async function request<T>(method: string, query: string, signal?: AbortSignal, p
   if (serverTime) setServerTime(Number(serverTime));
   const body = (await response.json().catch(() => undefined)) as Partial<Refusal> | undefined;
   if (ok && body !== undefined) return body as T;
-  // Whatever stands in front of the dashboard may send a stranger to its login page, or serve that page itself.
+  // A proxy or a middleware may redirect a user who is not signed in to a login page, or serve that page itself.
   const isLoginPage = response.type === 'opaqueredirect' || (ok && !serverTime);
   const isDenied = isLoginPage || status === 401 || status === 403;
   if (typeof body?.error === 'string') throw new CallError(body.error, isDenied, body.detail);

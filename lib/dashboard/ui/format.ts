@@ -29,12 +29,12 @@ export function relative(instant: string): string {
   return ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
 }
 
-/** In the browser's zone, unless another is named. */
+/** A date and time, in the browser's time zone unless another is named. */
 export function absolute(instant: string, timeZone?: string): string {
   return new Date(instant).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'long', timeZone });
 }
 
-/** Cuts out the middle, since texts that start alike mostly differ at their ends. */
+/** Shortens a text by cutting out its middle, since texts that start alike mostly differ at their ends. */
 export function brief(text: string, length: number): string {
   const characters = [...text];
   if (characters.length <= length) return text;

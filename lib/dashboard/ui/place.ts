@@ -1,5 +1,6 @@
-// A browser moves neither the focus nor the scroll when only the fragment changes, and cannot restore them to a page
-// that has yet to load its data. This does both, and finds a new home for the focus when its element goes.
+// Keeps the keyboard focus and the scroll position right as the operator moves between pages. A browser moves neither
+// when only the URL's fragment changes, and cannot restore them on a page that has yet to load its data. This file does
+// both. When the focused element is removed, it also moves the focus to the nearest container that is left.
 import { route, type Route } from './route';
 
 interface Place {
@@ -10,7 +11,7 @@ interface Place {
 
 const HOMES = 'section, .page-head, main';
 
-/** The entry of the history that is open. Each gets a number when it is first seen. */
+/** Identifies the current entry of the browser's history. Each entry gets a random number when it is first seen. */
 function entry(): number {
   if (typeof history.state !== 'number') history.replaceState(Math.random(), '');
   return history.state as number;
@@ -60,7 +61,9 @@ export function keepPlace(main: HTMLElement): void {
   }).observe(document.body, { childList: true, subtree: true });
 }
 
-/** A change of filter stays on the same subject. */
+/**
+ * What the operator is looking at. A change of filter leaves this the same, and so leaves the focus and scroll alone.
+ */
 function subjectOf({ page, params }: Route): string {
   return [page, params.id, params.cursor, params.offset].join(' ');
 }

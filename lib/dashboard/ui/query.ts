@@ -9,24 +9,27 @@ import { Store } from './store';
 const REFRESH_MS = 2000;
 const RETRY_MS = 3000;
 const SLOW_MS = 3000;
-/** A slow answer lengthens the wait by this factor, so that open tabs cannot keep a struggling database busy. */
+/**
+ * The wait between reads is at least this many times as long as the last answer took, so that open tabs cannot keep a
+ * struggling database busy.
+ */
 const BACK_OFF = 5;
 const MAX_BACK_OFF_MS = 30_000;
 
-/** In place of a period, for a query that is too dear to repeat by itself. */
+/** Give this as the period of a query that is too expensive to repeat automatically. */
 export const ONCE = Infinity;
 
 export const SessionContext = createContext<Session>({ title: 'Outbox', readOnly: true, searchesErrors: false });
 /** Whether pages update by themselves. */
 export const isLive = new Store(true);
-/** Set to have everything on the page read again at once. */
+/** Setting this store makes every query on the page read again at once. */
 export const refresh = new Store(undefined);
-/** The refusal of a read. It stands until the session is confirmed again. */
+/** The error of a read that was denied access. It stays set until the `session` query succeeds again. */
 export const denial = new Store<CallError | undefined>(undefined);
-/** How many queries on the page have failed, or are overdue. */
+/** How many queries on the page have failed, or are slow to answer. */
 export const troubles = new Store(0);
 
-/** The latest answer, and how the latest try has gone. */
+/** A query's latest answer, and how its latest request has gone. */
 export interface Loaded<T> {
   readonly data?: T;
   /** When `data` arrived. */
@@ -35,7 +38,7 @@ export interface Loaded<T> {
   readonly isSlow?: boolean;
 }
 
-/** Reads now, and again and again while the tab is visible and live. */
+/** Reads at once, and then at intervals while the tab is visible and live updates are on. */
 export function useQuery<Name extends keyof Queries>(
   api: Name,
   params: Params = {},

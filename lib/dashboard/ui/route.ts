@@ -2,7 +2,7 @@ import { Store } from './store';
 
 export type Params = Record<string, string | undefined>;
 
-/** Where the operator is. It lives in the fragment, so that the server needs one address only. */
+/** The page that is open. It is kept in the URL's fragment, so that the server needs only one address. */
 export interface Route {
   readonly page: string;
   readonly params: Params;
@@ -22,7 +22,7 @@ function follow(): void {
 // A link fires `popstate` at once. `hashchange` is queued, and a key press that overtakes it would act on the old page.
 addEventListener('popstate', follow);
 
-/** Leaves out what is not set. */
+/** A query string, without the parameters that are undefined or empty. */
 export function toQuery(params: Params): string {
   return String(new URLSearchParams(Object.entries(params).filter((entry): entry is [string, string] => !!entry[1])));
 }
@@ -32,7 +32,7 @@ export function link(page: string, params: Params = {}): string {
   return `#/${page}${query && `?${query}`}`;
 }
 
-/** The route has changed when this returns. */
+/** Opens a page. `route` has changed by the time that this returns. */
 export function go(page: string, params?: Params): void {
   location.hash = link(page, params);
 }

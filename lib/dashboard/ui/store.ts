@@ -1,6 +1,6 @@
 import { useLayoutEffect, useState } from 'preact/hooks';
 
-/** A value that any code may set, and that renders the components which use it. */
+/** A value that any code may set. The components that read it with `useStore` then render again. */
 export class Store<T> {
   private readonly listeners = new Set<(value: T) => void>();
 

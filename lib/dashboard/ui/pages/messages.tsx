@@ -13,7 +13,9 @@ import { focusOn } from '../place';
 import { useQuery } from '../query';
 import { go, toQuery, type Params } from '../route';
 
-/** Offered only once a state is chosen, so that "all" is always what the list shows. */
+/**
+ * The bulk actions for each state. They are offered only once a state is chosen, so that "all" is what the list shows.
+ */
 const BULK_ACTIONS = new Map<string | undefined, ActionName[]>([
   ['New', ['runNow', 'cancel', 'delete']],
   ['InProgress', ['cancel']],
@@ -39,7 +41,7 @@ export function MessagesPage({ params }: { params: Params }): VNode {
   const example = query.data?.messages[0]?.error?.message;
   const errorText = example && `Like “${brief(example, 80)}”`;
   const act = (action: ActionName): ReturnType<Work> => {
-    // The list behind the dialog is to show what the dialog is about.
+    // The action uses the filter as it is typed, so apply that first. The list behind the dialog then matches it.
     if (toQuery(draft.typed) !== toQuery(filter)) go('messages', draft.typed);
     return actOnAll(action, draft.typed, errorText);
   };

@@ -12,6 +12,7 @@ import { link, type Params } from '../route';
 
 /** The counts and the charts read more rows than a list does, so they update less often. */
 const COUNTS_REFRESH_MS = 3000;
+/** The periods that the charts offer, and how many milliseconds pass between updates of each. */
 const PERIODS = new Map([
   ['5m', 5000],
   ['1h', 10_000],
@@ -77,7 +78,7 @@ function Charts({ buckets }: { buckets: Queries['history'] }): VNode {
   const times = buckets.map(({ start }) => Date.parse(start));
   const size = times[1]! - times[0]!;
   const total = (field: 'succeeded' | 'failed'): number => buckets.reduce((sum, bucket) => sum + bucket[field], 0);
-  // The last bucket is still filling: over its full length, every chart would end in a fall.
+  // The last bucket is still filling. If its count were divided by a full length, every chart would end in a fall.
   const lengthOf = (start: number): number => Math.min(size, Math.max(now() - start, size / 10));
   const rate = (field: 'succeeded' | 'failed'): number[] =>
     buckets.map(

@@ -10,7 +10,10 @@ const SHOWN = 10;
 const WHOLE_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 const SHORT_ID = /^[\da-f]{8}$/i;
 
-/** Shows the messages of which a text is any kind of id. If it is of just one kind, it gives way to that page. */
+/**
+ * Shows the messages that have the text as any of their ids. If only one kind of id matches, it redirects to that list,
+ * or to the message itself.
+ */
 export function SearchPage({ params: { id = '' } }: { params: Params }): VNode {
   return <Search key={id} text={id} />;
 }
@@ -48,7 +51,7 @@ function Search({ text }: { text: string }): VNode {
   );
 }
 
-/** Each field has a query of its own, since a short id has no index, and would hold up the others. */
+/** Each field has a query of its own, because the search for a short id has no index, and would hold up the others. */
 function Matches({ field, text, onFound }: { field: string; text: string; onFound(messages: Summary[]): void }): VNode {
   const query = useQuery('messages', { [field]: text }, ONCE);
   useEffect(() => query.data && onFound(query.data.messages), [query.data]);

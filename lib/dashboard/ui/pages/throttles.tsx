@@ -9,7 +9,10 @@ import { Badge, Facts, Meter } from '../parts/values';
 import { useQuery } from '../query';
 import { link, type Params } from '../route';
 
-/** The whole throttle, or a group. One that has an override and is not among the busiest has no use. */
+/**
+ * The whole throttle, or one of its groups. A group that is listed only for its override, and is not among the busiest,
+ * has no figures in `use`.
+ */
 interface Row {
   readonly throttle: Throttle;
   readonly isWhole?: true;

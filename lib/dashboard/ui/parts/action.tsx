@@ -21,7 +21,7 @@ export function Action({ run, label, look, children }: ActionProps): VNode | nul
     setBusy(true);
     void perform(run).finally(() => setBusy(false));
   };
-  // Not `disabled`, which would drop the keyboard's focus.
+  // The busy button is `aria-disabled` and not `disabled`, which would make it lose the keyboard's focus.
   return (
     <button class={look} aria-label={label} aria-disabled={isBusy} {...once(press)}>
       {children}

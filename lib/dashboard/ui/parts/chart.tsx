@@ -76,7 +76,7 @@ export function Chart({ summary, times, series, format, steps }: ChartProps): VN
             return gradient;
           };
           const colour = colourOf(element, tone);
-          // A value between two gaps has no line to be seen by.
+          // A value between two gaps is on no line, so it is drawn as a point.
           const filter: uPlot.Series.Points.Filter = (self, index) => {
             const values = Array.from(self.data[index]!);
             return [...values.keys()].filter((at) => values[at - 1] == null && values[at + 1] == null);

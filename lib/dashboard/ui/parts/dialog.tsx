@@ -14,9 +14,9 @@ interface Question {
   readonly text: string;
   readonly verb: string;
   readonly isDangerous?: boolean;
-  /** What it applies to. */
+  /** Names and values that say what the action applies to. */
   readonly facts?: Record<string, ComponentChildren>;
-  /** Inputs with names. */
+  /** Form inputs, whose values go to `submit` by their names. */
   readonly fields?: ComponentChildren;
   /** Gets the values of the fields. If it fails, the dialog stays, with what was typed. */
   readonly submit?: (values: Values) => Promise<unknown>;
@@ -29,7 +29,7 @@ function close(yes: boolean): void {
   question.set(undefined);
 }
 
-// A question is about the page that it was asked on.
+// A question is about the page that it was asked on, so it closes when that page is left, or access is denied.
 route.subscribe(() => close(false));
 denial.subscribe((denied) => denied && close(false));
 
@@ -43,7 +43,7 @@ export function ask(asked: Question): Promise<boolean> {
 export async function askFor<T>(asked: Question, submit: (values: Values) => Promise<T>): Promise<T | undefined> {
   let submitted: Promise<T> | undefined;
   const isAgreed = await ask({ ...asked, submit: (values) => (submitted = submit(values)) });
-  // What has been sent is not called back by closing the dialog, so its result is still told.
+  // Closing the dialog does not undo a request that has been sent, so the operator is still told of its success.
   return isAgreed ? submitted : submitted?.catch(() => undefined);
 }
 

@@ -16,9 +16,12 @@ const FIELDS = [
   'createdBefore',
 ];
 
-/** The form of a filter. Whatever leaves the page or acts on it uses `typed`, so that no field is ever passed over. */
+/**
+ * The state of the filter's form. Links and actions use `typed`, so that they never ignore a field that was typed but
+ * not yet applied.
+ */
 export interface Draft {
-  /** The filter of the address, with what has been typed since. */
+  /** The filter in the URL, with what has been typed since. */
   readonly typed: Params;
   /** What a field shows. */
   textOf(name: string): string;
@@ -40,7 +43,7 @@ export function useDraft(filter: Params): Draft {
   };
 }
 
-/** The address holds instants, so that a link means the same in every zone. The field shows local time. */
+/** An instant as local time, for a field. The URL holds instants, so that a link means the same in every time zone. */
 function toLocal(instant = ''): string {
   const date = new Date(instant);
   if (Number.isNaN(date.getTime())) return '';
@@ -55,7 +58,7 @@ export function Filters({ draft, errorText }: { draft: Draft; errorText?: string
   const { typed } = draft;
   const { searchesErrors } = useContext(SessionContext);
   const fields = FIELDS.filter((name) => name !== 'errorContains' || searchesErrors);
-  // Conditions that only links set show as chips, so that none is ever hidden.
+  // A condition that has no field, because only links set it, is shown as a chip, so that no condition is ever hidden.
   const hasControl = (name: string, value: string): boolean =>
     name === 'state' ? Object.hasOwn(STATES, value) : fields.includes(name);
   const chips = Object.entries(typed).filter(([name, value]) => value && !hasControl(name, value));

@@ -61,7 +61,7 @@ export function Banner({ tone, children }: { tone: 'warn' | 'bad' | 'info'; chil
   );
 }
 
-/** Shows an answer. While there is no new one the last stays, under a warning. */
+/** Shows a query's answer. If a later read fails or is slow, the last answer stays, under a warning. */
 export function Await<T>({ query, children }: { query: Loaded<T>; children: (data: T) => ComponentChildren }): VNode {
   const { data, at, error, isSlow } = query;
   return (

@@ -11,7 +11,7 @@ import { ask } from './dialog';
 import { isWaiting, type Summary } from './messages';
 import { causeOf, notice, perform, type Report, type Work } from './notice';
 
-/** As many as fit in an address that any proxy takes. */
+/** As many ids as fit in a URL that any proxy accepts. */
 const IDS_IN_A_CALL = 100;
 
 const WORDS: Record<ActionName, { verb: string; done: string; effect: string }> = {
@@ -65,7 +65,7 @@ async function actOnOne(action: ActionName, message: Summary): ReturnType<Work> 
   return summarize(action, result);
 }
 
-/** The operator is told what matches, and only what was counted is changed. */
+/** Runs a bulk action. The operator confirms a count of the matching messages, and only those messages are changed. */
 export async function actOnAll(action: ActionName, filter: Params, errorText?: string): ReturnType<Work> {
   const askedOn = route.value;
   const plan = await get('plan', { ...filter, action });
@@ -100,7 +100,10 @@ function joinReasons(
   return [...joined.values()];
 }
 
-/** One call for each batch, so that none outlasts a proxy's patience, and a failure loses no count. */
+/**
+ * Applies a plan, going on from the counts in `from`. Each batch is a call of its own, so that no call lasts until a
+ * proxy times out, and a failure does not lose the counts of earlier batches.
+ */
 async function carryOut(action: ActionName, plan: Plan, from: ActionResult): Promise<Report> {
   const { ids, filter, count } = plan;
   let done = from;

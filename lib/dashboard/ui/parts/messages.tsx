@@ -20,7 +20,7 @@ export const STATES = {
 
 export const isWaiting = ({ delayed, waitingFor }: Summary): boolean => delayed && waitingFor !== undefined;
 
-/** A workflow that waits would only replay, and wait on. */
+/** A waiting workflow is delayed too, but running it now would only replay it, and it would go back to waiting. */
 export const canRunNow = (message: Summary): boolean => message.delayed && !isWaiting(message);
 
 export function StateBadge({ message }: { message: Summary }): VNode {
@@ -42,7 +42,7 @@ export function MessageLink({ id }: { id: string }): VNode {
   );
 }
 
-/** Why the message is where it is. */
+/** What a message waits for, which worker holds it, and its last error. */
 function remarkOn(message: Summary): VNode | undefined {
   const { error, owner, parked, delayed, blocking } = message;
   const wait = isWaiting(message) ? (

@@ -3,7 +3,7 @@ import { link, route, type Params } from '../route';
 
 interface SegmentsProps {
   label: string;
-  /** The parameter of the address that the choice is kept in. */
+  /** The URL's parameter in which the choice is kept. */
   name: string;
   /** The other parameters. */
   params: Params;

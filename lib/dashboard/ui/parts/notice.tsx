@@ -10,7 +10,7 @@ const NOTICE_MS = 10_000;
 /** What to tell the operator. */
 export interface Report {
   readonly text: string;
-  /** Only good news goes away by itself. Default: good. */
+  /** Only a `'good'` notice goes away by itself. Default: `'good'`. */
   readonly tone?: 'good' | 'warn' | 'bad' | 'busy';
   readonly link?: { readonly text: string; readonly href: string };
   readonly button?: { readonly text: string; readonly press: () => void };

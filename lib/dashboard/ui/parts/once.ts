@@ -1,6 +1,6 @@
 /**
- * A button's handlers, for one press however it is made. The second click of a double click, or a key that is held down,
- * would act again, or meet the opposite button that has taken this one's place.
+ * Event handlers that make a button act once for each press. Otherwise the second click of a double click, or a key
+ * that is held down, would act again, or would press a button that has replaced this one, as Resume does Pause.
  */
 export function once(press: () => void): { onClick(event: MouseEvent): void; onKeyDown(event: KeyboardEvent): void } {
   return {

@@ -58,7 +58,7 @@ function countColumn(title: string, field: keyof typeof FILTERS): Column<Row> {
   return { title, kind: 'number', cell };
 }
 
-/** No filter can tell which messages these are, so it leads to their cause. */
+/** No filter can select the throttled messages, so this count links to their throttle. */
 const THROTTLED: Column<Row> = {
   title: 'Throttled',
   kind: 'number',

@@ -5,7 +5,7 @@ import { link } from '../route';
 import { Banner } from './frame';
 import { FILTERS } from './streams';
 
-/** The table of streams flags the rest. */
+/** The banner has at most this many lines. Any further problems are flagged in the table of streams. */
 const MAX_LINES = 4;
 
 /** Backlogs that look idle or merely slow, but will not move until somebody acts. */

@@ -30,7 +30,7 @@ function Fields(props: { names: [string, string]; of?: string; now?: LimitsOverr
   );
 }
 
-/** Of the whole throttle, or of one group. With `null`, the operator names the group. */
+/** Asks for an override of the whole throttle, or of one group. If `group` is null, the operator types its name. */
 export function override(throttle: Throttle, group?: string | null): ReturnType<Work> {
   const { name, definitions, limits } = throttle;
   const now = group === null ? undefined : overrideOf(throttle, group);

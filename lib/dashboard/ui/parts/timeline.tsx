@@ -95,7 +95,7 @@ function Children(props: NonNullable<Step['children']> & { parentId: string }): 
   );
 }
 
-/** It draws its value only once it is open, since a page may have a hundred large ones. */
+/** A collapsed value. It is rendered only once it is opened, because a page may have a hundred large values. */
 export function Folded({ title, value }: { title: string; value: unknown }): VNode {
   const [isOpen, setOpen] = useState(false);
   return (

@@ -24,7 +24,7 @@ export function Time({ at }: { at: string }): VNode {
   );
 }
 
-/** It stands beside the figures that it draws, so a screen reader can do without it. */
+/** A bar that always stands beside the figures that it draws, and so is hidden from screen readers. */
 export function Meter({ used, of }: { used: number; of: number }): VNode {
   return <progress class="meter" value={used} max={of || 1} aria-hidden="true" />;
 }
