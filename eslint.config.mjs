@@ -8,14 +8,15 @@ const BASE = ['contracts', 'support'];
 const layers = {
   contracts: [],
   support: ['contracts'],
-  typeorm: BASE,
+  drivers: BASE,
   lifecycle: BASE,
-  storage: [...BASE, 'typeorm', 'lifecycle'],
-  dialects: [...BASE, 'typeorm', 'lifecycle', 'storage'],
+  storage: [...BASE, 'lifecycle'],
+  typeorm: [...BASE, 'drivers', 'storage'],
+  dialects: [...BASE, 'drivers', 'typeorm', 'lifecycle', 'storage'],
   hosting: BASE,
-  enqueue: [...BASE, 'typeorm', 'storage'],
-  handlers: [...BASE, 'typeorm', 'lifecycle', 'storage', 'enqueue'],
-  worker: [...BASE, 'typeorm', 'lifecycle', 'storage', 'hosting', 'enqueue', 'handlers'],
+  enqueue: [...BASE, 'storage'],
+  handlers: [...BASE, 'lifecycle', 'storage', 'enqueue'],
+  worker: [...BASE, 'lifecycle', 'storage', 'hosting', 'enqueue', 'handlers'],
   jobs: [...BASE, 'storage', 'hosting', 'enqueue', 'handlers', 'worker'],
   events: [...BASE, 'lifecycle', 'storage', 'hosting', 'enqueue', 'handlers', 'worker'],
   throttles: [...BASE, 'lifecycle', 'storage', 'hosting', 'enqueue', 'handlers', 'worker'],
@@ -23,6 +24,7 @@ const layers = {
   admin: [...BASE, 'storage', 'enqueue'],
   messaging: [
     ...BASE,
+    'drivers',
     'typeorm',
     'lifecycle',
     'storage',
@@ -44,7 +46,21 @@ const layers = {
   cli: ['dashboard'],
 };
 
-const oneWayImports = Object.entries(layers).map(([layer, allowed]) => {
+/** The folders that may import the package typeorm. Of the others, `contracts` may name its types, for the public API. */
+const USERS_OF_TYPEORM = ['typeorm', 'dialects', 'messaging', 'nestjs', 'testing', 'cli'];
+
+/** The files of a dialect that open pools, migrate or make TypeORM's errors. The rest only build and send statements. */
+const DIALECT_FILES_WITH_TYPEORM = [
+  'lib/dialects/{migrator,migration-target}.ts',
+  'lib/dialects/*/{dialect,database,explain,migration,indexer,listener,own-pool,worker-pool,worker-failures}.ts',
+];
+
+const noTypeorm = {
+  regex: '^typeorm(/|$)|^(\\.\\./)+typeorm/',
+  message: 'This code must work with any database client. Use the interfaces in lib/storage/transaction.ts.',
+};
+
+const oneWayImports = Object.entries(layers).flatMap(([layer, allowed]) => {
   const others = Object.keys(layers).filter((name) => name !== layer && !allowed.includes(name));
   const isAddOn = layer !== 'messaging' && !layers.messaging.includes(layer);
   // The testing kit has one door to the inside, so that it can run the real validation and context.
@@ -53,10 +69,16 @@ const oneWayImports = Object.entries(layers).map(([layer, allowed]) => {
   const exception = isAddOn ? `${seam}(?!.*/support/read-json$)` : '';
   const regex = `^${exception}(\\.\\./)+(${[...others, ...(isAddOn ? [] : ['index'])].join('|')})(/|$)`;
   const message = `lib/${layer} may import: ${[...allowed, ...(isAddOn ? ['the public API'] : [])].join(', ') || 'nothing'}.`;
-  return {
-    files: [`lib/${layer}/**`],
-    rules: { 'no-restricted-imports': ['error', { patterns: [{ regex, message }] }] },
-  };
+  const restrict = (...more) => ({ 'no-restricted-imports': ['error', { patterns: [{ regex, message }, ...more] }] });
+  const files = [`lib/${layer}/**`];
+  if (layer === 'dialects') {
+    return [
+      { files, rules: restrict(noTypeorm) },
+      { files: DIALECT_FILES_WITH_TYPEORM, rules: restrict() },
+    ];
+  }
+  if (USERS_OF_TYPEORM.includes(layer)) return { files, rules: restrict() };
+  return { files, rules: restrict({ ...noTypeorm, allowTypeImports: layer === 'contracts' }) };
 });
 
 export default defineConfig(

@@ -104,7 +104,7 @@ export type {
 export type * from './contracts/throttles';
 export type * from './contracts/workflows';
 export { defineMessage } from './enqueue/define-message';
-export type { TransactionScope } from './enqueue/writer';
+export type { TransactionScope } from './contracts/transaction-scope';
 export { defineEvent } from './events/define-event';
 export { BatchHandler, batchHandler } from './handlers/batch-declarations';
 export { MessageHandler, handler, isHandlerClass } from './handlers/declarations';

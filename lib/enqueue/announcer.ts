@@ -3,7 +3,6 @@ import type { Notification, Store } from '../storage/store';
 import { describeError } from '../support/describe-error';
 import type { Reporter } from '../support/reporter';
 import type { Settings } from '../support/settings';
-import { addressOf } from '../typeorm/data-source';
 
 /** After this long, an announcement that has not returned no longer holds up the next. */
 const PATIENCE_MS = 5000;
@@ -34,7 +33,7 @@ export class Announcer {
 
   /** Names the tables among all that this process uses. */
   private get tables(): string {
-    return (this.address ??= addressOf(this.settings.dataSource) + this.settings.schema);
+    return (this.address ??= this.store.pool.address() + this.settings.schema);
   }
 
   announce(notifications: Iterable<Notification>): void {

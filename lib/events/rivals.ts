@@ -20,8 +20,8 @@ export function rivalWatch(runtime: Runtime): Upkeep {
   };
 }
 
-async function warnOfRivals({ workerStore, settings, registry, instanceId }: Runtime): Promise<void> {
-  const own = detailsOf(settings, registry);
+async function warnOfRivals({ store, workerStore, settings, registry, instanceId }: Runtime): Promise<void> {
+  const own = detailsOf(settings, registry, store.pool);
   const others = (await liveWorkers(workerStore.connections.in('autocommit'))).filter(
     (other) => other.instanceId !== instanceId && shareStream(own, other),
   );

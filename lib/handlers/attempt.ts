@@ -1,5 +1,4 @@
 import { AsyncResource } from 'node:async_hooks';
-import type { EntityManager } from 'typeorm';
 import type { Duration } from '../contracts/duration';
 import { MessagingError, ValidationError } from '../contracts/errors';
 import type { HandlerContext, Middleware, Progress, SnoozeOptions } from '../contracts/handler';
@@ -41,7 +40,7 @@ export interface Plan {
   readonly scheduledAt: number;
   readonly timeout: number | undefined;
   /** The manager of the attempt's transaction, if the route has one. Whoever began that also ends it. */
-  readonly transaction: EntityManager | undefined;
+  readonly transaction: HandlerContext['manager'] | undefined;
   /** Surrounds the handlers, outside their tenant's scope. */
   readonly trace?: (attempt: Attempt, next: () => Promise<void>) => Promise<void>;
   /** A feature's place between the middleware and a handler. It may give the handler another context. */
@@ -312,7 +311,7 @@ export class Attempt {
     return around(this, context, (given) => step.call(argument, given as HandlerContext, this.message));
   }
 
-  private contextIn(transaction: EntityManager | undefined): HandlerContext {
+  private contextIn(transaction: HandlerContext['manager'] | undefined): HandlerContext {
     return createContext(this.services, this, transaction);
   }
 }

@@ -1,16 +1,15 @@
-import type { EntityManager } from 'typeorm';
 import type { BatchContext, HandlerContext, JobContext, Progress } from '../contracts/handler';
 import type { JobScheduler } from '../contracts/jobs';
 import type { Message } from '../contracts/message';
 import type { MessageQueue } from '../contracts/queue';
-import type { TransactionScope } from '../enqueue/writer';
+import type { TransactionScope } from '../contracts/transaction-scope';
 import type { Scope } from '../support/scope';
 import { checkProgress } from './progress';
 import type { Route } from './registry';
 
 /** What handlers are given to write with. */
 export interface Writers {
-  manager(): EntityManager;
+  manager(): HandlerContext['manager'];
   queue(scope: TransactionScope, inherited: Scope): MessageQueue;
   jobs(scope: TransactionScope, inherited: Scope): JobScheduler;
 }
@@ -48,7 +47,7 @@ const copyable: ProxyHandler<Context> = {
 export function createContext(
   writers: Writers,
   attempt: AttemptView,
-  transaction: EntityManager | undefined,
+  transaction: HandlerContext['manager'] | undefined,
 ): HandlerContext {
   const context = new Context(writers, attempt, transaction);
   const { route, progress } = attempt.plan;
@@ -80,9 +79,9 @@ class Context implements HandlerContext {
   readonly maxAttempts: number;
   readonly #writers: Writers;
   readonly #attempt: AttemptView;
-  readonly #transaction: EntityManager | undefined;
+  readonly #transaction: HandlerContext['manager'] | undefined;
 
-  constructor(writers: Writers, attempt: AttemptView, transaction: EntityManager | undefined) {
+  constructor(writers: Writers, attempt: AttemptView, transaction: HandlerContext['manager'] | undefined) {
     this.attempt = attempt.plan.number;
     this.maxAttempts = attempt.plan.maxAttempts;
     this.#writers = writers;
@@ -94,7 +93,7 @@ class Context implements HandlerContext {
     return this.#attempt.signal;
   }
 
-  get manager(): EntityManager {
+  get manager(): HandlerContext['manager'] {
     return this.#transaction ?? this.#writers.manager();
   }
 

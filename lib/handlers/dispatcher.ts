@@ -7,7 +7,7 @@ import type { Reporter } from '../support/reporter';
 import { Attempt, type HandlerServices } from './attempt';
 import { rawMessage } from './read-message';
 import type { Registry } from './registry';
-import { beginFor, conclude } from './transaction';
+import { conclude } from './transaction';
 
 export class Dispatcher implements IMessageDispatcher {
   constructor(
@@ -31,7 +31,9 @@ export class Dispatcher implements IMessageDispatcher {
     if (!route) throw new ConfigurationError(`No handler for '${type.name}' is in this host's handlers.`);
     const createdAt = Date.now();
     const input = rawMessage({ ...row, createdAt }, row.stream, row);
-    const transaction = route.transactional ? await beginFor(settings, store, false) : undefined;
+    const transaction = route.transactional
+      ? await store.pool.begin({ queryTimeout: settings.queryTimeout, willAcknowledge: false })
+      : undefined;
     const attempt = new Attempt(this.services, {
       route,
       input: route.batch ? [input] : input,

@@ -1,8 +1,6 @@
 import type { Outcome } from '../lifecycle/verdict';
-import type { Store } from '../storage/store';
+import { endedByHandler, type Acknowledgement, type HandlerTransaction } from '../storage/transaction';
 import type { Reporter } from '../support/reporter';
-import type { Settings } from '../support/settings';
-import { endedByHandler, HandlerTransaction, type Acknowledgement } from '../typeorm/handler-transaction';
 
 /** An attempt's outcome once its transaction is over. */
 export interface Conclusion {
@@ -11,18 +9,6 @@ export interface Conclusion {
   readonly result?: 'Succeeded' | 'lost';
   /** Whether the connection or the server failed the attempt, and all of it was rolled back. */
   readonly hadTrouble?: boolean;
-}
-
-export function beginFor(
-  { dataSource, queryTimeout }: Settings,
-  store: Store,
-  willAcknowledge: boolean,
-): Promise<HandlerTransaction> {
-  const poolSize = (): number => store.poolSize();
-  return HandlerTransaction.begin(
-    { dataSource, queryTimeout, poolSize, discard: (runner) => store.discard(runner) },
-    willAcknowledge,
-  );
 }
 
 /** Commits the transaction of handlers that have returned, and rolls back any other. It never rejects. */
@@ -44,8 +30,8 @@ export async function conclude(
   // Read first, since a connection that breaks during the rollback did not cause the failure.
   const hadTrouble = transaction.hasTrouble;
   const fate = await transaction.close();
-  if (transaction.hookError)
-    reporter.problem("run a subscriber of a handler's transaction", transaction.hookError.thrown);
+  if (transaction.subscriberError)
+    reporter.problem("run a subscriber of a handler's transaction", transaction.subscriberError.thrown);
   if (fate === 'committed') return { outcome: given, result: 'Succeeded' };
   if (isLost) return { outcome, result: 'lost' };
   if (fate === 'rolledBack' || given.kind === 'cancelled') return { outcome, hadTrouble };

@@ -6,23 +6,26 @@ import type { JobDefinition } from '../contracts/definition';
 import type { IJobScheduler, JobScheduler } from '../contracts/jobs';
 import type { HandlerSource, MessagingOptions } from '../contracts/options';
 import type { IMessageDispatcher, IMessageQueue, MessageQueue } from '../contracts/queue';
+import type { TransactionScope } from '../contracts/transaction-scope';
 import { Announcer } from '../enqueue/announcer';
-import { Writer, type Outbox, type TransactionScope } from '../enqueue/writer';
+import { Writer, type Outbox } from '../enqueue/writer';
 import { EventQueue } from '../events/queue';
 import type { HandlerServices } from '../handlers/attempt';
-import { expandGlobs, findHandlers } from '../handlers/discovery';
+import { findHandlers } from '../handlers/discovery';
 import { Dispatcher } from '../handlers/dispatcher';
 import { Registry } from '../handlers/registry';
 import { SCHEMA_VERSION } from '../storage/schema-version';
 import { Reporter } from '../support/reporter';
 import { resolveSettings } from '../support/settings';
 import { within } from '../support/waiting';
+import { transactionFinder } from '../typeorm/caller-transaction';
 import { primaryManager } from '../typeorm/data-source';
 import { watchTransactions } from '../typeorm/transaction-watch';
 import { Worker, type WorkerStatus } from '../worker/worker';
 import { WorkflowScheduler } from '../workflows/scheduler';
 import { dialectOf } from './dialects';
 import { featuresOf, operatorsOf } from './features';
+import { expandGlobs } from './handler-globs';
 import { freeInstanceId, takeDefaultInstanceId } from './instance-id';
 import { resultOf, type ResultOptions } from './result-of';
 import { checkWiring, warnOfSharedSchema, warnOfWiring } from './wiring-checks';
@@ -63,8 +66,8 @@ export class Messaging implements AsyncDisposable {
     this.#services = {
       settings,
       manager: () => primaryManager(dataSource),
-      queue: (scope, inherited) => new EventQueue(new Writer(outbox, scope), inherited),
-      jobs: (scope, inherited) => new WorkflowScheduler(new Writer(outbox, scope), inherited),
+      queue: (scope, inherited) => new EventQueue(this.#writerIn(scope), inherited),
+      jobs: (scope, inherited) => new WorkflowScheduler(this.#writerIn(scope), inherited),
     };
     warnOfSharedSchema(settings);
     // Globs load later, so with any among the handlers only the rest can be checked now.
@@ -88,7 +91,7 @@ export class Messaging implements AsyncDisposable {
   /** A mock takes its type from this signature, so it may be a queue that does not publish. */
   queue(scope?: TransactionScope): IMessageQueue;
   queue(scope?: TransactionScope): MessageQueue {
-    return new EventQueue(new Writer(this.#outbox, scope));
+    return new EventQueue(this.#writerIn(scope));
   }
 
   /** A job scheduler, scoped as {@link queue} is. */
@@ -96,7 +99,7 @@ export class Messaging implements AsyncDisposable {
   /** A mock takes its type from this signature, so it may be a scheduler that sends no signals. */
   jobs(scope?: TransactionScope): IJobScheduler;
   jobs(scope?: TransactionScope): JobScheduler {
-    return new WorkflowScheduler(new Writer(this.#outbox, scope));
+    return new WorkflowScheduler(this.#writerIn(scope));
   }
 
   /**
@@ -162,6 +165,10 @@ export class Messaging implements AsyncDisposable {
   /** Stops at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.stop();
+  }
+
+  #writerIn(scope: TransactionScope | undefined): Writer {
+    return new Writer(this.#outbox, transactionFinder(this.#outbox.settings, scope));
   }
 
   async #start(): Promise<void> {

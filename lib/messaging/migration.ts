@@ -39,8 +39,7 @@ export function messagingMigration(options: MigrationOptions): new () => Migrati
     readonly name = `Messaging_${schema}_v${to}_${TIMESTAMP + to}`;
 
     async up(runner: QueryRunner): Promise<void> {
-      const dataSource = runner.connection;
-      await dialectOf(dataSource.options.type).createStore(dataSource, schema).schema.migrate(to, runner);
+      await dialectOf(runner.connection.options.type).migrateOn(runner, schema, to);
     }
 
     async down(): Promise<void> {}

@@ -13,7 +13,7 @@ import { PublishingQueue } from '../events/queue';
 import { subscriptionsIn, toStored } from '../events/subscriber';
 import { storeSubscription } from '../events/subscriptions';
 import { Attempt, type HandlerServices, type Plan } from '../handlers/attempt';
-import { expandGlobs, findHandlers } from '../handlers/discovery';
+import { findHandlers } from '../handlers/discovery';
 import { rawMessage } from '../handlers/read-message';
 import { Registry, type Route } from '../handlers/registry';
 import { RetryPolicies } from '../handlers/retry-policies';
@@ -27,6 +27,7 @@ import { Reporter } from '../support/reporter';
 import type { Scope } from '../support/scope';
 import { resolveSettings, type Settings } from '../support/settings';
 import { checkSignal, type Addressee } from '../workflows/signals';
+import { expandGlobs } from './handler-globs';
 
 export { Admin } from '../admin/admin';
 export { hasKind } from '../enqueue/define-message';
@@ -60,7 +61,7 @@ export interface DetachedHost extends Pick<HandlerServices, 'queue' | 'jobs'> {
 
 export function detachedHost(callerStore: CallerStore, options: Partial<MessagingOptions>): DetachedHost {
   // Writes that autocommit and announce nothing use no more than this of a DataSource or a store.
-  const dataSource = { createQueryRunner: undefined, subscribers: [] } as unknown as DataSource;
+  const dataSource = { createQueryRunner: undefined } as unknown as DataSource;
   const store = callerStore as unknown as Store;
   const settings = resolveSettings({ ...options, dataSource, notifications: false });
   const announcer = new Announcer(store, settings, new Reporter(settings.logger));

@@ -3,7 +3,7 @@ import type { Registry } from '../handlers/registry';
 import { declaredSchedules } from '../jobs/declarations';
 import { requireStream, type Settings } from '../support/settings';
 import { throttlesIn } from '../throttles/feature';
-import { connectionsOf } from '../typeorm/data-source';
+import { adapterOf } from '../typeorm/data-source';
 import { separationOf } from '../typeorm/separation';
 
 /** Throws for handlers and consumers that cannot work together. */
@@ -23,7 +23,7 @@ export function checkWiring(settings: Settings, registry: Registry): void {
 
 /** Warns of what is probably a mistake, but is right if messages are enqueued to another stream than their own. */
 export function warnOfWiring({ consumers, dataSource, isWebHost, logger }: Settings, registry: Registry): void {
-  const warning = connectionsOf(dataSource).warning?.(dataSource);
+  const warning = adapterOf(dataSource).warning?.(dataSource);
   if (warning) logger.warn(warning);
   if (isWebHost) return;
   const handled = new Set<string>();

@@ -1,4 +1,3 @@
-import type { QueryRunner } from 'typeorm';
 import type { Table, Value } from './columns';
 import type {
   ClaimRef,
@@ -119,8 +118,6 @@ export interface Dialect extends Connections {
   readonly schema: SchemaStore;
   /** Absent where the database cannot deliver notifications between processes. */
   announce?(notifications: readonly Notification[]): Promise<void>;
-  poolSize(): number;
-  discard(runner: QueryRunner): Promise<void>;
   openWorker(identity: WorkerIdentity): WorkerDialect;
 }
 

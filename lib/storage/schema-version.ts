@@ -1,4 +1,3 @@
-import type { QueryRunner } from 'typeorm';
 import { SchemaError } from '../contracts/errors';
 import type { Connection, Connections } from './dialect';
 import { flag } from './sql';
@@ -10,8 +9,8 @@ export const SCHEMA_VERSION = 3;
 export interface SchemaStore {
   /** 0 if there are no tables. A version above {@link SCHEMA_VERSION} may be given as that one. */
   version(): Promise<number>;
-  /** Applies the missing steps up to `to`, in turn with other hosts. With a runner, it is one of TypeORM's migrations. */
-  migrate(to: number, runner?: QueryRunner): Promise<void>;
+  /** Applies the missing steps up to `to`, in turn with other hosts. */
+  migrate(to: number): Promise<void>;
   /** Rejects if the schema has the right version and still cannot be used, as after an incomplete restore. */
   verify(): Promise<void>;
   /** For tests: the schema's clock runs on from this instant, for every connection. With none it is the real one again. */

@@ -1,9 +1,9 @@
-import type { QueryRunner } from 'typeorm';
 import type { CancelResult } from '../contracts/message';
 import type { CancelAllResult } from '../contracts/queue';
 import { SqlAdminReads } from './admin-reads';
 import type { AdminStore, Touched } from './admin-store';
 import { SqlAdminWrites } from './admin-writes';
+import type { ApplicationPool } from './application-pool';
 import { toBatches, writeBatches } from './batches';
 import { cancel } from './cancel';
 import { cancelAll, type Matching } from './cancel-all';
@@ -12,18 +12,12 @@ import type { NewMessage, Published } from './records';
 import type { ScheduleStore } from './schedule-store';
 import { SqlSchedules } from './schedules';
 import { SchemaCheck, type SchemaStore } from './schema-version';
+import type { OpenTransaction } from './transaction';
 import { WorkerStore, type WorkerIdentity } from './worker-store';
 import { writeOnce } from './write-once';
 
-/** A transaction that belongs to the application or to a handler. */
-export interface CallerTransaction {
-  readonly runner: QueryRunner;
-  /** Throws once the transaction is ending. Call it just before sending each statement, with no await in between. */
-  assertLive(): void;
-}
-
 /** Where a statement runs: in a caller's transaction, or by itself on the application's pool. */
-export type Session = CallerTransaction | 'autocommit';
+export type Session = OpenTransaction | 'autocommit';
 
 /** What a commit tells workers: the name of a stream that has work, or {@link CANCEL_NOTIFICATION}. */
 export type Notification = string;
@@ -47,6 +41,7 @@ export class Store {
 
   constructor(
     private readonly dialect: Dialect,
+    readonly pool: ApplicationPool,
     schemaName: string,
   ) {
     this.schema = dialect.schema;
@@ -95,16 +90,6 @@ export class Store {
   /** Tells workers in other processes, where the database can. */
   async announce(notifications: readonly Notification[]): Promise<void> {
     await this.dialect.announce?.(notifications);
-  }
-
-  /** How many connections the application's pool may hold. */
-  poolSize(): number {
-    return this.dialect.poolSize();
-  }
-
-  /** Ends a runner's connection without waiting for what it is doing, which rolls back its transaction. */
-  discard(runner: QueryRunner): Promise<void> {
-    return this.dialect.discard(runner);
   }
 
   /** Opens the connections that a worker keeps to itself. Rejects if they are refused. */

@@ -24,7 +24,8 @@ import { abandon, forgetDeadInstances, recoverOwn } from './recover';
 import type { DueSchedules, DueSchedulesQuery, ScheduleAdvance } from './schedule-store';
 import { acknowledge, applySettlements } from './settle';
 import type { Sql } from './sql';
-import type { CallerTransaction, Notification } from './store';
+import type { Notification } from './store';
+import type { OpenTransaction } from './transaction';
 import { applyChanges, remove, update, writeRows } from './writer';
 
 /** How long a message must have been due before a worker takes its `key` away. */
@@ -130,7 +131,7 @@ export class WorkerStore {
   }
 
   /** Applies each settlement whose token still matches. In a handler's transaction, a freeze holds locks for a lease. */
-  settle(settlements: readonly Settlement[], transaction?: CallerTransaction): Promise<SettleResult[]> {
+  settle(settlements: readonly Settlement[], transaction?: OpenTransaction): Promise<SettleResult[]> {
     const session = transaction ?? 'autocommit';
     if (settlements.every(isPlainSuccess)) return acknowledge(this.dialect.in(session), settlements);
     return atomically(this.dialect, session, (connection) => applySettlements(connection, settlements));

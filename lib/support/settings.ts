@@ -1,4 +1,3 @@
-import type { DataSource } from 'typeorm';
 import { z } from 'zod';
 import { ConfigurationError } from '../contracts/errors';
 import type { ErrorHook, MessagingTelemetry, Middleware, Resolver } from '../contracts/handler';
@@ -56,7 +55,10 @@ const configShape = {
 export const messagingConfig = optionsObject(configShape);
 
 const messagingOptions = optionsObject({
-  dataSource: z.custom<DataSource>((value) => 'createQueryRunner' in Object(value), 'must be a TypeORM DataSource'),
+  dataSource: z.custom<MessagingOptions['dataSource']>(
+    (value) => 'createQueryRunner' in Object(value),
+    'must be a TypeORM DataSource',
+  ),
   ...configShape,
   handlers: z.array(z.custom<HandlerSource>()).default([]),
   resolve: callback<Resolver>().optional(),

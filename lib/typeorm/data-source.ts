@@ -1,15 +1,14 @@
 import type { DataSource, EntityManager } from 'typeorm';
-import { MessagingError } from '../contracts/errors';
-import { mssqlConnections } from './mssql-connections';
-import { mysqlConnections } from './mysql-connections';
-import { postgresConnections } from './postgres-connections';
-import type { Connections } from './witness';
+import { mssqlAdapter } from './mssql-connections';
+import { mysqlAdapter } from './mysql-connections';
+import { postgresAdapter } from './postgres-connections';
+import type { DriverAdapter } from './witness';
 
-const CONNECTIONS: Record<string, Connections> = {
-  postgres: postgresConnections,
-  mssql: mssqlConnections,
-  mysql: mysqlConnections,
-  mariadb: mysqlConnections,
+const ADAPTERS: Record<string, DriverAdapter> = {
+  postgres: postgresAdapter,
+  mssql: mssqlAdapter,
+  mysql: mysqlAdapter,
+  mariadb: mysqlAdapter,
 };
 
 const primaryManagers = new WeakMap<DataSource, EntityManager>();
@@ -17,18 +16,8 @@ const primaryManagers = new WeakMap<DataSource, EntityManager>();
 type Replicated = { replication?: { master: object }; extra?: object };
 type Address = { url?: string; connectionString?: string; host?: string; port?: number };
 
-export function connectionsOf(dataSource: DataSource): Connections {
-  return CONNECTIONS[dataSource.options.type]!;
-}
-
-/** Whether `destroy()` has been called. TypeORM's own flag changes only once the last connection has closed. */
-export function isClosed(dataSource: DataSource): boolean {
-  return !dataSource.isInitialized || connectionsOf(dataSource).isClosing(dataSource);
-}
-
-/** The error for a DataSource that {@link isClosed}. */
-export function closedError(dataSource: DataSource): Error {
-  return connectionsOf(dataSource).closedBy?.(dataSource) ?? new MessagingError('The DataSource has been destroyed.');
+export function adapterOf(dataSource: DataSource): DriverAdapter {
+  return ADAPTERS[dataSource.options.type]!;
 }
 
 /** Text that is the same for DataSources that name their primary database alike. */

@@ -16,7 +16,7 @@ type Broadcast = (event: string, ...rest: unknown[]) => Promise<void>;
 /** A runner that is lent to a handler. Its statements are checked and counted, and only its owner releases it. */
 export class GuardedRunner {
   /** What a subscriber threw once the transaction had ended. On SQL Server, TypeORM would let that end the process. */
-  hookError: { readonly thrown: unknown } | undefined;
+  subscriberError: { readonly thrown: unknown } | undefined;
   /** A subscriber may be holding one of them back from the connection. */
   unanswered = 0;
   private answerWaiters: (() => void)[] = [];
@@ -53,8 +53,8 @@ export class GuardedRunner {
     };
   }
 
-  /** Call it before ending the transaction, so that what a subscriber throws afterwards goes to `hookError`. */
-  catchHookErrors(): void {
+  /** Call it before ending the transaction, so that what a subscriber throws afterwards goes to `subscriberError`. */
+  catchSubscriberErrors(): void {
     const { broadcaster, connection } = this.runner;
     // Our own subscriber never throws.
     if (connection.subscribers.length === 1) return;
@@ -62,7 +62,7 @@ export class GuardedRunner {
     broadcaster.broadcast = ((event: string, ...rest: unknown[]) => {
       const sent = broadcast(event, ...rest);
       if (event !== 'AfterTransactionCommit' && event !== 'AfterTransactionRollback') return sent;
-      return this.owner.hasEnded() ? sent.catch((thrown: unknown) => void (this.hookError ??= { thrown })) : sent;
+      return this.owner.hasEnded() ? sent.catch((thrown: unknown) => void (this.subscriberError ??= { thrown })) : sent;
     }) as never;
   }
 

@@ -1,39 +1,25 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { EntityManager, QueryRunner } from 'typeorm';
 import { MessagingError } from '../contracts/errors';
+import {
+  endedByHandler,
+  type Acknowledgement,
+  type CloseResult,
+  type HandlerTransaction,
+  type ResultSet,
+  type StatementValues,
+} from '../storage/transaction';
 import { DeadlineError, within } from '../support/waiting';
-import { beginTransaction, type Lender } from './begin-transaction';
-import { connectionsOf } from './data-source';
+import { adapterOf } from './data-source';
 import { GuardedRunner } from './guarded-runner';
 import { queuedQueries, stateOf, transactionDepth } from './transaction-watch';
-import type { Witness } from './witness';
+import type { DriverAdapter, Witness } from './witness';
 
 /** How long a ROLLBACK, or a statement of the handler's before it, may take before the connection is ended instead. */
 const ROLLBACK_PATIENCE_MS = 1000;
 
-/** What is written last in a handler's transaction. If the claim is lost, nothing commits. */
-export interface Acknowledgement {
-  /** Resolves with false if the claim is lost. */
-  write(): Promise<boolean>;
-  /** A SELECT with no FROM that does the same. It is sent with the COMMIT, and fails if the claim is lost. */
-  readonly withCommit?: { readonly sql: string; meansLost(error: unknown): boolean };
-}
-
-/** `'byHandler'`: writes have been committed, but not by us and with no acknowledgement. */
-export type Fate = 'committed' | 'byHandler' | 'rolledBack';
-
-/** The error of a handler that did not leave the end of its transaction to us. */
-export function endedByHandler(fate: Exclude<Fate, 'committed'>, options?: ErrorOptions): MessagingError {
-  const how =
-    fate === 'byHandler'
-      ? 'its writes are committed, or may be, so it is not run again'
-      : 'it was rolled back, by a ROLLBACK or by the server after an error';
-  const fix = 'Leave COMMIT and ROLLBACK to the library, and use manager.transaction() for a savepoint.';
-  return new MessagingError(`The handler ended its transaction itself: ${how}. ${fix}`, options);
-}
-
 /** The transaction of a `transactional` handler. It goes by what the server says, not by what was sent. */
-export class HandlerTransaction {
+export class TypeormHandlerTransaction implements HandlerTransaction {
   private phase: 'open' | 'committing' | 'closing' = 'open';
   /** Whether a commit from here on is ours, and holds the acknowledgement. */
   private isCommitOurs = false;
@@ -42,23 +28,21 @@ export class HandlerTransaction {
   private swap: { readonly from: string; readonly to: string } | undefined;
   /** Marks the statements of our ROLLBACK and its subscribers, among those of a handler that still runs. */
   private rollingBack: AsyncLocalStorage<true> | undefined;
+  private readonly adapter: DriverAdapter;
   private readonly witness: Witness;
   private readonly guard: GuardedRunner;
 
-  private constructor(
-    readonly runner: QueryRunner,
-    private readonly lender: Lender,
+  constructor(
+    private readonly runner: QueryRunner,
+    private readonly queryTimeout: number,
   ) {
-    const witness = (this.witness = connectionsOf(lender.dataSource).witness(runner));
+    this.adapter = adapterOf(runner.connection);
+    const witness = (this.witness = this.adapter.witness(runner));
     this.guard = new GuardedRunner(runner, {
       admit: (text) => this.admit(text),
       hasEnded: () => witness.ending !== undefined,
       onClosing: () => this.discard(),
     });
-  }
-
-  static async begin(lender: Lender, willAcknowledge: boolean): Promise<HandlerTransaction> {
-    return new HandlerTransaction(await beginTransaction(lender, willAcknowledge), lender);
   }
 
   get manager(): EntityManager {
@@ -71,13 +55,21 @@ export class HandlerTransaction {
   }
 
   /** What a subscriber threw after the end. It changes nothing. */
-  get hookError(): { readonly thrown: unknown } | undefined {
-    return this.guard.hookError;
+  get subscriberError(): { readonly thrown: unknown } | undefined {
+    return this.guard.subscriberError;
+  }
+
+  send(sql: string, values?: StatementValues): Promise<ResultSet[]> {
+    return this.adapter.send(this.runner, () => this.assertLive(), sql, values);
+  }
+
+  preventCommit(): void {
+    this.adapter.preventCommit?.(this.runner);
   }
 
   assertLive(): void {
     const { runner, witness } = this;
-    if (witness.ending) throw endedByHandler(witness.ending === 'committed' ? 'byHandler' : 'rolledBack');
+    if (witness.ending) throw endedByHandler(witness.ending === 'committed' ? 'committedByHandler' : 'rolledBack');
     if (runner.isReleased) throw new MessagingError("The connection of the handler's transaction was lost.");
     if (runner.isTransactionActive && transactionDepth(runner) === 1 && !stateOf(runner).frame()?.ended) return;
     throw new MessagingError('The handler ended its transaction itself, or left a savepoint open.');
@@ -87,18 +79,18 @@ export class HandlerTransaction {
   async commit(acknowledgement?: Acknowledgement): Promise<boolean> {
     const hadConflict = this.witness.hasConflict;
     try {
-      return await within(this.lender.queryTimeout, 'COMMIT', this.sendCommit(acknowledgement));
+      return await within(this.queryTimeout, 'COMMIT', this.sendCommit(acknowledgement));
     } catch (error) {
       if (acknowledgement?.withCommit?.meansLost(error)) return false;
       this.hasFailedCommit = error instanceof DeadlineError || this.witness.hasConflict !== hadConflict;
       if (this.fate() !== 'committed') throw error;
-      this.guard.hookError ??= { thrown: error };
+      this.guard.subscriberError ??= { thrown: error };
       return true;
     }
   }
 
   /** Rolls back what has not been committed, and gives up the connection. It never rejects. */
-  async close(): Promise<Fate> {
+  async close(): Promise<CloseResult> {
     const { runner, witness, guard } = this;
     const wasOpen = this.phase === 'open';
     // The subscribers of a commit may go on using the runner, as after any transaction.
@@ -120,17 +112,17 @@ export class HandlerTransaction {
     return fate;
   }
 
-  private fate(): Fate {
-    if (this.witness.ending === 'committed') return this.isCommitOurs ? 'committed' : 'byHandler';
-    return this.hasLateWrites ? 'byHandler' : 'rolledBack';
+  private fate(): CloseResult {
+    if (this.witness.ending === 'committed') return this.isCommitOurs ? 'committed' : 'committedByHandler';
+    return this.hasLateWrites ? 'committedByHandler' : 'rolledBack';
   }
 
   private async sendCommit(acknowledgement: Acknowledgement | undefined): Promise<boolean> {
     const { runner, witness, guard } = this;
     const select = acknowledgement?.withCommit?.sql;
-    const from = select && (await connectionsOf(this.lender.dataSource).commitText(runner));
+    const from = select && (await this.adapter.commitText(runner));
     // The handler's enqueues and statements count whether it awaited them or not.
-    await stateOf(runner).lastStatement;
+    await stateOf(runner).writes.idle();
     if (guard.unanswered > 0) await guard.answers();
     this.assertLive();
     await witness.assertCommittable();
@@ -140,7 +132,7 @@ export class HandlerTransaction {
     this.phase = 'committing';
     if (from) this.swap = { from, to: `${witness.selectWithOwnRole?.(select) ?? select}; ${from}` };
     else this.isCommitOurs = true;
-    guard.catchHookErrors();
+    guard.catchSubscriberErrors();
     await runner.commitTransaction();
     if (this.fate() === 'committed') return true;
     throw new MessagingError('The transaction did not commit as it should. Look at the subscribers of its commit.');
@@ -159,7 +151,8 @@ export class HandlerTransaction {
       if (this.rollingBack?.getStore()) return text;
       throw new MessagingError('This attempt is over, and its transaction was rolled back.');
     }
-    if (ending && this.fate() !== 'committed') throw endedByHandler(ending === 'committed' ? 'byHandler' : ending);
+    if (ending && this.fate() !== 'committed')
+      throw endedByHandler(ending === 'committed' ? 'committedByHandler' : ending);
     if (text !== swap?.from) return text;
     // Only this once, since a subscriber may commit a transaction of its own afterwards.
     this.swap = undefined;
@@ -171,14 +164,14 @@ export class HandlerTransaction {
   private async rollBack(): Promise<void> {
     const { runner, witness, guard } = this;
     if (transactionDepth(runner) !== 1) throw new MessagingError('A savepoint is open.');
-    guard.catchHookErrors();
+    guard.catchSubscriberErrors();
     const marker = (this.rollingBack = new AsyncLocalStorage());
     const rolledBack = marker.run(true, () => runner.rollbackTransaction());
     try {
       await within(ROLLBACK_PATIENCE_MS, 'ROLLBACK', rolledBack).catch((error: unknown) => {
         const isSubscriberAtWork = error instanceof DeadlineError && witness.ending;
         if (!isSubscriberAtWork) throw error;
-        return within(this.lender.queryTimeout, 'A subscriber', Promise.all([rolledBack, guard.answers()]));
+        return within(this.queryTimeout, 'A subscriber', Promise.all([rolledBack, guard.answers()]));
       });
     } finally {
       // While it is enabled it slows every promise of the process, before Node 24.
@@ -187,6 +180,6 @@ export class HandlerTransaction {
   }
 
   private async discard(): Promise<void> {
-    await this.lender.discard(this.guard.takeBack()).catch(() => undefined);
+    await this.adapter.discard(this.guard.takeBack()).catch(() => undefined);
   }
 }

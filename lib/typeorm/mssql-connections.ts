@@ -1,11 +1,21 @@
+import type { Request } from 'mssql';
 import type { QueryRunner } from 'typeorm';
 import { MessagingError } from '../contracts/errors';
-import { retireMssql, type Connection, type Driver, type Runner } from './mssql-driver';
-import type { Connections, Witness } from './witness';
+import { READ_ONLY, TROUBLE } from '../drivers/mssql-errors';
+import {
+  discardMssql,
+  mssqlOf,
+  mssqlPoolSize,
+  requestOn,
+  retireMssql,
+  sendBatch,
+  type Parameters,
+  type Connection,
+  type Driver,
+  type Runner,
+} from './mssql-driver';
+import type { DriverAdapter, Witness } from './witness';
 
-export const READ_ONLY = 3906;
-/** A killed session, a failover, a shutdown, and a database that is full, read-only or out of memory. */
-export const TROUBLE = [596, 701, 976, 983, 1105, 1204, READ_ONLY, 6005, 9002, 40143, 40197, 40501, 40540, 40613];
 /** A ROLLBACK found no transaction. */
 const NOTHING_TO_ROLL_BACK = 3903;
 
@@ -18,7 +28,17 @@ const transactionOf = (runner: QueryRunner): Runner['databaseConnection'] => (ru
 const connectionOf = (transaction: Runner['databaseConnection']): Followed | undefined =>
   (transaction?._acquiredConnection ?? undefined) as Followed | undefined;
 
-export const mssqlConnections: Connections = {
+export const mssqlAdapter: DriverAdapter = {
+  async send(runner, assertLive, sql, values) {
+    const mssql = mssqlOf(runner.connection);
+    const send = (request: Request): Promise<unknown[]> =>
+      sendBatch(mssql, request, sql, values as Parameters | undefined);
+    return [{ rows: await requestOn(runner, send, assertLive) }];
+  },
+
+  discard: discardMssql,
+  poolSize: mssqlPoolSize,
+
   isClosing: (dataSource) => !(dataSource.driver as unknown as Driver).master?.connected,
 
   // An enqueue and a handler's transaction each retire the connection on which they meet the refusal.

@@ -1,6 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { config, ConnectionPool, Request, Transaction } from 'mssql';
 import type { DataSource, QueryRunner } from 'typeorm';
+import { hasNumber, READ_ONLY } from '../drivers/mssql-errors';
 import { changedInternals, missingPool, requireMethods } from './assumptions';
 
 // The parts of TypeORM, mssql and tedious that are used and that their typings leave out.
@@ -34,6 +35,9 @@ export type Runner = QueryRunner & {
 /** Sends one request on a connection that is ours for the moment. */
 export type Run = <T>(use: (request: Request) => Promise<T>) => Promise<T>;
 
+/** The values of a batch. `{ id }` is `@id` in its text. */
+export type Parameters = Record<string, string | number | boolean | null | undefined>;
+
 /** By the numbers that tedious gives them. */
 const ISOLATION_LEVELS = [
   undefined,
@@ -43,6 +47,9 @@ const ISOLATION_LEVELS = [
   'SERIALIZABLE',
   'SNAPSHOT',
 ];
+
+/** The longest text that is not a large object to the server. */
+const SHORT_TEXT = 4000;
 
 const checked = new WeakSet<Pool>();
 
@@ -75,24 +82,45 @@ export function runOn(dataSource: DataSource, pool: Pool, connection: Connection
   return (use) => plainly(mssql, connection, new mssql.Request(pinned(pool, connection)), use);
 }
 
-/** Takes a turn among a runner's own queries. `work` gets no connection if the server has ended the transaction. */
-export async function inTurn<T>(
+/** Sends one request in a runner's transaction, after the queries that already wait on that runner. */
+export async function requestOn<T>(
   runner: QueryRunner,
-  work: (run: Run, connection?: Connection) => Promise<T>,
+  use: (request: Request) => Promise<T>,
+  assertLive?: () => void,
 ): Promise<T> {
   const { lock } = runner as Runner;
   requireMethods('TypeORM', 'queryRunner.lock', lock, ['acquire']);
   const release = await lock.acquire();
+  const transaction = (runner as Runner).databaseConnection;
+  // There is no connection if the server has ended the transaction. The request then fails with the driver's error.
+  const connection = transaction?._acquiredConnection ?? undefined;
   try {
-    const transaction = (runner as Runner).databaseConnection;
-    const connection = transaction?._acquiredConnection ?? undefined;
-    return await work((use) => {
-      requireMethods('TypeORM', 'queryRunner.databaseConnection', transaction, ['request']);
-      return plainly(mssqlOf(runner.connection), connection, transaction!.request(), use);
-    }, connection);
+    assertLive?.();
+    requireMethods('TypeORM', 'queryRunner.databaseConnection', transaction, ['request']);
+    return await plainly(mssqlOf(runner.connection), connection, transaction!.request(), use);
+  } catch (error) {
+    if (connection && hasNumber(error, [READ_ONLY])) retireMssql(connection);
+    throw error;
   } finally {
     release();
   }
+}
+
+/** Runs a batch, and resolves with its last result set. */
+export async function sendBatch<Row>(
+  { Bit, Float, Int, MAX, NVarChar }: Driver['mssql'],
+  request: Request,
+  sql: string,
+  parameters: Parameters = {},
+): Promise<Row[]> {
+  for (const [name, value = null] of Object.entries(parameters)) {
+    if (typeof value === 'boolean') request.input(name, Bit, value);
+    else if (typeof value === 'number') request.input(name, value === (value | 0) ? Int : Float, value);
+    // Text has one of two fixed lengths, since the server keeps a plan for each length that it sees.
+    else request.input(name, NVarChar((value?.length ?? 0) > SHORT_TEXT ? MAX : SHORT_TEXT), value);
+  }
+  const { recordsets } = await request.query<Row[]>(sql);
+  return [...((recordsets as Row[][]).at(-1) ?? [])];
 }
 
 /** Lets a connection finish its transaction, and has its pool end it before it is used again. */

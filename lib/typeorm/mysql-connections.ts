@@ -1,24 +1,39 @@
 import type { DataSource, QueryRunner } from 'typeorm';
+import { NoTransactionError } from '../contracts/errors';
+import { sever, type Connection, type Pool } from '../drivers/mysql2';
 import {
   connectionOf,
   droppedPrimary,
   mysql2Of,
   mysqlOptions,
   mysqlPool,
+  mysqlPoolSize,
   replicationWarning,
-  sever,
-  type Connection,
-  type Pool,
 } from './mysql-driver';
-import { sendText } from './mysql-statement';
+import { sendText } from '../drivers/mysql-statement';
 import { PROBE, wireOf, WitnessedTransaction } from './mysql-wire';
-import type { Connections } from './witness';
+import type { DriverAdapter } from './witness';
 
 const KILL_TIMEOUT_MS = 5000;
 
 const watched = new WeakSet<Pool>();
 
-export const mysqlConnections: Connections = {
+export const mysqlAdapter: DriverAdapter = {
+  async send(runner, assertLive, sql) {
+    const wire = wireOf(mysql2Of(runner.connection), (await runner.connect()) as Connection);
+    assertLive();
+    const results = await wire.sendInTransaction(sql);
+    if (results) return results;
+    throw new NoTransactionError('The transaction has ended. The server ends one by itself at a deadlock, and at DDL.');
+  },
+
+  preventCommit(runner) {
+    const wire = wireOf(mysql2Of(runner.connection), connectionOf(runner)!);
+    if (!wire.hasEnded) wire.isDoomed = true;
+  },
+
+  discard: discardMysql,
+  poolSize: mysqlPoolSize,
   isClosing: (dataSource) => mysqlPool(dataSource) === undefined,
   closedBy: droppedPrimary,
   warning: replicationWarning,
@@ -65,7 +80,7 @@ export function abortMysql(dataSource: DataSource, connection: Connection): void
 }
 
 /** Ends a runner's connection without waiting for what it is doing, which rolls back its transaction. */
-export async function discardMysql(runner: QueryRunner): Promise<void> {
+async function discardMysql(runner: QueryRunner): Promise<void> {
   if (runner.isReleased) return;
   abortMysql(runner.connection, (await runner.connect()) as Connection);
   await runner.release();

@@ -1,17 +1,10 @@
+import { CONFLICT, DEADLOCK, READ_ONLY, TROUBLE } from '../drivers/mysql-errors';
 import { requireMethods } from './assumptions';
-import { sever, type Command, type Connection, type Mysql2, type Packet } from './mysql-driver';
-import { sendText, type Result } from './mysql-statement';
+import { sever, type Command, type Connection, type Mysql2, type Packet } from '../drivers/mysql2';
+import { sendText, type Result } from '../drivers/mysql-statement';
 import type { Witness } from './witness';
 
 const IN_TRANSACTION = 1;
-export const LOCK_TIMEOUT = 1205;
-export const DEADLOCK = 1213;
-/** With them: MariaDB's refusal to lock a row that has changed since the snapshot. */
-const CONFLICT = [DEADLOCK, LOCK_TIMEOUT, 1020];
-/** The refusals under read_only, in a read-only transaction, and under innodb_read_only. */
-export const READ_ONLY = [1290, 1792, 1015, 1036, 1836, 1874];
-/** A full disk or table, no memory, a shutdown, a broken or killed connection, and a node that has left its cluster. */
-export const TROUBLE = [1021, 1037, 1041, 1047, 1053, 1114, 1152, 1158, 1159, 1160, 1161, 1180, 1927, 3100, 4031];
 
 const start = (words: string): RegExp => new RegExp(`^(?:\\s|/\\*.*?\\*/|(?:-- |#).*\\n)*(?:${words})\\b`, 'i');
 const BEGINS = start('START\\s+TRANSACTION|BEGIN(?!\\s+NOT)');

@@ -1,11 +1,18 @@
 import type { Client, ClientBase, Pool } from 'pg';
 import type { DataSource, QueryRunner } from 'typeorm';
-import { postgresDriver, retirePostgres } from './postgres-driver';
+import { READ_ONLY } from '../drivers/postgres-errors';
+import {
+  discardPostgres,
+  lastPostgresDriver,
+  postgresDriver,
+  postgresPoolSize,
+  retirePostgres,
+} from './postgres-driver';
 import { OwnRole } from './postgres-role';
 import { wireOf, WitnessedTransaction } from './postgres-wire';
-import type { Connections } from './witness';
+import type { DriverAdapter } from './witness';
 
-type Inspection = Awaited<ReturnType<Connections['inspect']>> & { readonly role: string };
+type Inspection = Awaited<ReturnType<DriverAdapter['inspect']>> & { readonly role: string };
 
 const INSPECT = `SELECT current_setting('default_transaction_isolation') = 'read committed' AS "isReadCommitted",
   current_setting('transaction_read_only') = 'on' AS "isReadOnly", current_setting('role') AS role`;
@@ -22,7 +29,21 @@ const commitTexts = new WeakMap<object, Promise<string | undefined>>();
 const clientOf = (runner: QueryRunner): Client =>
   (runner as unknown as { databaseConnection: Client }).databaseConnection;
 
-export const postgresConnections: Connections = {
+export const postgresAdapter: DriverAdapter = {
+  async send(runner, assertLive, sql, values) {
+    const client = (await runner.connect()) as Client;
+    assertLive();
+    try {
+      return [{ rows: await lastPostgresDriver(runner.connection).send(client, sql, values as unknown[] | undefined) }];
+    } catch (error) {
+      if ((error as { code?: string } | undefined)?.code === READ_ONLY) retirePostgres(client);
+      throw error;
+    }
+  },
+
+  discard: discardPostgres,
+  poolSize: postgresPoolSize,
+
   isClosing: (dataSource) => (dataSource.driver as { master?: Pool }).master?.ending ?? true,
 
   dropReadOnly: (dataSource) => void inspectionsOf(dataSource),

@@ -1,11 +1,8 @@
 import type { ClientBase, Client } from 'pg';
+import { CONFLICT, READ_ONLY, TROUBLE } from '../drivers/postgres-errors';
 import type { OwnRole } from './postgres-role';
 import type { Witness } from './witness';
 
-export const READ_ONLY = '25006';
-const CONFLICT = '40001';
-/** SQLSTATE classes: connection, resources, a server that is going down, and its own I/O. */
-const TROUBLE = /^(08|53|57P|58)/;
 const WRITE = /^(INSERT|UPDATE|DELETE|MERGE|COPY)/;
 const TO_SAVEPOINT = /\brollback\b[^;]*?\bto\b/gi;
 

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { DataSource, EntityManager, EntitySubscriberInterface, QueryRunner } from 'typeorm';
-import { connectionsOf } from './data-source';
+import { Mutex } from '../support/mutex';
+import { adapterOf } from './data-source';
 
 /** A transaction, or a savepoint inside `parent`. */
 export interface Frame {
@@ -12,9 +13,9 @@ export interface Frame {
 /** What is known of the transaction on one runner. */
 class TransactionState {
   /** False if the transaction began before we subscribed, so that its rollback may have gone unseen. */
-  witnessed = false;
-  /** Our statements take turns, since a connection runs one at a time. Never rejects. */
-  lastStatement: Promise<unknown> | undefined;
+  isWatched = false;
+  /** Our writes run one at a time, in the order of the calls. */
+  readonly writes = new Mutex();
   afterCommit: (() => void)[] = [];
   followsSavepoints = false;
   private readonly frames: Frame[] = [];
@@ -50,7 +51,7 @@ export async function queuedQueries(runner: QueryRunner): Promise<void> {
 
 /** Whether the server has no transaction open for the runner, whatever TypeORM believes. */
 export function autocommits(runner: QueryRunner): boolean {
-  return connectionsOf(runner.connection).autocommits(runner);
+  return adapterOf(runner.connection).autocommits(runner);
 }
 
 export function hasEnded(frame: Frame | undefined): boolean {
@@ -101,7 +102,7 @@ const subscriber: EntitySubscriberInterface = {
     const depth = transactionDepth(queryRunner);
     state.frame(depth - 1);
     if (depth !== 1) return;
-    state.witnessed = true;
+    state.isWatched = true;
     state.afterCommit = [];
     // From here on, an end in plain SQL is seen too.
     autocommits(queryRunner);
@@ -110,10 +111,10 @@ const subscriber: EntitySubscriberInterface = {
   beforeTransactionRollback({ queryRunner }) {
     const state = stateOf(queryRunner);
     state.end();
-    return Promise.resolve(state.lastStatement).then(() => queuedQueries(queryRunner));
+    return state.writes.idle().then(() => queuedQueries(queryRunner));
   },
   // The frame is not ended here, since the application's own hooks may still enqueue.
-  beforeTransactionCommit: ({ queryRunner }) => states.get(queryRunner)?.lastStatement,
+  beforeTransactionCommit: ({ queryRunner }) => states.get(queryRunner)?.writes.idle(),
   beforeQuery({ query, queryRunner }) {
     if (/^\s*(COMMIT|END)\b/i.test(query ?? '')) stateOf(queryRunner).end();
   },

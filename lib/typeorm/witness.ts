@@ -1,4 +1,5 @@
 import type { DataSource, QueryRunner } from 'typeorm';
+import type { ResultSet, StatementValues } from '../storage/transaction';
 
 /** What the server has said of one transaction. TypeORM's flags know only of what went through TypeORM. */
 export interface Witness {
@@ -23,7 +24,15 @@ export interface Witness {
 }
 
 /** What one driver can tell of the application's connections. */
-export interface Connections {
+export interface DriverAdapter {
+  /** Sends a statement in the runner's transaction, as `OpenTransaction.send` describes. */
+  send(runner: QueryRunner, assertLive: () => void, sql: string, values?: StatementValues): Promise<ResultSet[]>;
+  /** See `OpenTransaction.preventCommit`. */
+  preventCommit?(runner: QueryRunner): void;
+  /** Ends a runner's connection without waiting for what it is doing, which rolls back its transaction. */
+  discard(runner: QueryRunner): Promise<void>;
+  /** How many connections the DataSource's pool may hold. */
+  poolSize(dataSource: DataSource): number;
   /** Whether the DataSource is being destroyed. */
   isClosing(dataSource: DataSource): boolean;
   /** Why the DataSource has no pool, if it was the driver that closed it. */

@@ -1,9 +1,7 @@
-import { beginFor } from '../handlers/transaction';
 import { exhaustedError } from '../lifecycle/recover';
 import type { Outcome } from '../lifecycle/verdict';
 import { now } from '../support/timers';
-import { isClosed } from '../typeorm/data-source';
-import type { HandlerTransaction } from '../typeorm/handler-transaction';
+import type { HandlerTransaction } from '../storage/transaction';
 import { isExhausted, type Claim } from './claim';
 import type { Leased } from './leases';
 import type { Engine } from './runtime';
@@ -31,18 +29,18 @@ export class Admission {
   /** True for most runs, which then need no admission. */
   static isNeedless(engine: Engine, run: Leased): boolean {
     const isPlain = run.claims.every(({ row, route }) => !row.deferred && !route.transactional) && !isLate(run);
-    return isPlain && engine.leases.isFresh(run, now()) && !isClosed(engine.settings.dataSource);
+    return isPlain && engine.leases.isFresh(run, now()) && !engine.store.pool.isClosed();
   }
 
   /** Calls `start` at the very moment that the leases are seen to be fresh, or resolves with why it does not. */
   async admit(start: () => void): Promise<Outcome | 'lost' | undefined> {
     const { settings, store, workerStore, leases, reporter } = this.engine;
     try {
-      if (isClosed(settings.dataSource)) return { kind: 'released' };
+      if (store.pool.isClosed()) return { kind: 'released' };
       if (this.claims.some(({ row }) => row.deferred)) this.claims = await this.withContent();
       if (this.claims.every(isExhausted)) return { kind: 'exhausted', error: exhaustedError() };
       if (this.claims[0]!.route.transactional && !this.isCalledOff)
-        this.transaction = await beginFor(settings, store, true);
+        this.transaction = await store.pool.begin({ queryTimeout: settings.queryTimeout, willAcknowledge: true });
       // After a freeze or an outage another worker may have run it, and later messages of its ordering key too.
       const suspects = this.claims.filter(({ row }) => row.recovered);
       while (!this.isCalledOff) {

@@ -1,4 +1,4 @@
-import type { DataSource } from 'typeorm';
+import type { ApplicationPool } from '../storage/application-pool';
 import { now, setImmediate } from '../support/timers';
 import { Limit } from './needs';
 
@@ -16,7 +16,7 @@ export interface Member {
 }
 
 /** Hosts that share a DataSource share its pool, and so their turns. */
-const capacities = new WeakMap<DataSource, Capacity>();
+const capacities = new WeakMap<object, Capacity>();
 
 /**
  * Gives consumers their turns. In its turn a run gets a slot, its type's place, a connection and quarantine together,
@@ -32,11 +32,11 @@ export class Capacity {
   private sliceEndsAt = 0;
   private isYielding = false;
 
-  static of(dataSource: DataSource, poolSize: number): Capacity {
-    const capacity = capacities.get(dataSource) ?? new Capacity();
-    capacities.set(dataSource, capacity);
+  static of(pool: Pick<ApplicationPool, 'size'>): Capacity {
+    const capacity = capacities.get(pool) ?? new Capacity();
+    capacities.set(pool, capacity);
     // Below the size of the pool, so that a handler that also uses the pool directly cannot deadlock it.
-    capacity.connections.size = Math.max(poolSize - 1, 1);
+    capacity.connections.size = Math.max(pool.size() - 1, 1);
     return capacity;
   }
 

@@ -7,7 +7,6 @@ import { describeError } from '../support/describe-error';
 import type { ConsumerSettings } from '../support/settings';
 import { now } from '../support/timers';
 import { pause, troubleDelay, within } from '../support/waiting';
-import { closedError, isClosed } from '../typeorm/data-source';
 import { Alarm } from './alarm';
 import { Execution, type Supervisor } from './execution';
 import { feedsOf, type Feed, type Runs } from './feed';
@@ -195,7 +194,7 @@ export class Consumer implements Claimant, Supervisor {
   }
 
   private async claimOnce(allowance: Allowance): Promise<void> {
-    const { leases, reporter, settings } = this.engine;
+    const { leases, reporter, settings, store } = this.engine;
     if (leases.isStale()) {
       // Or this worker could claim anew what it is still running, or has run but not yet recorded.
       this.slots.accept([]);
@@ -212,7 +211,7 @@ export class Consumer implements Claimant, Supervisor {
     }
     let haul: Runs;
     try {
-      if (isClosed(settings.dataSource)) throw closedError(settings.dataSource);
+      if (store.pool.isClosed()) throw store.pool.closedError();
       haul = await (allowance.feed as Feed).claim(allowance, this.drains > 0);
     } catch (error) {
       this.slots.accept([]);

@@ -2,11 +2,11 @@ import { hostname } from 'node:os';
 import type { ThrottleDefinition } from '../contracts/throttles';
 import { ownDefinition, type HandlerMark, type Registry } from '../handlers/registry';
 import { liveInstances } from '../storage/admin-reads';
+import type { ApplicationPool } from '../storage/application-pool';
 import type { Connection } from '../storage/dialect';
 import { SCHEMA_VERSION } from '../storage/schema-version';
 import { readJson } from '../support/read-json';
 import type { Settings } from '../support/settings';
-import { separationOf } from '../typeorm/separation';
 import { retainedStreams } from './retention';
 
 /** What a worker says of itself to operators and to other workers. */
@@ -28,11 +28,11 @@ export interface WorkerDetails {
   readonly throttles: readonly (readonly [type: string, throttle: ThrottleDefinition])[];
 }
 
-export function detailsOf(settings: Settings, { routes }: Registry): WorkerDetails {
+export function detailsOf(settings: Settings, { routes }: Registry, pool: ApplicationPool): WorkerDetails {
   const ofMessages = [...routes].filter(([, { definition }]) => definition.kind === 'message');
   return {
     schemaVersion: SCHEMA_VERSION,
-    separation: settings.isSchemaChosen ? undefined : separationOf(settings.dataSource, settings.schema),
+    separation: settings.isSchemaChosen ? undefined : pool.separation(settings.schema),
     host: hostname(),
     pid: process.pid,
     consumers: settings.consumers,

@@ -5,8 +5,7 @@ import type { Outcome } from '../lifecycle/verdict';
 import type { Settlement, SettleResult } from '../storage/records';
 import { inIsolatedRun, type IsolatedRun } from '../support/isolated-waits';
 import { clearTimeout, now, setTimeout } from '../support/timers';
-import { isClosed } from '../typeorm/data-source';
-import type { HandlerTransaction } from '../typeorm/handler-transaction';
+import type { HandlerTransaction } from '../storage/transaction';
 import { Admission } from './admission';
 import type { Claim } from './claim';
 import { reportEnding, reportFailure, reportStart, reportTrouble } from './endings';
@@ -345,8 +344,8 @@ export class Execution implements Applicant, AttemptListener, IsolatedRun, Lease
   /** Trouble of ours spends no attempt. With no DataSource nothing more is claimed, so that needs no bound. */
   #isPardoned(error: unknown, hadTrouble: boolean): boolean {
     const { engine } = this.supervisor;
-    const { settings, pardons } = engine;
-    if (isClosed(settings.dataSource)) return true;
+    const { store, pardons } = engine;
+    if (store.pool.isClosed()) return true;
     if (!hadTrouble || !this.claims.map((claim) => pardons.grant(claim)).every(Boolean)) return false;
     reportTrouble(engine, this.claims[0]!, error);
     return true;

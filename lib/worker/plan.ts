@@ -4,7 +4,7 @@ import { damagedMessage, rawMessage } from '../handlers/read-message';
 import { ownDefinition } from '../handlers/registry';
 import { isPlainSuccess, type Settlement, type SettleResult } from '../storage/records';
 import { InvalidMessageError } from '../support/handler-errors';
-import type { Acknowledgement, HandlerTransaction } from '../typeorm/handler-transaction';
+import type { Acknowledgement, HandlerTransaction } from '../storage/transaction';
 import type { Claim } from './claim';
 import type { Hooks } from './feature';
 import type { Engine, Runtime } from './runtime';

@@ -4,7 +4,7 @@ import { isTooLarge, lengthOf, takeBatch } from '../storage/write-sizes';
 import { describeError } from '../support/describe-error';
 import { now, setImmediate } from '../support/timers';
 import { pause, troubleDelay } from '../support/waiting';
-import { isUnrelatedToValues } from '../typeorm/refusals';
+import { isUnrelatedToValues } from '../storage/refusals';
 import { plainerForms, TRIES_AS_GIVEN } from './plainer-forms';
 import type { Runtime } from './runtime';
 import { toStored, type Decided } from './settlement';

@@ -8,8 +8,8 @@ import type { Runtime } from './runtime';
  * DataSource of its own. Each would run the other's messages. A worker that was given a `schema` shares it on purpose.
  * Call this after the first heartbeat, so that of two workers that start together, at least one sees the other.
  */
-export async function refuseAccidentalSharing({ settings, registry, workerStore }: Runtime): Promise<void> {
-  const own = detailsOf(settings, registry);
+export async function refuseAccidentalSharing({ settings, registry, store, workerStore }: Runtime): Promise<void> {
+  const own = detailsOf(settings, registry, store.pool);
   if (own.separation === undefined) return;
   const other = (await liveWorkers(workerStore.connections.in('autocommit'))).find(
     (worker) =>

@@ -5,7 +5,6 @@ import type { Route } from '../handlers/registry';
 import { timeSpentStopping } from '../hosting/stop-clock';
 import { CANCEL_NOTIFICATION, type Notification } from '../storage/store';
 import { within } from '../support/waiting';
-import { connectionsOf } from '../typeorm/data-source';
 import { ADMISSION } from './admission';
 import { Cancels } from './cancels';
 import { Capacity } from './capacity';
@@ -89,12 +88,12 @@ export class Worker {
     onClosed: () => void,
   ): Promise<Worker> {
     const { instanceId, settings, store } = parts;
-    const { lease, queryTimeout, pollInterval, dataSource } = settings;
-    const details = JSON.stringify(detailsOf(settings, parts.registry));
+    const { lease, queryTimeout, pollInterval } = settings;
+    const details = JSON.stringify(detailsOf(settings, parts.registry, store.pool));
     let worker: Worker | undefined;
     try {
-      connectionsOf(dataSource).dropReadOnly(dataSource);
-      const capacity = Capacity.of(dataSource, store.poolSize());
+      store.pool.dropReadOnlyConnections();
+      const capacity = Capacity.of(store.pool);
       const identity = { instanceId, bootId: randomUUID(), details, lease, queryTimeout, pollInterval };
       const workerStore = await store.openWorker(identity);
       const olderWorkers = new OlderWorkers({ workerStore, settings });

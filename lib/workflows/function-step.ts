@@ -4,9 +4,10 @@ import { MessagingError, ValidationError } from '../contracts/errors';
 import type { JobContext } from '../contracts/handler';
 import { Attempt, type OverduePart } from '../handlers/attempt';
 import type { Route } from '../handlers/registry';
-import { beginFor, conclude } from '../handlers/transaction';
+import { conclude } from '../handlers/transaction';
 import { judge, type Outcome } from '../lifecycle/verdict';
 import { writeWhileClaimed } from '../storage/fenced';
+import type { HandlerTransaction } from '../storage/transaction';
 import { isTooLarge } from '../storage/write-sizes';
 import { errorClass } from '../support/describe-error';
 import { timerDuration } from '../support/duration';
@@ -29,8 +30,6 @@ const stepOptions = optionsObject({
 
 type Options = z.output<typeof stepOptions>;
 type Work = (context: JobContext) => unknown;
-type Transaction = Awaited<ReturnType<typeof beginFor>>;
-
 const current = new AsyncLocalStorage<{ readonly run: Run; readonly name: string }>();
 
 /** The name of the step of this run whose function has led to the caller, if there is one. */
@@ -110,7 +109,7 @@ class StepAttempt {
     const { run, step } = this;
     const { settings, store, workerStore, reporter } = run.workshop.runtime;
     if (run.isCalledOff) return undefined;
-    const transaction = await beginFor(settings, store, true);
+    const transaction = await store.pool.begin({ queryTimeout: settings.queryTimeout, willAcknowledge: true });
     const given = await this.call(transaction);
     let record: StepRecord | undefined;
     const write = async (): Promise<boolean> => {
@@ -133,7 +132,7 @@ class StepAttempt {
     return outcome;
   }
 
-  private call(transaction?: Transaction): Promise<Outcome> {
+  private call(transaction?: HandlerTransaction): Promise<Outcome> {
     const { run, number, options } = this;
     if (run.isCalledOff) return Promise.resolve({ kind: 'released' });
     // What the step reports comes after it.

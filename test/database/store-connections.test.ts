@@ -2,6 +2,8 @@ import { SchemaError } from 'typeorm-outbox';
 import { dialectOf } from '../../lib/messaging/dialects';
 import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
 import { CANCEL_NOTIFICATION } from '../../lib/storage/store';
+import { adapterOf } from '../../lib/typeorm/data-source';
+import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { dialect, testTransactionalDdl } from '../support/database';
 import { uniqueName, until } from '../support/harness';
 import { newMessage, settlement, useStore } from '../support/store';
@@ -26,12 +28,13 @@ describe('the schema', () => {
   });
 
   testTransactionalDdl("is migrated in a runner's transaction if it has one, and else in its own", async () => {
-    const store = emptyStore();
+    const schema = uniqueName();
+    const store = dialectOf(dialect).createStore(harness.dataSource, schema);
     const transaction = await kit.begin();
-    await store.schema.migrate(SCHEMA_VERSION, transaction.runner);
+    await dialectOf(dialect).migrateOn(transaction.runner, schema, SCHEMA_VERSION);
     await transaction.rollback();
     expect(await store.schema.version()).toBe(0);
-    await store.schema.migrate(SCHEMA_VERSION, transaction.runner);
+    await dialectOf(dialect).migrateOn(transaction.runner, schema, SCHEMA_VERSION);
     expect(transaction.runner.isTransactionActive).toBe(false);
     expect(await store.schema.version()).toBe(SCHEMA_VERSION);
   });
@@ -44,14 +47,14 @@ describe("with the application's pool of one", () => {
     const worker = await kit.open();
     const runner = dataSource.createQueryRunner();
     await runner.startTransaction();
-    await kit.store.enqueue({ runner, assertLive: () => undefined }, [newMessage()]);
+    await kit.store.enqueue(transactionOn(runner), [newMessage()]);
     return { worker, runner };
   }
 
   test('a worker goes on while it is exhausted', async () => {
     await kit.add({});
     const { worker, runner } = await holdOnlyConnection();
-    expect(kit.store.poolSize()).toBe(1);
+    expect(kit.store.pool.size()).toBe(1);
     const claims = await kit.take({}, worker);
     expect(await worker.heartbeat(claims)).toMatchObject({ lost: [], skipped: [] });
     expect(await worker.settle([settlement(claims[0]!)])).toEqual(['Succeeded']);
@@ -61,8 +64,8 @@ describe("with the application's pool of one", () => {
 
   test('discard rolls back and gives the pool its place back', async () => {
     const { runner } = await holdOnlyConnection();
-    await kit.store.discard(runner);
-    await kit.store.discard(runner);
+    await adapterOf(runner.connection).discard(runner);
+    await adapterOf(runner.connection).discard(runner);
     await kit.add({});
     expect(await harness.count('body')).toBe(1);
   });

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { until } from '../support/harness';
 import { ERROR, HOUR, idsOf, newMessage, settlement, useStore } from '../support/store';
 import { testLocking } from '../support/sql-server';
@@ -56,7 +57,9 @@ describe('enqueue', () => {
     const assertLive = () => {
       throw new Error('ending');
     };
-    await expect(kit.store.enqueue({ ...transaction, assertLive }, [newMessage()])).rejects.toThrow('ending');
+    await expect(kit.store.enqueue(transactionOn(transaction.runner, assertLive), [newMessage()])).rejects.toThrow(
+      'ending',
+    );
     await transaction.commit();
     expect(await harness.count('body')).toBe(0);
   });

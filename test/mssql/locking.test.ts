@@ -3,6 +3,7 @@ import { Request } from 'mssql';
 import { ConfigurationError, defineMessage, handler } from 'typeorm-outbox';
 import { dialectOf } from '../../lib/messaging/dialects';
 import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
+import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { gate, uniqueName, until } from '../support/harness';
 import { onBabelfish, testExceptOnBabelfish, testLocking } from '../support/sql-server';
 import { ERROR, idsOf, newMessage, settlement, useStore } from '../support/store';
@@ -29,7 +30,7 @@ async function useDatabase(snapshots: 'ON' | 'OFF') {
   const runner = dataSource.createQueryRunner();
   await runner.startTransaction();
   t.onCleanup(() => runner.isTransactionActive && runner.rollbackTransaction());
-  return { runner, assertLive: () => undefined };
+  return { ...transactionOn(runner), runner };
 }
 
 describe.each(['ON', 'OFF'] as const)('with read-committed snapshot %s', (snapshots) => {
@@ -141,7 +142,7 @@ describe('a caller that loses a waiting message to a claim keeps no lock on it',
 
 testExceptOnBabelfish('it has no SERIALIZABLE')("a SERIALIZABLE caller's key holds up no other key", async () => {
   await t.dataSource.transaction('SERIALIZABLE', async ({ queryRunner }) => {
-    await kit.store.enqueue({ runner: queryRunner!, assertLive: () => undefined }, [newMessage({ key: 'k' })]);
+    await kit.store.enqueue(transactionOn(queryRunner!), [newMessage({ key: 'k' })]);
     const ids = await kit.add({ key: 'l' });
     expect(idsOf(await kit.take())).toEqual(ids);
   });

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { ERROR, HOUR, idsOf, settlement, useStore } from '../support/store';
 import { explainStatements } from './fixtures/explained';
 
@@ -108,7 +109,7 @@ describe('each shared statement reads only its own rows', () => {
     const ids = await kit.add(...many(20));
     const claims = await kit.take({ limit: 10 });
     const inCaller = (call: (session: Parameters<typeof worker.settle>[1] & object) => Promise<unknown>) =>
-      dataSource.transaction(({ queryRunner }) => call({ runner: queryRunner!, assertLive: () => undefined }));
+      dataSource.transaction(({ queryRunner }) => call(transactionOn(queryRunner!)));
 
     const costs = await costOf(async () => {
       await worker.charge(claims[0]!);

@@ -2,8 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { v7 } from 'uuid';
 import { dialectOf } from '../../lib/messaging/dialects';
 import type { ClaimRef, ClaimRequest, NewMessage, Settlement } from '../../lib/storage/records';
-import type { CallerTransaction, Store } from '../../lib/storage/store';
+import type { Store } from '../../lib/storage/store';
 import type { WorkerIdentity, WorkerStore } from '../../lib/storage/worker-store';
+import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { dialect } from './database';
 import { until, useHarness } from './harness';
 
@@ -81,8 +82,12 @@ export function useStore() {
         if (runner.isTransactionActive && !runner.isReleased) await runner.rollbackTransaction();
         await runner.release();
       });
-      const session: CallerTransaction = { runner, assertLive: () => undefined };
-      return { ...session, commit: () => runner.commitTransaction(), rollback: () => runner.rollbackTransaction() };
+      return {
+        ...transactionOn(runner),
+        runner,
+        commit: () => runner.commitTransaction(),
+        rollback: () => runner.rollbackTransaction(),
+      };
     },
 
     errors: (id: string) => kit.store.admin.reads.errors(id),

@@ -3,6 +3,7 @@ import { SchemaError } from '../../lib/contracts/errors';
 import { Ledger } from '../../lib/events/ledger';
 import { nextStream, purgeBatch } from '../../lib/events/retention';
 import { readSubscriptions, removeSubscription, storeSubscription } from '../../lib/events/subscriptions';
+import { dialectOf } from '../../lib/messaging/dialects';
 import type { Selection } from '../../lib/storage/admin-store';
 import type { NewSchedule, ScheduleQuery } from '../../lib/storage/schedule-store';
 import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
@@ -55,7 +56,7 @@ export function callsOn(facade: Facade): Calls {
   };
 }
 
-function applicationCalls({ store, caller, snapshots }: Facade): Calls {
+function applicationCalls({ store, caller, runner, snapshots }: Facade): Calls {
   const { schema, schedules } = store;
   const sessions = ['autocommit', caller] as const;
   const enqueue = (messages: object[]) => () => each(sessions, (s) => store.enqueue(s, messages.map(newMessage)));
@@ -66,7 +67,8 @@ function applicationCalls({ store, caller, snapshots }: Facade): Calls {
     // The imagined database has no tables.
     checkSchema: () => store.checkSchema().catch((error: unknown) => assert(error instanceof SchemaError)),
     'schema.version': () => schema.version(),
-    'schema.migrate': () => each([undefined, caller.runner], (runner) => schema.migrate(SCHEMA_VERSION, runner)),
+    'schema.migrate': () => schema.migrate(SCHEMA_VERSION),
+    'schema.migrate on a runner': () => dialectOf('mssql').migrateOn(runner, 'outbox', SCHEMA_VERSION),
     'schema.verify': () => schema.verify(),
     'schema.setClock': () => each([undefined, 1000], (at) => schema.setClock(at)),
     'schema.clear': () => schema.clear(),

@@ -3,6 +3,7 @@ import path from 'node:path';
 import { globSync } from 'tinyglobby';
 import { DataSource } from 'typeorm';
 import { dialectOf } from '../../lib/messaging/dialects';
+import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { answer, SCENES, type Scene } from './answers';
 import { callsOn } from './calls';
 import { stubbedOptions, type Parameter, type Sent } from './driver-stub';
@@ -68,8 +69,8 @@ async function captureIn(scene: Scene): Promise<Statement[]> {
   const runner = dataSource.createQueryRunner();
   await runner.startTransaction();
   try {
-    const caller = { runner, assertLive: () => undefined };
-    for (const [source, call] of Object.entries(callsOn({ ...scene, store, worker, caller }))) {
+    const caller = transactionOn(runner);
+    for (const [source, call] of Object.entries(callsOn({ ...scene, store, worker, caller, runner }))) {
       await record(source, call);
       if (sent.length === 0) throw new Error(`${source} sent no statement.`);
     }

@@ -1,11 +1,15 @@
-import type { CallerTransaction, Store } from '../../lib/storage/store';
+import type { QueryRunner } from 'typeorm';
+import type { Store } from '../../lib/storage/store';
+import type { OpenTransaction } from '../../lib/storage/transaction';
 import type { WorkerStore } from '../../lib/storage/worker-store';
 import type { Scene } from './answers';
 
 export interface Facade extends Scene {
   readonly store: Store;
   readonly worker: WorkerStore;
-  readonly caller: CallerTransaction;
+  readonly caller: OpenTransaction;
+  /** The runner of the caller's transaction. */
+  readonly runner: QueryRunner;
 }
 
 /** By name. Each must send at least one statement. */

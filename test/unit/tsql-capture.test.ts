@@ -19,16 +19,7 @@ function methodsOf(name: string) {
   return body.match(/(?<=^ {2}(?:async )?)(?!constructor)\w+(?=\??[(<])/gm)!;
 }
 
-const WITHOUT_SQL = [
-  'announce',
-  'poolSize',
-  'discard',
-  'acknowledgingCommit',
-  'listen',
-  'isTransient',
-  'isLockTimeout',
-  'close',
-];
+const WITHOUT_SQL = ['announce', 'acknowledgingCommit', 'listen', 'isTransient', 'isLockTimeout', 'close'];
 
 test.each([
   ['Store', ''],

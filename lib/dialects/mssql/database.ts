@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Request } from 'mssql';
 import type { DataSource } from 'typeorm';
-import type { CallerTransaction, Session } from '../../storage/store';
+import type { Session } from '../../storage/store';
+import type { OpenTransaction } from '../../storage/transaction';
 import { troubleDelay, within } from '../../support/waiting';
-import { configuredIsolation, inTurn, mssqlOf, mssqlPool, retireMssql, runOn, sever } from '../../typeorm/mssql-driver';
-import type { Driver, Pool, Run } from '../../typeorm/mssql-driver';
-import { canRepeat, explain, isLoginRefused, isReadOnly, NO_SCHEMA, withoutValues } from './errors';
+import { configuredIsolation, mssqlOf, mssqlPool, runOn, sendBatch, sever } from '../../typeorm/mssql-driver';
+import type { Driver, Parameters, Pool, Run } from '../../typeorm/mssql-driver';
+import { canRepeat, isLoginRefused, isReadOnly, NO_SCHEMA } from './errors';
+import { explain, withoutValues } from './explain';
 
-export type { Run };
-
-export type Parameters = Record<string, string | number | boolean | null | undefined>;
+export type { Parameters, Run };
 
 /** Runs one batch, all or nothing, and resolves with its last result set. `{ id }` is `@id` in the text. */
 export type Query = <Row>(sql: string, parameters?: Parameters) => Promise<Row[]>;
@@ -26,8 +26,6 @@ export interface Source {
   readonly onSend?: () => void;
 }
 
-/** The longest text that is not a large object to the server. */
-const SHORT_TEXT = 4000;
 const MAX_TRIES = 5;
 
 // Batches run through sp_executesql, so their SET options end with them. Without XACT_ABORT, a batch would carry on
@@ -67,7 +65,7 @@ export class Database {
     return (sql, parameters) =>
       session === 'autocommit'
         ? this.alone({ pool: this.pool }, `${sql};\nCOMMIT;`, parameters)
-        : this.inCaller(session, (request) => this.send(request, `${this.prologue}\n${sql}`, parameters));
+        : this.inCaller(session, `${this.prologue}\n${sql}`, parameters);
   }
 
   /** Begins a transaction and runs a batch that commits it, in one round trip. */
@@ -89,19 +87,6 @@ export class Database {
       );
       await run((request) => request.batch('COMMIT'));
       return result;
-    });
-  }
-
-  /** Takes a turn among the runner's own queries. */
-  inCaller<T>(session: CallerTransaction, use: (request: Request) => Promise<T>): Promise<T> {
-    return inTurn(session.runner, async (run, connection) => {
-      try {
-        session.assertLive();
-        return await run(use);
-      } catch (error) {
-        if (connection && isReadOnly(error)) retireMssql(connection);
-        throw explain(error, this.schemaName);
-      }
     });
   }
 
@@ -153,17 +138,17 @@ export class Database {
     }
   }
 
-  private async send<Row>(request: Request, sql: string, parameters: Parameters = {}): Promise<Row[]> {
-    const { Bit, Float, Int, MAX, NVarChar } = this.mssql;
-    for (const [name, value = null] of Object.entries(parameters)) {
-      // Lengths are fixed, or the server would keep a plan for each.
-      if (typeof value === 'boolean') request.input(name, Bit, value);
-      else if (typeof value === 'number') request.input(name, value === (value | 0) ? Int : Float, value);
-      else request.input(name, NVarChar((value?.length ?? 0) > SHORT_TEXT ? MAX : SHORT_TEXT), value);
+  private async inCaller<Row>(transaction: OpenTransaction, sql: string, parameters?: Parameters): Promise<Row[]> {
+    try {
+      return (await transaction.send(sql, parameters)).at(-1)!.rows as Row[];
+    } catch (error) {
+      throw explain(withoutValues(error, sql), this.schemaName);
     }
-    const { recordsets } = await request.query<Row[]>(sql).catch((error: unknown) => {
+  }
+
+  private send<Row>(request: Request, sql: string, parameters?: Parameters): Promise<Row[]> {
+    return sendBatch<Row>(this.mssql, request, sql, parameters).catch((error: unknown) => {
       throw withoutValues(error, sql);
     });
-    return [...((recordsets as Row[][]).at(-1) ?? [])];
   }
 }

@@ -1,6 +1,5 @@
 import type { DataSource } from 'typeorm';
 import type { Dialect } from '../../storage/dialect';
-import { discardMssql, mssqlPoolSize } from '../../typeorm/mssql-driver';
 import { MssqlConnection, type Context } from './connection';
 import { Database } from './database';
 import { transact, type Batches } from './draft';
@@ -18,8 +17,6 @@ export function mssqlDialect(dataSource: DataSource, schemaName: string): Dialec
     in: (session) =>
       new MssqlConnection(context, db.in(session), session === 'autocommit' ? undefined : AWAIT_IN_CALLER),
     transaction: (work) => transact(context, batches, work),
-    poolSize: () => mssqlPoolSize(dataSource),
-    discard: discardMssql,
     openWorker: (identity) => mssqlWorker(db, identity),
   };
 }

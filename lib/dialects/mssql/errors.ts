@@ -1,10 +1,7 @@
-import { NoTransactionError } from '../../contracts/errors';
-import { missingSchema } from '../../storage/schema-version';
+import { hasNumber, READ_ONLY, TROUBLE } from '../../drivers/mssql-errors';
 import { DeadlineError } from '../../support/waiting';
-import { READ_ONLY, TROUBLE } from '../../typeorm/mssql-connections';
-import { hideQuoted, queryFailed } from '../../typeorm/query-failed';
 
-interface DriverError extends Error {
+export interface DriverError extends Error {
   readonly code?: string;
   /** Set only if the server raised it. */
   readonly number?: number;
@@ -23,9 +20,6 @@ export const LOCK_DEADLOCK = 51205;
 
 /** Raised by our own batches when the tables are missing, or hidden from this login. */
 export const NO_SCHEMA = 50208;
-
-/** With it: invalid column name, invalid object name, no such procedure, and no such function. */
-const UNDEFINED_OBJECT = [NO_SCHEMA, 207, 208, 2812, 4121];
 
 /**
  * The work was refused or rolled back: a deadlock victim, a scan that lost its place, a procedure that an upgrade
@@ -61,18 +55,6 @@ const CONNECTION_LOST = [
   'EINVALIDSTATE',
 ];
 
-/** The classes of mssql's errors. */
-const DRIVER_ERRORS = ['ConnectionError', 'RequestError', 'TransactionError', 'MSSQLError'];
-
-/** Where the server quotes a value: a duplicate key, text that is too long, and a conversion that failed. */
-const QUOTED_VALUE = /(?<=The duplicate key value is |Truncated value: ).*|(?<= value )'.*'/s;
-
-/** One failure can raise several errors, and the driver rejects with the last. */
-export function hasNumber(error: unknown, numbers: readonly number[]): boolean {
-  const last = error as DriverError;
-  return [last, ...(last.precedingErrors ?? [])].some(({ number }) => numbers.includes(number ?? 0));
-}
-
 /** Whether a transaction of our own can be run again without doing anything twice. */
 export function canRepeat(error: unknown): boolean {
   return hasNumber(error, NOT_APPLIED);
@@ -100,27 +82,4 @@ function isUnreachable(thrown: unknown): boolean {
   // A socket that breaks during a request is reported as a failed request, with the socket's error inside.
   const codes = [error.code, error.originalError?.info?.code];
   return error.name === 'ConnectionError' || CONNECTION_LOST.some((code) => codes.includes(code));
-}
-
-/** A driver's error becomes TypeORM's, with no parameter in it. Any other is left as it is. */
-export function withoutValues(error: unknown, sql = ''): unknown {
-  if (!DRIVER_ERRORS.includes((error as DriverError).name)) return error;
-  hideValues(error as DriverError);
-  return queryFailed(sql, error as DriverError);
-}
-
-function hideValues(error: DriverError | undefined): void {
-  if (typeof error?.message !== 'string') return;
-  hideQuoted(error, QUOTED_VALUE);
-  [error.originalError, error.info, ...(error.precedingErrors ?? []), ...(error.errors ?? [])].forEach(hideValues);
-}
-
-/** What a caller gets in place of the driver's error. */
-export function explain(thrown: unknown, schemaName: string): unknown {
-  const error = withoutValues(thrown);
-  if (hasNumber(error, UNDEFINED_OBJECT)) return missingSchema(schemaName, error);
-  // TypeORM still shows such a transaction as active. Queries take turns, so only its end can be in progress.
-  if (!['ENOTBEGUN', 'EREQINPROG'].includes((error as DriverError).code ?? '')) return error;
-  const message = 'The transaction has ended. SQL Server rolls one back by itself after a deadlock and some errors.';
-  return new NoTransactionError(message, { cause: error });
 }

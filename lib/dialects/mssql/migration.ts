@@ -1,9 +1,13 @@
 import type { QueryRunner } from 'typeorm';
 import { ConfigurationError } from '../../contracts/errors';
-import { mssqlPoolSize } from '../../typeorm/mssql-driver';
+import { hasNumber } from '../../drivers/mssql-errors';
+import { mssqlPoolSize, requestOn } from '../../typeorm/mssql-driver';
 import { LOCK_WAIT_MS, type Holder, type MigrationSteps, type MigrationTarget } from '../migration-target';
+import { Migrator } from '../migrator';
+import { SchemaFiles } from '../schema-files';
 import { BEGIN, type Database, type Run } from './database';
-import { hasNumber, LOCK_TIMEOUT } from './errors';
+import { LOCK_TIMEOUT } from './errors';
+import { explain } from './explain';
 
 /** SQL Server 2017, and the first compatibility level with OPENJSON. */
 const LOWEST = { major: 14, level: 130 };
@@ -64,6 +68,12 @@ async function rows<Row>(run: Run, sql: string): Promise<Row[]> {
 
 const batch = (run: Run, sql: string): Promise<unknown> => run((request) => request.batch(sql));
 
+/** Applies the missing steps up to `to`. With a runner, this is one of TypeORM's migrations. */
+export function migrate(db: Database, to: number, runner?: QueryRunner): Promise<void> {
+  const files = new SchemaFiles('mssql', db.schemaName);
+  return new Migrator(new MssqlMigration(db), files, db.schemaName).migrate(to, runner);
+}
+
 export class MssqlMigration implements MigrationTarget {
   constructor(private readonly db: Database) {}
 
@@ -122,7 +132,11 @@ export class MssqlMigration implements MigrationTarget {
   private on<T>(runner: QueryRunner | undefined, work: (run: Run) => Promise<T>): Promise<T> {
     const { db } = this;
     if (!runner?.isTransactionActive) return db.borrow({ pool: db.pool }, work);
-    return work((use) => db.inCaller({ runner, assertLive: () => undefined }, use));
+    return work((use) =>
+      requestOn(runner, use).catch((error: unknown) => {
+        throw explain(error, db.schemaName);
+      }),
+    );
   }
 
   private steps(run: Run): MigrationSteps {

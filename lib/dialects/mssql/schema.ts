@@ -1,13 +1,11 @@
-import type { QueryRunner } from 'typeorm';
 import { ConfigurationError } from '../../contracts/errors';
 import { SCHEMA_VERSION, type SchemaStore } from '../../storage/schema-version';
 import { LOCK_WAIT_MS } from '../migration-target';
-import { Migrator } from '../migrator';
 import { SchemaFiles } from '../schema-files';
 import { DATA_TABLES, WORKER_TABLES } from '../tables';
 import { raiseCounters } from './counters';
 import { BEGIN, type Database } from './database';
-import { batchesOf, checkServer, MssqlMigration, readVersion } from './migration';
+import { batchesOf, checkServer, migrate, readVersion } from './migration';
 import { millis, plus } from './sql';
 
 /** The SQL that takes the named schema from one version to another, in batches that end with `GO`. */
@@ -26,11 +24,9 @@ export class MssqlSchema implements SchemaStore {
     });
   }
 
-  async migrate(to: number, runner?: QueryRunner): Promise<void> {
-    const { schemaName } = this.db;
-    const files = new SchemaFiles('mssql', schemaName);
-    await new Migrator(new MssqlMigration(this.db), files, schemaName).migrate(to, runner);
-    if (!runner && to === SCHEMA_VERSION) await raiseCounters(this.db);
+  async migrate(to: number): Promise<void> {
+    await migrate(this.db, to);
+    if (to === SCHEMA_VERSION) await raiseCounters(this.db);
   }
 
   async verify(): Promise<void> {

@@ -1,3 +1,4 @@
+import { hasNumber } from '../../drivers/mssql-errors';
 import type { WorkerDialect } from '../../storage/dialect';
 import { renewalTimeout, WORK_CONNECTIONS, type WorkerIdentity } from '../../storage/worker-store';
 import { MAX_TIMER_MS } from '../../support/duration';
@@ -5,7 +6,7 @@ import { claim } from './claim';
 import { MssqlConnection, type Context } from './connection';
 import type { Database } from './database';
 import { transact } from './draft';
-import { hasNumber, isTransient, LOCK_TIMEOUT } from './errors';
+import { isTransient, LOCK_TIMEOUT } from './errors';
 import { walkGroups } from './groups';
 import { heartbeat } from './heartbeat';
 import { isIdle } from './lanes';

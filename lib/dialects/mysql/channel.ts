@@ -1,5 +1,5 @@
 import { filled } from '../../storage/batches';
-import type { Result } from '../../typeorm/mysql-statement';
+import type { Result } from '../../drivers/mysql-statement';
 import { tooLarge } from './errors';
 import { NOW_VARIABLE, type MysqlSql } from './sql';
 

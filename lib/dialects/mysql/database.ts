@@ -1,14 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DataSource } from 'typeorm';
-import { NoTransactionError } from '../../contracts/errors';
-import type { CallerTransaction } from '../../storage/store';
+import { MessagingError, NoTransactionError } from '../../contracts/errors';
+import { DEADLOCK } from '../../drivers/mysql-errors';
+import type { Connection } from '../../drivers/mysql2';
+import type { OpenTransaction } from '../../storage/transaction';
 import { troubleDelay, within } from '../../support/waiting';
 import { abortMysql } from '../../typeorm/mysql-connections';
-import { hasSpareConnection, mysql2Of, mysqlPool, obtainMysql, type Connection } from '../../typeorm/mysql-driver';
-import { sendText, type Result } from '../../typeorm/mysql-statement';
+import { hasSpareConnection, mysql2Of, mysqlPool, obtainMysql } from '../../typeorm/mysql-driver';
+import { sendText, type Result } from '../../drivers/mysql-statement';
 import { wireOf } from '../../typeorm/mysql-wire';
 import { Link, OwnTransaction, type Channel } from './channel';
-import { DEADLOCK, explain, hasErrno, isFromServer, isReadOnly } from './errors';
+import { hasErrno, isFromServer, isReadOnly } from './errors';
+import { explain } from './explain';
 import { OwnPool } from './own-pool';
 import { sendWithoutSnapshotIsolation } from './snapshot-isolation';
 import { MysqlSql } from './sql';
@@ -17,6 +20,8 @@ const MAX_TRIES = 5;
 /** The connection beside the application's pool is ended after half of this without use. */
 const RESERVE_HOLD_MS = 2000;
 const RESERVE_DEADLINE_MS = 30_000;
+/** The procedure does not exist, or this user may not call it. */
+const NOT_CALLED = [1305, 1370];
 const CHANGES = /^(INSERT|UPDATE|DELETE|REPLACE|CALL)/;
 
 /** Where connections come from. */
@@ -55,31 +60,29 @@ export class Database {
    * One operation in a caller's transaction. A statement that fails is undone by itself, and the transaction goes on. So
    * if the operation has written anything by then, the transaction is kept from committing.
    */
-  inCaller(session: CallerTransaction): Channel {
+  inCaller(transaction: OpenTransaction): Channel {
     let hasWritten = false;
-    const send = async (statements: readonly string[]): Promise<Result[]> => {
-      const wire = wireOf(mysql2Of(this.dataSource), (await session.runner.connect()) as Connection);
-      const sendOne = async (sql: string): Promise<Result[]> => {
-        const results = await sendWithoutSnapshotIsolation(this.dataSource, sql, async (text) => {
-          session.assertLive();
-          const answer = await wire.sendInTransaction(text).catch((error: unknown) => {
-            // A procedure may have got half-way.
-            hasWritten ||= sql.startsWith('CALL') && isFromServer(error) && !hasErrno(error, [1305, 1370]);
-            throw explain(error, sql, this.schemaName);
-          });
-          if (answer) return answer;
-          throw new NoTransactionError(
-            'The transaction has ended. The server ends one by itself at a deadlock, and at DDL.',
-          );
-        });
-        hasWritten ||= CHANGES.test(sql);
-        return results;
-      };
-      return new Link(this.sql, sendOne, false).send(statements).catch((error: unknown) => {
-        if (hasWritten && !wire.hasEnded && !(error instanceof NoTransactionError)) wire.isDoomed = true;
+    const sendOne = async (sql: string): Promise<Result[]> => {
+      const results = await sendWithoutSnapshotIsolation(this.dataSource, sql, async (text) => {
+        try {
+          return (await transaction.send(text)) as Result[];
+        } catch (error) {
+          // The transaction has refused the statement, and nothing was sent.
+          if (error instanceof MessagingError) throw error;
+          // A procedure may have got half-way.
+          hasWritten ||= sql.startsWith('CALL') && isFromServer(error) && !hasErrno(error, NOT_CALLED);
+          throw explain(error, sql, this.schemaName);
+        }
+      });
+      hasWritten ||= CHANGES.test(sql);
+      return results;
+    };
+    const link = new Link(this.sql, sendOne, false);
+    const send = (statements: readonly string[]): Promise<Result[]> =>
+      link.send(statements).catch((error: unknown) => {
+        if (hasWritten && !(error instanceof NoTransactionError)) transaction.preventCommit?.();
         throw error;
       });
-    };
     return {
       isCallers: true,
       send,

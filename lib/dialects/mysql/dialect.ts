@@ -1,12 +1,13 @@
 import type { DataSource } from 'typeorm';
+import { LOCK_TIMEOUT } from '../../drivers/mysql-errors';
+import { endIdle } from '../../drivers/mysql2';
 import type { Dialect, WorkerDialect } from '../../storage/dialect';
 import { renewalTimeout, WORK_CONNECTIONS, type WorkerIdentity } from '../../storage/worker-store';
-import { discardMysql } from '../../typeorm/mysql-connections';
-import { endIdle, mysqlPool, mysqlPoolSize } from '../../typeorm/mysql-driver';
+import { mysqlPool } from '../../typeorm/mysql-driver';
 import { Claim } from './claim';
 import { connectionsOf } from './connection';
 import { Database } from './database';
-import { hasErrno, isTransient, LOCK_TIMEOUT } from './errors';
+import { hasErrno, isTransient } from './errors';
 import { walkGroups } from './groups';
 import { heartbeat } from './heartbeat';
 import { Lanes } from './lanes';
@@ -20,8 +21,6 @@ export function mysqlDialect(dataSource: DataSource, schemaName: string): Dialec
   return {
     ...connectionsOf(db, db.pool),
     schema: new MysqlSchema(db),
-    poolSize: () => mysqlPoolSize(dataSource),
-    discard: discardMysql,
     openWorker: (identity) => mysqlWorker(db, identity),
   };
 }

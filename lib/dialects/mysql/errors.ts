@@ -1,10 +1,8 @@
 import { ValidationError } from '../../contracts/errors';
-import { missingSchema } from '../../storage/schema-version';
 import { DeadlineError } from '../../support/waiting';
-import { DEADLOCK, LOCK_TIMEOUT, READ_ONLY, TROUBLE } from '../../typeorm/mysql-wire';
-import { hideQuoted, queryFailed } from '../../typeorm/query-failed';
+import { DEADLOCK, READ_ONLY, TROUBLE } from '../../drivers/mysql-errors';
 
-interface DriverError extends Error {
+export interface DriverError extends Error {
   readonly errno?: number;
   /** Set only if the server raised it. */
   readonly sqlState?: string;
@@ -13,18 +11,12 @@ interface DriverError extends Error {
   readonly fatal?: boolean;
 }
 
-export { DEADLOCK, LOCK_TIMEOUT };
-
 /** The statement was ended by KILL QUERY. */
 export const INTERRUPTED = 1317;
 /** The user lacks a right on a table or a procedure. */
 export const DENIED = [1142, 1370];
-/** No such table, column or procedure, and a view that has lost its table. */
-const UNDEFINED_OBJECT = [1146, 1054, 1305, 1356];
 /** Too many connections, a login or database that is refused, and a statement that was killed or timed out. */
 const REFUSED = [1040, 1203, 1226, 1044, 1045, 1049, 1129, 1130, INTERRUPTED, 1969, 3024];
-/** Where the server quotes a value: a duplicate key, a syntax error, and a conversion that failed. */
-const QUOTED_VALUE = /(?<=Duplicate entry )'.*'(?= for key)|(?<= near )'.*|(?<= value: )'.*'/s;
 
 export function hasErrno(error: unknown, numbers: readonly number[]): boolean {
   return numbers.includes((error as DriverError | undefined)?.errno ?? 0);
@@ -43,22 +35,6 @@ export function isFromServer(error: unknown): boolean {
 export function isTransient(error: unknown): boolean {
   if (isFromServer(error)) return hasErrno(error, [DEADLOCK, ...READ_ONLY, ...TROUBLE, ...REFUSED]);
   return error instanceof DeadlineError || (error as DriverError | undefined)?.fatal === true;
-}
-
-/** What a caller gets in place of the driver's error. The statement has its values in it, so they are taken out. */
-export function explain(thrown: unknown, sql: string, schemaName: string): Error {
-  const error = thrown as DriverError;
-  Reflect.deleteProperty(error, 'sql');
-  hideQuoted(error, QUOTED_VALUE);
-  error.sqlMessage &&= error.message;
-  const failed = queryFailed(
-    sql
-      .replace(/'[^']*'/g, '?')
-      .replace(/\?+/g, '?')
-      .slice(0, 2000),
-    error,
-  );
-  return hasErrno(error, UNDEFINED_OBJECT) ? missingSchema(schemaName, failed) : failed;
 }
 
 export function tooLarge(bytes: number, limit: number): ValidationError {

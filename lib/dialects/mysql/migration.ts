@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { DEADLOCK, LOCK_TIMEOUT } from '../../drivers/mysql-errors';
 import { pause } from '../../support/waiting';
 import { LOCK_WAIT_MS, lockedOut, PATIENCE_MS, PAUSE_MS } from '../migration-target';
 import type { Link } from './channel';
-import { DEADLOCK, hasErrno, INTERRUPTED, LOCK_TIMEOUT } from './errors';
+import { hasErrno, INTERRUPTED } from './errors';
 import { SHORT_LOCK_WAIT, type Step } from './scripts';
 
 // DDL needs an exclusive metadata lock, which every open transaction that has used the table or procedure keeps from it.

@@ -1,16 +1,9 @@
 import type { DataSource } from 'typeorm';
 import { MessagingError } from '../../contracts/errors';
 import { within } from '../../support/waiting';
-import {
-  endIdle,
-  mysql2Of,
-  mysqlOptions,
-  sever,
-  type Connection,
-  type Mysql2,
-  type Pool,
-} from '../../typeorm/mysql-driver';
-import { sendText } from '../../typeorm/mysql-statement';
+import { mysql2Of, mysqlOptions } from '../../typeorm/mysql-driver';
+import { endIdle, sever, type Connection, type Mysql2, type Pool } from '../../drivers/mysql2';
+import { sendText } from '../../drivers/mysql-statement';
 import type { Source } from './database';
 import { FIND_SETTING, SETTING_OFF } from './snapshot-isolation';
 

@@ -1,9 +1,11 @@
 import type { ClientBase, Pool, PoolClient } from 'pg';
 import type { DataSource } from 'typeorm';
+import { MessagingError } from '../../contracts/errors';
 import type { Session } from '../../storage/store';
 import { cancelPostgres, lastPostgresDriver, postgresDriver, retirePostgres } from '../../typeorm/postgres-driver';
 import type { SendOptions } from '../../typeorm/postgres-statement';
-import { explain, isFromServer, isReadOnly } from './failures';
+import { explain } from './explain';
+import { isFromServer, isReadOnly } from './failures';
 
 /** Runs one statement and resolves with its rows. */
 export type Query = <Row>(sql: string, parameters?: unknown[]) => Promise<Row[]>;
@@ -36,9 +38,12 @@ export class Database {
   in(session: Session): Query {
     return async <Row>(sql: string, parameters?: unknown[]) => {
       if (session === 'autocommit') return this.alone<Row>(this.pool, sql, parameters);
-      const client = (await session.runner.connect()) as PoolClient;
-      session.assertLive();
-      return this.send<Row>(client, sql, parameters);
+      try {
+        return (await session.send(sql, parameters)).at(-1)!.rows as Row[];
+      } catch (error) {
+        // An error of ours means that the transaction has refused the statement, and nothing was sent.
+        throw error instanceof MessagingError ? error : this.failure(error, sql);
+      }
     };
   }
 
@@ -119,11 +124,14 @@ export class Database {
     try {
       return (await send(client, sql, values, options)) as Row[];
     } catch (error) {
-      if (isReadOnly(error)) {
-        this.readOnlyAnswers++;
-        retirePostgres(client);
-      }
-      throw explain(error, sql, this.schemaName);
+      if (isReadOnly(error)) retirePostgres(client);
+      throw this.failure(error, sql);
     }
+  }
+
+  /** Takes note of a statement's failure, and gives the error that the caller is to get. */
+  private failure(error: unknown, sql: string): Error {
+    if (isReadOnly(error)) this.readOnlyAnswers++;
+    return explain(error, sql, this.schemaName);
   }
 }

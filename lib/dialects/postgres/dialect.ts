@@ -1,6 +1,5 @@
 import type { DataSource } from 'typeorm';
 import type { Dialect } from '../../storage/dialect';
-import { discardPostgres, postgresPoolSize } from '../../typeorm/postgres-driver';
 import { localSettings, PostgresConnection } from './connection';
 import { Database } from './database';
 import { channelOf } from './listener';
@@ -26,8 +25,6 @@ export function postgresDialect(dataSource: DataSource, schemaName: string): Dia
       // Nobody awaits this, so with no deadline it would keep a connection of the application's for good.
       await db.command(text, ANNOUNCE_TIMEOUT_MS);
     },
-    poolSize: () => postgresPoolSize(dataSource),
-    discard: discardPostgres,
     openWorker: (identity) => postgresWorker(db, identity),
   };
 }

@@ -1,8 +1,11 @@
 import type { QueryRunner } from 'typeorm';
 import { ConfigurationError } from '../../contracts/errors';
+import { transactionOn } from '../../typeorm/open-transaction';
 import { postgresPoolSize } from '../../typeorm/postgres-driver';
-import { READ_ONLY } from '../../typeorm/postgres-wire';
+import { READ_ONLY } from '../../drivers/postgres-errors';
 import { LOCK_WAIT_MS, type Holder, type MigrationSteps, type MigrationTarget } from '../migration-target';
+import { Migrator } from '../migrator';
+import { SchemaFiles } from '../schema-files';
 import type { Database, Query } from './database';
 import { codeOf, LOCK_TIMEOUT } from './failures';
 import { HOLDER, Indexer } from './indexer';
@@ -37,7 +40,13 @@ export async function readVersion(db: Database, query: Query): Promise<number> {
   return Number(row!.version);
 }
 
-export class PostgresMigration implements MigrationTarget {
+/** Applies the missing steps up to `to`. With a runner, this is one of TypeORM's migrations. */
+export function migrate(db: Database, to: number, runner?: QueryRunner): Promise<void> {
+  const files = new SchemaFiles('postgres', db.schemaName);
+  return new Migrator(new PostgresMigration(db), files, db.schemaName).migrate(to, runner);
+}
+
+class PostgresMigration implements MigrationTarget {
   readonly indexer: Indexer;
 
   constructor(private readonly db: Database) {
@@ -92,7 +101,7 @@ export class PostgresMigration implements MigrationTarget {
   }
 
   private on(runner: QueryRunner | undefined): Query {
-    return this.db.in(runner ? { runner, assertLive: () => undefined } : 'autocommit');
+    return this.db.in(runner ? transactionOn(runner) : 'autocommit');
   }
 
   private steps(query: Query): MigrationSteps {

@@ -1,13 +1,11 @@
-import type { QueryRunner } from 'typeorm';
 import { ConfigurationError } from '../../contracts/errors';
 import { SCHEMA_VERSION, type SchemaStore } from '../../storage/schema-version';
 import { LOCK_WAIT_MS } from '../migration-target';
-import { Migrator } from '../migrator';
 import { SchemaFiles } from '../schema-files';
 import { DATA_TABLES, WORKER_TABLES } from '../tables';
 import type { Database } from './database';
 import { millis } from './instants';
-import { checkServer, PostgresMigration, readVersion } from './migration';
+import { checkServer, migrate, readVersion } from './migration';
 
 /** The SQL that takes the named schema from one version to another. */
 export function postgresSchemaSql(schemaName: string, from: number, to: number): string {
@@ -27,11 +25,9 @@ export class PostgresSchema implements SchemaStore {
     return readVersion(this.db, query);
   }
 
-  async migrate(to: number, runner?: QueryRunner): Promise<void> {
-    const { schemaName } = this.db;
-    const files = new SchemaFiles('postgres', schemaName);
-    await new Migrator(new PostgresMigration(this.db), files, schemaName).migrate(to, runner);
-    if (!runner && to === SCHEMA_VERSION) await this.raiseCounters();
+  async migrate(to: number): Promise<void> {
+    await migrate(this.db, to);
+    if (to === SCHEMA_VERSION) await this.raiseCounters();
   }
 
   async verify(): Promise<void> {

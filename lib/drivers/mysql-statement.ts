@@ -1,4 +1,4 @@
-import type { Command, Connection, Mysql2 } from './mysql-driver';
+import type { Command, Connection, Mysql2 } from './mysql2';
 
 /** The answer to one statement. */
 export interface Result<Row = unknown> {
