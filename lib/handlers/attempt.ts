@@ -11,7 +11,7 @@ import { now } from '../support/timers';
 import { Batch } from './batch';
 import { createContext, type Writers } from './context';
 import { readInPlace } from './read-message';
-import { ownDefinition, type Route, type Step } from './registry';
+import { ownDefinition, type Route, type Handler } from './registry';
 import { forgetDeadline, watchDeadline, type Timed } from './timeouts';
 
 /** Why an attempt is told to stop. */
@@ -290,10 +290,10 @@ export class Attempt {
     const { batch, message } = this;
     if (this.services.settings.onError) this.innermost = new AsyncResource('typeorm-outbox.attempt');
     const argument = batch ? [...batch.readable] : route.definition.kind === 'message' ? message : message.payload;
-    for (let i = 0; i < route.steps.length; i++) {
+    for (let i = 0; i < route.handlers.length; i++) {
       this.throwIfAborted();
       try {
-        this.value = await this.callStep(route.steps[i]!, argument, context);
+        this.value = await this.callStep(route.handlers[i]!, argument, context);
       } finally {
         batch?.close();
       }
@@ -301,13 +301,13 @@ export class Attempt {
     }
   }
 
-  private callStep(step: Step, argument: unknown, shared: HandlerContext): unknown {
+  private callStep(step: Handler, argument: unknown, shared: HandlerContext): unknown {
     const { transaction, around } = this.plan;
     const context = transaction && !step.transactional ? this.contextIn(undefined) : shared;
     return around ? this.callAround(around, step, argument, context) : step.call(argument, context, this.message);
   }
 
-  private callAround(around: Around, step: Step, argument: unknown, context: HandlerContext): Promise<unknown> {
+  private callAround(around: Around, step: Handler, argument: unknown, context: HandlerContext): Promise<unknown> {
     return around(this, context, (given) => step.call(argument, given as HandlerContext, this.message));
   }
 

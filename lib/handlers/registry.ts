@@ -16,7 +16,7 @@ export interface HandlerMark {
 }
 
 /** One handler of a type. */
-export interface Step {
+export interface Handler {
   readonly mark: HandlerMark;
   readonly transactional: boolean;
   call(input: unknown, context: HandlerContext, message: Message): unknown;
@@ -25,11 +25,11 @@ export interface Step {
 /** All that this host does with one stored type. */
 export interface Route {
   readonly definition: Definition | FailureDefinition;
-  readonly steps: Step[];
+  readonly handlers: Handler[];
   readonly recurring: object[];
-  /** Whether any step is. */
+  /** Whether any handler is. */
   transactional: boolean;
-  /** If its only step takes many messages at a time. */
+  /** If its only handler takes many messages at a time. */
   readonly batch?: Batching;
 }
 
@@ -49,31 +49,31 @@ export class Registry {
     for (const source of handlers) {
       const own = declarationsOf(source);
       for (const declaration of own.length > 0 ? own : declarationsOf(source.constructor)) {
-        this.add(declaration, { ...this.toStep(source, declaration), mark: markOf(source) });
+        this.add(declaration, { ...this.toHandler(source, declaration), mark: markOf(source) });
       }
     }
   }
 
-  private add({ definition, recurring, batch }: Declaration, step: Step): void {
+  private add({ definition, recurring, batch }: Declaration, handler: Handler): void {
     this.requireOneDefinition(definition.kind === 'failure' ? definition.source : definition);
     const route = this.routes.get(definition.name) ?? {
       definition,
-      steps: [],
+      handlers: [],
       recurring: [],
       transactional: false,
       batch,
     };
-    if (definition.kind === 'job' && route.steps.length > 0) {
+    if (definition.kind === 'job' && route.handlers.length > 0) {
       throw new ConfigurationError(`The job '${definition.name}' has two implementations. A job has one.`);
     }
-    if ((batch ?? route.batch) && route.steps.length > 0) {
+    if ((batch ?? route.batch) && route.handlers.length > 0) {
       throw new ConfigurationError(
         `'${definition.name}' has a batch handler and another handler. To handle it twice, make it an event with two subscriptions.`,
       );
     }
-    route.steps.push(step);
+    route.handlers.push(handler);
     route.recurring.push(...recurring);
-    route.transactional ||= step.transactional;
+    route.transactional ||= handler.transactional;
     this.routes.set(definition.name, route);
   }
 
@@ -89,7 +89,7 @@ export class Registry {
     this.definitions.set(definition.name, definition);
   }
 
-  private toStep(source: object, { definition, transactional }: Declaration): Omit<Step, 'mark'> {
+  private toHandler(source: object, { definition, transactional }: Declaration): Omit<Handler, 'mark'> {
     const name = methodOf(definition);
     const missing = (): Error => missingMethod(definition);
     const callOn = (instance: object, input: unknown, context: HandlerContext): unknown => {

@@ -37,7 +37,7 @@ export function detailsOf(settings: Settings, { routes }: Registry, pool: Applic
     pid: process.pid,
     consumers: settings.consumers,
     types: [...routes.keys()],
-    handlers: ofMessages.map(([type, { steps }]) => [type, steps.map(({ mark }) => mark)]),
+    handlers: ofMessages.map(([type, { handlers }]) => [type, handlers.map(({ mark }) => mark)]),
     keepFor: settings.retention.keepFor,
     retains: [...retainedStreams(settings).keys()],
     throttles: [...routes].flatMap(([type, route]) => {

@@ -144,8 +144,12 @@ class StepAttempt {
     const route: Route = {
       // The workflow's parameters have been through their schema already.
       definition: { ...plan.route.definition, schema: undefined } as Route['definition'],
-      steps: [
-        { mark: plan.route.steps[0]!.mark, transactional, call: (_, context) => this.callWork(context as JobContext) },
+      handlers: [
+        {
+          mark: plan.route.handlers[0]!.mark,
+          transactional,
+          call: (_, context) => this.callWork(context as JobContext),
+        },
       ],
       recurring: [],
       transactional,

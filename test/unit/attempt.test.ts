@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { defineMessage, type Message } from 'typeorm-outbox';
 import { Attempt, type HandlerServices } from '../../lib/handlers/attempt';
-import type { Step } from '../../lib/handlers/registry';
+import type { Handler } from '../../lib/handlers/registry';
 
 const definition = defineMessage('amount', { schema: z.coerce.number() });
 const stored = (id: string, payload: unknown) => ({ id, type: 'amount', payload }) as Message;
 
-function attemptOf(input: Message | Message[], call: Step['call']) {
-  const route = { definition, steps: [{ transactional: false, call }], recurring: [], transactional: false };
+function attemptOf(input: Message | Message[], call: Handler['call']) {
+  const route = { definition, handlers: [{ transactional: false, call }], recurring: [], transactional: false };
   const plan = { route, input, number: 1, maxAttempts: 1, scheduledAt: 0, timeout: undefined, transaction: undefined };
   return new Attempt({ settings: { inherit: [] } } as unknown as HandlerServices, plan);
 }
