@@ -2,7 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { ConfigurationError, defineJob, defineMessage, handler, job, messagingMigration } from 'typeorm-outbox';
 import { ensureProgram, startLocalPostgres, type Program } from '../launcher';
 import { useHarness } from '../support/harness';
-import { checkedInDump, postgresDump } from '../tooling/fixtures/schema-files';
+import { postgresTables, TABLES_FILE } from '../tooling/fixtures/schema/postgres';
+import { readFiles } from '../tooling/fixtures/schema/routines';
 
 const harness = useHarness();
 
@@ -50,7 +51,7 @@ test('PostgreSQL 13 upgrades to the schema of the dump, and runs messages, keys 
   ];
   const host = harness.host({ dataSource, handlers, consumers: { default: {} } });
   await host.migrate();
-  expect(await postgresDump(dataSource, schema)).toEqual(checkedInDump());
+  expect(await postgresTables(dataSource, schema)).toEqual(readFiles(TABLES_FILE)[TABLES_FILE]);
 
   for (const [n, type] of types.entries()) await host.queue('autocommit').enqueue(type, n, { orderingKey: 'k' });
   const failing = await host.jobs('autocommit').schedule(Report, undefined, { key: 'once' });

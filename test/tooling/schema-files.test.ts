@@ -1,37 +1,81 @@
-import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { schemaSql } from 'typeorm-outbox';
 import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
-import { batchesOf, declarativeFiles, declaredBatches, root, TEXT_MODULE, textModule } from './fixtures/schema-files';
+import { declaredBatches, generatedFiles, scriptFiles, SYNTAXES, toScripts } from './fixtures/schema-files';
+import { batchesOf, DECLARATIVE } from './fixtures/schema/mssql';
+import { TABLES_FILE } from './fixtures/schema/postgres';
+import {
+  codeOf,
+  currentRoutines,
+  NOTICE,
+  planUpgrade,
+  readFiles,
+  routinesAfter,
+  type Routine,
+} from './fixtures/schema/routines';
 
-const read = (...parts: string[]) => readFileSync(path.join(...parts), 'utf8');
+const codesOf = (routines: Iterable<Routine>) =>
+  Object.fromEntries(Array.from(routines, ({ name, sql }) => [name, codeOf(sql)]));
 
-/** Moves each column that a migration adds to the end of its table's columns. */
-function withAddedColumns(batches: string[]): string[] {
-  const ADDED = /^ALTER TABLE (\S+) ADD (.*);$/;
-  const added = batches.map((batch) => ADDED.exec(batch)).filter((match) => match !== null);
-  const addTo = (batch: string, [, table, column]: string[]) =>
-    batch.startsWith(`CREATE TABLE ${table} `) ? batch.replace(/^(?= {2}CONSTRAINT )/m, `  ${column},\n`) : batch;
-  return batches.filter((batch) => !ADDED.test(batch)).map((batch) => added.reduce(addTo, batch));
-}
+test('the generated files are up to date, and no others are marked as generated; `npm run schema` writes them', () => {
+  const generated = generatedFiles();
+  const checkedIn = readFiles('{schema/**/*.sql,lib/dialects/schema-text.ts}');
+  const marked = Object.keys(checkedIn).filter((file) => checkedIn[file]!.includes(NOTICE));
+  expect(marked).toEqual([...Object.keys(generated), TABLES_FILE].sort());
+  expect(Object.keys(generated).filter((file) => checkedIn[file] !== generated[file])).toEqual([]);
+});
 
-/** Gives each routine the last text that a script gave it, and takes off the tests that let a script run twice. */
-function asFirstInstall(batches: string[]): string[] {
-  const objects = new Map<string, string>();
-  for (const batch of batches) {
-    const text = batch
-      .replace(/^IF .*EXEC \(N'\n([^]*)\n'\);$/, '$1')
-      .replace(/^IF .*\n(?=ALTER TABLE|CREATE TABLE|CREATE INDEX)/, '')
-      .replace(/^ALTER PROCEDURE/, 'CREATE PROCEDURE');
-    const [, verb, name] = /^(CREATE|DROP) PROCEDURE (?:IF EXISTS )?(\S+\])/.exec(text) ?? [];
-    if (verb === 'DROP') objects.delete(name!);
-    else if (!text.includes('AS RETURN;')) objects.set(name ?? text, text);
+describe.each(SYNTAXES)('the routines of $database', (syntax) => {
+  const scripts = toScripts(scriptFiles(syntax));
+  const installed = routinesAfter(syntax, scripts);
+  // PostgreSQL's marker of the version belongs to the version's last script.
+  installed.delete(`version_${SCHEMA_VERSION}`);
+
+  /** The upgrade from today's schema, if the source file of one routine were edited. */
+  function upgradeAfter(name: string, edit: (text: string) => string | undefined) {
+    const files = readFiles(syntax.sources);
+    const file = Object.keys(files).find((file) => path.basename(file) === `${name}.sql`)!;
+    const edited = edit(files[file]!);
+    expect(edited).not.toBe(files[file]);
+    if (edited === undefined) delete files[file];
+    else files[file] = edited;
+    const current = currentRoutines(syntax, files);
+    return { current, upgrade: planUpgrade(syntax, installed, current) };
   }
-  return [...objects.values()];
-}
 
-test('the module holds the SQL files as they are; `npm run schema` writes it', () => {
-  expect(read(root, TEXT_MODULE)).toBe(textModule());
+  test('have the code of their source files once the scripts have run', () => {
+    expect(codesOf(installed.values())).toEqual(codesOf(currentRoutines(syntax)));
+  });
+
+  test('are not replaced for a change of comments or layout', () => {
+    const { upgrade } = upgradeAfter('deliver', (text) => text.replace('\nBEGIN\n', "\nBEGIN -- It's new.\n\n  "));
+    expect(upgrade).toEqual({ created: [], replaced: [], dropped: [] });
+  });
+
+  test.each([
+    ['deliver', 'replaced', (text: string) => text.replace('"eventId"', '"event Id"')],
+    ['message', 'replaced', (text: string) => text.replace("'InProgress'", "'Running'")],
+    ['publish', 'dropped', () => undefined],
+  ] as const)('after an edit of its file, %s alone is %s', (name, change, edit) => {
+    const { current, upgrade } = upgradeAfter(name, edit);
+    expect(upgrade).toMatchObject({ created: [], replaced: [], dropped: [], [change]: [{ name }] });
+
+    const next = { version: SCHEMA_VERSION + 1, sql: syntax.upgradeStatements(upgrade).join('\n\n') };
+    const upgraded = routinesAfter(syntax, [...scripts, next]);
+    upgraded.delete(`version_${SCHEMA_VERSION}`);
+    expect(codesOf(upgraded.values())).toEqual(codesOf(current));
+  });
+
+  test('keep their released parameters', () => {
+    const renameParameter = (text: string) => text.replace(/(^CREATE [^]*?(?:p_|@))event/m, '$1other');
+    expect(() => upgradeAfter('deliver', renameParameter)).toThrow('The parameters of deliver');
+  });
+
+  test('are created after those that they call', () => {
+    const names = currentRoutines(syntax).map(({ name }) => name);
+    const chain = ['new_id', 'deliver', 'write_from_sql', 'publish'];
+    expect(names.filter((name) => chain.includes(name))).toEqual(chain);
+  });
 });
 
 describe.each(['postgres', 'mssql'] as const)('on %s', (database) => {
@@ -47,18 +91,26 @@ describe.each(['postgres', 'mssql'] as const)('on %s', (database) => {
 
 describe("SQL Server's declarative project", () => {
   test('creates one object in each file, which is named after it', () => {
-    for (const file of declarativeFiles()) {
-      const created = [...read(file).matchAll(/^CREATE (?:SCHEMA|TABLE|VIEW|FUNCTION|PROCEDURE) \S*\[(\w+)\]/gm)];
+    for (const [file, sql] of Object.entries(readFiles(`${DECLARATIVE}/**/*.sql`))) {
+      const created = [...sql.matchAll(/^CREATE (?:SCHEMA|TABLE|VIEW|FUNCTION|PROCEDURE) \S*\[(\w+)\]/gm)];
       expect(created.map((match) => match[1])).toEqual([path.basename(file, '.sql')]);
     }
   });
 
-  test('has the statements of the migrations, indexes and options included, and no rows', () => {
-    const objectsOf = (batches: string[]) =>
-      withAddedColumns(asFirstInstall(batches.map((batch) => batch.replace(/^ *--.*\n/gm, ''))))
-        .filter((batch) => !/CREATE SCHEMA|SET ANSI_NULLS|DROP FUNCTION|\[schema_version\]/.test(batch))
-        .sort();
-    expect(objectsOf(declaredBatches())).toEqual(objectsOf(batchesOf(schemaSql({ database: 'mssql' }))));
+  test('has the columns, indexes and options of the migrations', () => {
+    const declared = codeOf(declaredBatches().join('\n'));
+    const statements = batchesOf(schemaSql({ database: 'mssql' })).flatMap(
+      (batch) => /^(?:CREATE TABLE|ALTER TABLE|CREATE [A-Z ]*INDEX) [^]*/m.exec(batch)?.[0] ?? [],
+    );
+    // An added column stands in its table's definition, just before the table's constraints.
+    const parts = statements.flatMap((sql) =>
+      sql.replace(/^ALTER TABLE \S+ ADD (.*);/, '$1').split(/^ {2}CONSTRAINT/m),
+    );
+    expect(parts.length).toBeGreaterThan(50);
+    expect(parts.filter((part) => !declared.includes(codeOf(part)))).toEqual([]);
+  });
+
+  test('has the current version, and no rows', () => {
     expect(declaredBatches().join('\n')).toContain(`[schema_version] AS SELECT ${SCHEMA_VERSION} AS version`);
     const outsideProcedures = declaredBatches().filter((batch) => !/^CREATE PROCEDURE/m.test(batch));
     expect(outsideProcedures.join('\n')).not.toMatch(/\bINSERT\b/);

@@ -36,7 +36,7 @@ export async function captureStatements(): Promise<Statement[]> {
 
 /** The files of the declarative schema, which describe the tables as the last migration leaves them. */
 export function declarativeFiles(): Statement[] {
-  return globSync('*/*.sql', { cwd: DECLARATIVE, ignore: ['bin', 'obj'] })
+  return globSync('*/**/*.sql', { cwd: DECLARATIVE, ignore: ['bin', 'obj'] })
     .sort()
     .map((source) => ({ sources: [source], sql: readFileSync(path.join(DECLARATIVE, source), 'utf8') }))
     .map((file) => ({ ...file, parameters: [], inCaller: file.sources[0]!.startsWith('Procedures') }));

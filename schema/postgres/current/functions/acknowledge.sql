@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Marks claims Succeeded in bulk. Returns the positions, from 0, of those whose token no longer matched.
 CREATE FUNCTION "outbox".acknowledge(p_ids uuid[], p_tokens uuid[], p_hold_ms integer) RETURNS integer[]
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- For a COMMIT that follows in the same round trip, and must not happen if the claim is lost.
 CREATE FUNCTION "outbox".acknowledge_or_fail(p_id uuid, p_token uuid) RETURNS void
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET lock_timeout = '5s' AS $$

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Gives a key a head if it needs one. Never waits: it returns false if anything is locked, and the caller must nudge.
 CREATE FUNCTION "outbox".advance_key(p_stream text, p_key text) RETURNS boolean
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off

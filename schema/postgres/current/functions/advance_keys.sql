@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Advances keys, and nudges those that it cannot. Returns how many it dealt with. It tries only 200, because each
 -- holds a slot in the server's shared lock table until the commit.
 CREATE FUNCTION "outbox".advance_keys(p_streams text[], p_keys text[]) RETURNS integer

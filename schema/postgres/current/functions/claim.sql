@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- The first row has no id, and its payload is a summary of the claim. The claimed messages follow, in order.
 CREATE FUNCTION "outbox".claim(
   p_stream text, p_types text[], p_limits integer[], p_limit integer, p_charged integer, p_token uuid, p_owner text,

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Writes an event's message for each of these subscriptions. It reads no table: under SERIALIZABLE, a publisher that
 -- read the page on which the others write would make them fail.
 CREATE FUNCTION "outbox".deliver(p_event "outbox".body, p_subscriptions "outbox".subscription[]) RETURNS void

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- An array may be null where all of its elements would be, and one type, stream or priority stands for all.
 -- Returns a row for each message whose key was waiting.
 CREATE FUNCTION "outbox".enqueue(

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- As enqueue, for messages that have no key, and each with the group under which to file it.
 CREATE FUNCTION "outbox".enqueue_in_groups(
   p_ids uuid[], p_types text[], p_streams text[], p_priorities integer[], p_delays float8[], p_instants timestamptz[],

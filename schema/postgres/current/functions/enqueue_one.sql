@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- One message that is due at once and has no key of any kind. Arrays would take about as long as the inserts do.
 CREATE FUNCTION "outbox".enqueue_one(
   p_id uuid, p_type text, p_stream text, p_priority integer, p_length integer, p_payload json, p_metadata json,

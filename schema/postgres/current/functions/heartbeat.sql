@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 CREATE FUNCTION "outbox".heartbeat(
   p_boot_id uuid, p_instance_id text, p_details json, p_lease_ms float8, p_ids uuid[], p_tokens uuid[]
 ) RETURNS json

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- The id under which a tenant's key is stored. It begins as that of the same key with no tenant does.
 CREATE FUNCTION "outbox".key_id(p_type text, p_key text, p_tenant text) RETURNS uuid LANGUAGE plpgsql STABLE AS $$
 DECLARE

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Locks the next due rows. A lane is the rows of one stream, type and priority: one range of pending_claim, in the order
 -- they should run. Reading lane by lane never walks over rows of other types, but costs a few pages for each type. So
 -- a claim of many types first reads the whole stream from pending_due, for as long as few rows are in its way.

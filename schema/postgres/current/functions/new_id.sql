@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- A UUIDv7. The twelve bits after its version hold the fraction of the millisecond, so that ids ascend with the clock.
 CREATE FUNCTION "outbox".new_id() RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE

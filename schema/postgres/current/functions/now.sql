@@ -1,4 +1,2 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- The one clock. The planner inlines it, and the testing kit replaces it to move time on.
 CREATE FUNCTION "outbox".now() RETURNS timestamptz LANGUAGE sql AS $$ SELECT clock_timestamp() $$;

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Asks a worker to give these keys heads, each with the priority of its next message. Nudges are served by position, so
 -- the priority goes into its upper bits.
 CREATE FUNCTION "outbox".nudge_keys(p_streams text[], p_keys text[]) RETURNS void

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Publishes an event in the caller's transaction, and returns its id. It takes the arguments of send but the last two.
 CREATE FUNCTION "outbox".publish(
   type text, payload anycompatible, stream text DEFAULT 'default', entity_id text DEFAULT NULL, user_id text DEFAULT NULL,

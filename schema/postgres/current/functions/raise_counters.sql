@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Logical replication copies rows and no sequences, so after such a move new messages would sort before waiting ones.
 -- This compares each sequence with a sample of the numbers that it gave, since the tables may be too large to read.
 -- One that is behind leaps so far that it also passes the numbers outside the sample. It has its owner's rights,

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Enqueues a message or a job in the caller's transaction, and returns its id. The payload is JSON, as text, json or jsonb.
 CREATE FUNCTION "outbox".send(
   type text, payload anycompatible, stream text DEFAULT 'default', entity_id text DEFAULT NULL, user_id text DEFAULT NULL,

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Takes a tenant's idempotency key for a message. Returns the id that holds the key, which is p_id if it was free.
 -- A repeat writes and locks nothing. It waits only for a first caller that has yet to commit.
 CREATE FUNCTION "outbox".take_idempotency_key(p_id uuid, p_type text, p_key text, p_window_ms float8, p_tenant text)

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Serves the oldest nudges of a stream. Returns whether more may be waiting.
 CREATE FUNCTION "outbox".take_nudges(p_stream text) RETURNS boolean
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- The tenant of a message, and no row if the message is gone. It has its owner's rights, since a role that only
 -- enqueues may not read body.
 CREATE FUNCTION "outbox".tenant_of(p_id uuid) RETURNS TABLE (tenant_id text)

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- What is wrong with a text argument of send or publish, or null. Lengths count UTF-16 code units, as they do elsewhere.
 CREATE FUNCTION "outbox".text_problem(p_argument text, p_value text, p_limit integer, p_is_name boolean)
 RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- What pending.key holds for a tenant's key. A message that version 2 left waiting holds the bare key, whatever its
 -- tenant. It is first given its own tenant's value, if this caller would otherwise miss it or be merged into it.
 CREATE FUNCTION "outbox".waiting_key(p_type text, p_key text, p_tenant text) RETURNS text

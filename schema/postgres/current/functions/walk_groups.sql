@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Steps from group to group through pending_group, and round again from the lowest. Returns, in that order, each group's
 -- first rows that could be claimed, as [group, id or null, type]. It reads a few entries of a group, however many wait there.
 CREATE FUNCTION "outbox".walk_groups(p_stream text, p_types text[], p_after uuid, p_groups integer, p_each integer)

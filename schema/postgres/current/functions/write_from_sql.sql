@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Checks the arguments of send or publish, writes the message, and has the commit wake its workers.
 CREATE FUNCTION "outbox".write_from_sql(
   p_is_event boolean, p_type text, p_payload text, p_stream text, p_entity text, p_user text, p_tenant text,

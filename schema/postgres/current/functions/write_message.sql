@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Writes one message or event that has been checked, unless its idempotency key is taken. Returns the id that stands
 -- for it, and the streams that got a message, one on each line.
 CREATE FUNCTION "outbox".write_message(

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- One row for each message, for operators. A claim whose lease has expired is claimable, and so shows as New.
 CREATE VIEW "outbox".message AS
 SELECT b.id, b.type, b.stream,

@@ -1,5 +1,3 @@
--- Written by `npm run schema`. Do not edit it.
-
 -- Hosts of release 0.2.0 call this during the deploy, and give no tenant. So the key of any tenant counts as taken.
 CREATE FUNCTION "outbox".reserve_key(p_id uuid, p_type text, p_key text, p_window_ms float8) RETURNS uuid
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$

@@ -1,6 +1,4 @@
--- Checks the arguments of send or publish, and writes the message whole or not at all.
-/*!80000 DROP PROCEDURE IF EXISTS `outbox_check_and_write` */ /*M! DO 0 */;;
-CREATE /*M! OR REPLACE */ PROCEDURE `outbox_check_and_write`(
+CREATE PROCEDURE `outbox_check_and_write`(
   p_is_event boolean,
   p_type longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, p_payload longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
   p_options longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, OUT o_id char(36) CHARACTER SET ascii COLLATE ascii_bin
@@ -109,25 +107,3 @@ BEGIN
     CALL `outbox_transact`('commit');
   END IF;
 END;;
-
--- What send and publish call.
-/*!80000 DROP PROCEDURE IF EXISTS `outbox_write_from_sql` */ /*M! DO 0 */;;
-CREATE /*M! OR REPLACE */ PROCEDURE `outbox_write_from_sql`(
-  p_is_event boolean,
-  p_type longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, p_payload longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
-  p_options longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, OUT o_id char(36) CHARACTER SET ascii COLLATE ascii_bin
-) SQL SECURITY INVOKER COMMENT 'typeorm-outbox'
-CALL `outbox_check_and_write`(p_is_event, p_type, p_payload, p_options, o_id);;
-
--- With innodb_snapshot_isolation, MariaDB rolls a transaction back if it locks a key that has changed since its snapshot.
--- So the setting is off during the call. A server that lacks the setting refuses this text, and keeps the procedure above.
-/*!80000 DO 0 */ /*M! BEGIN NOT ATOMIC
-  DECLARE CONTINUE HANDLER FOR 1193 BEGIN END;
-  EXECUTE IMMEDIATE 'CREATE OR REPLACE PROCEDURE `outbox_write_from_sql`(
-    p_is_event boolean,
-    p_type longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, p_payload longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
-    p_options longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, OUT o_id char(36) CHARACTER SET ascii COLLATE ascii_bin
-  ) SQL SECURITY INVOKER COMMENT ''typeorm-outbox''
-  SET STATEMENT innodb_snapshot_isolation = OFF FOR
-  CALL `outbox_check_and_write`(p_is_event, p_type, p_payload, p_options, o_id)';
-END */;;

@@ -1,0 +1,5 @@
+CREATE PROCEDURE `outbox_send`(
+  p_type longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, p_payload longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
+  p_options longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, OUT o_id char(36) CHARACTER SET ascii COLLATE ascii_bin
+) SQL SECURITY INVOKER COMMENT 'typeorm-outbox'
+CALL `outbox_write_from_sql`(FALSE, p_type, p_payload, p_options, o_id);;

@@ -1,0 +1,13 @@
+-- A signal now reads the tenant of the workflows that it finds by their entity.
+DO $$
+DECLARE
+  v_role text;
+BEGIN
+  FOR v_role IN
+    SELECT CASE WHEN a.grantee = 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+    FROM pg_catalog.pg_attribute c, aclexplode(c.attacl) a
+    WHERE c.attrelid = '"outbox".body'::regclass AND c.attname = 'entity_id' AND a.privilege_type = 'SELECT'
+  LOOP
+    EXECUTE 'GRANT SELECT (tenant_id) ON "outbox".body TO ' || v_role;
+  END LOOP;
+END $$;
