@@ -13,6 +13,474 @@ BEGIN
   FROM unnest(p_streams, p_keys) k(stream, key);
 END $$;
 
+CREATE OR REPLACE FUNCTION "outbox".lock_when_idle(p_stream text, p_types text[], p_limits integer[], p_now timestamptz)
+RETURNS tid[] LANGUAGE plpgsql AS $$
+DECLARE
+  v_candidates tid[];
+  v_locked tid[] := '{}';
+BEGIN
+  v_candidates := ARRAY(
+    SELECT p.ctid FROM "outbox".pending p
+    WHERE p.stream = p_stream AND NOT p.parked AND octet_length(p.type) >= 0
+      AND (p.priority, p.available_at) <= ((
+        SELECT t.priority FROM "outbox".pending t WHERE t.stream = p_stream AND NOT t.parked AND octet_length(t.type) >= 0
+        ORDER BY t.priority DESC LIMIT 1), p_now)
+      AND (p.token IS NULL OR p.lease_until <= p_now)
+    ORDER BY p.priority DESC, p.available_at DESC LIMIT 2);
+
+  IF cardinality(v_candidates) = 1 THEN
+    -- IS TRUE hides these conditions from the indexes, so that the row is fetched by its ctid. A row with an expired claim
+    -- is left to the fuller searches, which report it.
+    v_locked := ARRAY(
+      SELECT p.ctid FROM "outbox".pending p
+      WHERE p.ctid = v_candidates[1] AND (p.stream = p_stream AND NOT p.parked AND p.available_at <= p_now) IS TRUE
+        AND p.token IS NULL AND p_limits[array_position(p_types, p.type)] > 0
+      FOR UPDATE SKIP LOCKED);
+  END IF;
+  RETURN CASE WHEN v_locked = v_candidates THEN v_locked END;
+END $$;
+
+CREATE OR REPLACE FUNCTION "outbox".lock_by_stream(
+  p_stream text, p_types text[], p_limits integer[], p_limit integer, p_now timestamptz, p_find_contended boolean,
+  INOUT p_position jsonb, OUT o_rows tid[], OUT o_any_expired boolean, OUT o_contended uuid[],
+  OUT o_gave_up boolean, OUT o_limits_left integer[]
+) LANGUAGE plpgsql AS $$
+DECLARE
+  c_first_id constant uuid := '00000000-0000-0000-0000-000000000000';
+  c_few_priorities constant integer := 4;
+  v_room integer := p_limit;
+  v_passed integer := 0;
+  -- The priority that is being read, and the last row that was read in it. A null id means that the reading has not begun.
+  v_priority integer;
+  v_after_time timestamptz;
+  v_after_id uuid;
+  v_passed_types jsonb;
+  -- One round reads up to v_to_read rows, picks some of them, and then locks those.
+  v_to_read integer;
+  v_read integer;
+  v_picked tid[];
+  v_may_pick integer[];
+  v_is_exhausted boolean;
+  v_room_before integer;
+  v_type_index integer;
+  v_row record;
+  v_got record;
+  -- How often the search has stepped down to a lower priority, and how often it may before one scan is cheaper.
+  v_steps integer := 0;
+  v_max_steps bigint;
+BEGIN
+  o_rows := '{}';
+  o_any_expired := false;
+  o_contended := '{}';
+  o_gave_up := false;
+  o_limits_left := p_limits;
+  v_priority := (
+    SELECT p.priority FROM "outbox".pending p WHERE p.stream = p_stream AND NOT p.parked AND octet_length(p.type) >= 0
+    ORDER BY p.priority DESC LIMIT 1);
+
+  WHILE v_room > 0 AND v_priority IS NOT NULL LOOP
+    o_gave_up := v_passed >= 4 * cardinality(p_types);
+    EXIT WHEN o_gave_up;
+
+    IF v_after_id IS NULL THEN
+      IF (p_position ->> 0)::integer = v_priority AND NOT (p_position -> 3) ?| p_types THEN
+        v_after_time := p_position ->> 1;
+        v_after_id := p_position ->> 2;
+        v_passed_types := p_position -> 3;
+      ELSE
+        v_after_time := '-infinity';
+        v_after_id := c_first_id;
+        v_passed_types := '[]';
+      END IF;
+    END IF;
+
+    -- Pick rows without locking them. The more rows have been in the way so far, the further this round reads.
+    v_to_read := v_room + v_passed;
+    v_read := 0;
+    v_picked := '{}';
+    v_may_pick := o_limits_left;
+    FOR v_row IN
+      SELECT p.ctid, p.type, p.available_at, p.id FROM "outbox".pending p
+      WHERE p.stream = p_stream AND p.priority = v_priority AND NOT p.parked AND octet_length(p.type) >= 0
+        AND (p.available_at, p.id) > (v_after_time, v_after_id) AND p.available_at <= p_now
+        AND (p.token IS NULL OR p.lease_until <= p_now)
+      ORDER BY p.available_at, p.id LIMIT v_to_read
+    LOOP
+      v_type_index := array_position(p_types, v_row.type);
+      EXIT WHEN cardinality(v_picked) = v_room;
+      -- This type has reached its limit only if the rows picked for it can be locked. So lock them before passing this row.
+      EXIT WHEN v_may_pick[v_type_index] = 0 AND o_limits_left[v_type_index] > 0;
+      IF v_may_pick[v_type_index] > 0 THEN
+        v_picked := v_picked || v_row.ctid;
+        v_may_pick[v_type_index] := v_may_pick[v_type_index] - 1;
+      ELSE
+        v_passed := v_passed + 1;
+        IF NOT v_passed_types ? v_row.type THEN
+          v_passed_types := v_passed_types || to_jsonb(v_row.type);
+        END IF;
+      END IF;
+      v_read := v_read + 1;
+      v_after_time := v_row.available_at;
+      v_after_id := v_row.id;
+    END LOOP;
+    -- This priority has no more due rows if the query came back short, and the loop did not leave early.
+    v_is_exhausted := v_read < v_to_read AND (v_read = 0 OR v_row.id = v_after_id);
+
+    IF v_picked <> '{}' THEN
+      v_room_before := v_room;
+      FOR v_got IN
+        SELECT due.type, count(*)::integer AS count, array_agg(due.ctid) AS rows,
+          bool_or(due.token IS NOT NULL) AS any_expired
+        FROM (
+          SELECT p.ctid, p.type, p.token FROM "outbox".pending p
+          WHERE p.ctid = ANY (v_picked) AND p.available_at <= p_now AND (p.token IS NULL OR p.lease_until <= p_now)
+          FOR UPDATE SKIP LOCKED) due
+        GROUP BY due.type
+      LOOP
+        v_type_index := array_position(p_types, v_got.type);
+        o_rows := o_rows || v_got.rows;
+        o_any_expired := o_any_expired OR v_got.any_expired;
+        v_room := v_room - v_got.count;
+        o_limits_left[v_type_index] := o_limits_left[v_type_index] - v_got.count;
+      END LOOP;
+
+      -- A picked row that another transaction holds has been passed over too.
+      IF v_room_before - v_room < cardinality(v_picked) THEN
+        DECLARE
+          v_skipped tid[] := ARRAY(SELECT unnest(v_picked) EXCEPT SELECT unnest(o_rows));
+        BEGIN
+          v_passed := v_passed + cardinality(v_skipped);
+          o_contended := o_contended || ARRAY(
+            SELECT p.id FROM "outbox".pending p
+            WHERE p_find_contended AND p.ctid = ANY (v_skipped) AND p.key IS NOT NULL AND p.token IS NULL
+              AND p.available_at <= p_now - interval '1 second'
+            LIMIT greatest(20 - cardinality(o_contended), 0));
+        END;
+      END IF;
+    END IF;
+
+    IF v_room = 0 OR NOT v_is_exhausted THEN
+      p_position := jsonb_build_array(v_priority, v_after_time, v_after_id, v_passed_types);
+      CONTINUE;
+    END IF;
+
+    -- Go down to the next priority, by a step or by a scan. lock_by_type explains the choice.
+    v_after_id := NULL;
+    v_steps := v_steps + 1;
+    IF v_steps > c_few_priorities THEN
+      v_max_steps := coalesce(v_max_steps, pg_relation_size('"outbox".pending_due') / 8192 / 16);
+    END IF;
+    IF v_steps > v_max_steps THEN
+      v_priority := (
+        SELECT p.priority FROM "outbox".pending p
+        WHERE p.stream = p_stream AND p.priority < v_priority AND NOT p.parked AND octet_length(p.type) >= 0
+          AND p.available_at <= p_now AND (p.token IS NULL OR p.lease_until <= p_now)
+        ORDER BY p.priority DESC LIMIT 1);
+    ELSE
+      v_priority := (
+        SELECT p.priority FROM "outbox".pending p
+        WHERE p.stream = p_stream AND p.priority < v_priority AND NOT p.parked AND octet_length(p.type) >= 0
+        ORDER BY p.priority DESC LIMIT 1);
+    END IF;
+  END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION "outbox".lock_by_type(
+  p_stream text, p_types text[], p_limits integer[], p_limit integer, p_now timestamptz, p_find_contended boolean,
+  p_locked tid[], INOUT p_positions jsonb, OUT o_rows tid[], OUT o_any_expired boolean, OUT o_contended uuid[]
+) LANGUAGE plpgsql AS $$
+DECLARE
+  c_first_id constant uuid := '00000000-0000-0000-0000-000000000000';
+  c_few_priorities constant integer := 4;
+  v_room integer := p_limit;
+  -- These are indexed like p_types: the priority of the type's current lane, or null once the type is finished, and the
+  -- row after which that lane is read.
+  v_priorities integer[];
+  v_after_time timestamptz[];
+  v_after_id uuid[];
+  -- The round's priority, its lanes as indexes into p_types, and the share of each.
+  v_priority integer;
+  v_lanes integer[];
+  v_shares integer[];
+  v_all_due_fit boolean;
+  v_candidate integer;
+  v_lane integer;
+  v_share integer;
+  v_got record;
+  -- How often the search has stepped down to a lower priority, and how often it may before one scan is cheaper.
+  v_steps integer := 0;
+  v_max_steps bigint;
+BEGIN
+  o_rows := '{}';
+  o_any_expired := false;
+  o_contended := '{}';
+
+  -- A backward scan meets the newest entry of the top lane first, and so avoids the dead entries at the lane's front.
+  v_priorities := ARRAY(
+    SELECT (SELECT p.priority FROM "outbox".pending p WHERE p.stream = p_stream AND p.type = t AND NOT p.parked
+      ORDER BY p.priority DESC LIMIT 1)
+    FROM unnest(p_types) t);
+
+  WHILE v_room > 0 LOOP
+    v_priority := NULL;
+    FOREACH v_candidate IN ARRAY v_priorities LOOP
+      v_priority := greatest(v_priority, v_candidate);
+    END LOOP;
+    EXIT WHEN v_priority IS NULL;
+    v_lanes := array_positions(v_priorities, v_priority);
+    FOREACH v_lane IN ARRAY v_lanes LOOP
+      IF (p_positions -> p_types[v_lane] ->> 0)::integer = v_priority THEN
+        v_after_time[v_lane] := p_positions -> p_types[v_lane] ->> 1;
+        v_after_id[v_lane] := p_positions -> p_types[v_lane] ->> 2;
+      ELSE
+        v_after_time[v_lane] := '-infinity';
+        v_after_id[v_lane] := c_first_id;
+      END IF;
+    END LOOP;
+
+    IF cardinality(v_lanes) = 1 THEN
+      v_shares := ARRAY[least(v_room, p_limits[v_lanes[1]])];
+      v_all_due_fit := false;
+    ELSE
+      -- Merge the lanes by due time, without locks, and count how many of the earliest rows each lane has.
+      WITH earliest AS (
+        SELECT lane FROM unnest(v_lanes) lane, LATERAL (
+          SELECT p.available_at, p.id FROM "outbox".pending p
+          WHERE p.stream = p_stream AND p.type = p_types[lane] AND p.priority = v_priority AND NOT p.parked
+            AND (p.available_at, p.id) > (v_after_time[lane], v_after_id[lane]) AND p.available_at <= p_now
+            AND (p.token IS NULL OR p.lease_until <= p_now) AND p.ctid <> ALL (p_locked)
+          ORDER BY p.available_at, p.id LIMIT least(v_room, p_limits[lane])) due
+        ORDER BY due.available_at, due.id LIMIT v_room
+      )
+      SELECT ARRAY(SELECT (SELECT count(*) FROM earliest e WHERE e.lane = l) FROM unnest(v_lanes) l),
+        (SELECT count(*) FROM earliest) < v_room
+      INTO v_shares, v_all_due_fit;
+    END IF;
+
+    FOR i IN 1 .. cardinality(v_lanes) LOOP
+      v_lane := v_lanes[i];
+      v_share := v_shares[i];
+      -- This lane's rows are later than those that fill the room. It stays current, in case another lane falls short.
+      CONTINUE WHEN v_share = 0 AND NOT v_all_due_fit AND p_limits[v_lane] > 0;
+
+      SELECT count(*)::integer AS count, array_agg(due.ctid) AS rows, bool_or(due.token IS NOT NULL) AS any_expired,
+        max(due.available_at) AS last_time, (array_agg(due.id))[count(*)] AS last_id
+      INTO v_got FROM (
+        SELECT p.ctid, p.token, p.available_at, p.id FROM "outbox".pending p
+        WHERE p.stream = p_stream AND p.type = p_types[v_lane] AND p.priority = v_priority AND NOT p.parked
+          AND (p.available_at, p.id) > (v_after_time[v_lane], v_after_id[v_lane]) AND p.available_at <= p_now
+          AND (p.token IS NULL OR p.lease_until <= p_now) AND p.ctid <> ALL (p_locked)
+        ORDER BY p.available_at, p.id LIMIT v_share FOR UPDATE SKIP LOCKED) due;
+
+      IF v_got.count > 0 THEN
+        o_rows := o_rows || v_got.rows;
+        o_any_expired := o_any_expired OR v_got.any_expired;
+        v_room := v_room - v_got.count;
+        p_limits[v_lane] := p_limits[v_lane] - v_got.count;
+        -- A lane that gave its whole share may be read again, by the next round or the next claim.
+        IF v_got.count = v_share THEN
+          p_positions := coalesce(p_positions, '{}')
+            || jsonb_build_object(p_types[v_lane], jsonb_build_array(v_priority, v_got.last_time, v_got.last_id));
+        END IF;
+      END IF;
+
+      -- Look for keyed rows that were skipped, but only if some message of this type has a key.
+      IF p_find_contended AND v_share > 0
+        AND (SELECT true FROM "outbox".pending p WHERE p.type = p_types[v_lane] AND p.key IS NOT NULL
+          ORDER BY p.key LIMIT 1) THEN
+        o_contended := o_contended || ARRAY(
+          SELECT skipped.id FROM (
+            SELECT p.id, p.key FROM "outbox".pending p
+            WHERE p.stream = p_stream AND p.type = p_types[v_lane] AND p.priority = v_priority AND NOT p.parked
+              AND p.available_at <= p_now - interval '1 second' AND p.token IS NULL
+              AND p.ctid <> ALL (p_locked) AND p.ctid <> ALL (o_rows)
+              AND (p.available_at, p.id)
+                < (CASE WHEN v_got.count < v_share THEN 'infinity' ELSE v_got.last_time END, v_got.last_id)
+            ORDER BY p.available_at, p.id LIMIT 20) skipped
+          WHERE skipped.key IS NOT NULL);
+      END IF;
+
+      IF p_limits[v_lane] = 0 THEN
+        v_priorities[v_lane] := NULL;
+      ELSIF v_all_due_fit OR v_got.count < v_share THEN
+        -- The lane has run out, and there are two ways down. A step to the next lane costs a few pages, however long the
+        -- lane is, but may find nothing due there. A scan for the next due row costs a page for every hundred rows that
+        -- are not due, however many lanes they are in. So step until that has cost about as much as a scan could.
+        IF v_steps > v_max_steps THEN
+          v_priorities[v_lane] := (
+            SELECT p.priority FROM "outbox".pending p
+            WHERE p.stream = p_stream AND p.type = p_types[v_lane] AND p.priority < v_priority AND NOT p.parked
+              AND p.available_at <= p_now AND (p.token IS NULL OR p.lease_until <= p_now)
+            ORDER BY p.priority DESC LIMIT 1);
+        ELSE
+          v_priorities[v_lane] := (
+            SELECT p.priority FROM "outbox".pending p
+            WHERE p.stream = p_stream AND p.type = p_types[v_lane] AND p.priority < v_priority AND NOT p.parked
+            ORDER BY p.priority DESC LIMIT 1);
+          CONTINUE WHEN v_priorities[v_lane] IS NULL;
+          v_steps := v_steps + 1;
+          IF v_steps > c_few_priorities THEN
+            v_max_steps := coalesce(v_max_steps, pg_relation_size('"outbox".pending_claim') / 8192 / 16);
+          END IF;
+        END IF;
+      END IF;
+    END LOOP;
+  END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION "outbox".lock_next(
+  p_stream text, p_types text[], p_limits integer[], p_limit integer, p_now timestamptz, INOUT p_cursor jsonb,
+  OUT o_rows tid[], OUT o_any_expired boolean, OUT o_contended uuid[]
+) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_sort = off SET jit = off AS $$
+DECLARE
+  c_few_types constant integer := 8;
+  v_from_start boolean := p_cursor IS NULL;
+  v_by_stream record;
+  v_by_type record;
+BEGIN
+  o_any_expired := false;
+  o_contended := '{}';
+
+  IF v_from_start AND p_limit > 0 THEN
+    o_rows := "outbox".lock_when_idle(p_stream, p_types, p_limits, p_now);
+    IF o_rows IS NOT NULL THEN
+      RETURN;
+    END IF;
+  END IF;
+  o_rows := '{}';
+
+  IF cardinality(p_types) > c_few_types THEN
+    v_by_stream := "outbox".lock_by_stream(p_stream, p_types, p_limits, p_limit, p_now, v_from_start, p_cursor -> '');
+    o_rows := v_by_stream.o_rows;
+    o_any_expired := v_by_stream.o_any_expired;
+    o_contended := v_by_stream.o_contended;
+    IF v_by_stream.p_position IS NOT NULL THEN
+      p_cursor := coalesce(p_cursor, '{}') || jsonb_build_object('', v_by_stream.p_position);
+    END IF;
+    IF NOT v_by_stream.o_gave_up THEN
+      RETURN;
+    END IF;
+    p_limits := v_by_stream.o_limits_left;
+  END IF;
+
+  v_by_type := "outbox".lock_by_type(
+    p_stream, p_types, p_limits, p_limit - cardinality(o_rows), p_now, v_from_start, o_rows, p_cursor);
+  o_rows := o_rows || v_by_type.o_rows;
+  o_any_expired := o_any_expired OR v_by_type.o_any_expired;
+  o_contended := o_contended || v_by_type.o_contended;
+  p_cursor := v_by_type.p_positions;
+END $$;
+
+CREATE OR REPLACE FUNCTION "outbox".lock_chosen(p_ids uuid[], p_now timestamptz, OUT o_rows tid[], OUT o_any_expired boolean)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_sort = off SET jit = off AS $$
+BEGIN
+  SELECT coalesce(array_agg(due.ctid), '{}'), coalesce(bool_or(due.token IS NOT NULL), false) INTO o_rows, o_any_expired
+  FROM unnest(p_ids) chosen(id), LATERAL (
+    SELECT p.ctid, p.token FROM "outbox".pending p
+    WHERE p.id = chosen.id AND p.available_at <= p_now AND (p.token IS NULL OR p.lease_until <= p_now)
+    FOR UPDATE SKIP LOCKED) due;
+END $$;
+
+CREATE OR REPLACE FUNCTION "outbox".claim_messages(
+  p_stream text, p_types text[], p_limits integer[], p_limit integer, p_charged integer, p_token uuid, p_owner text,
+  p_lease_ms float8, p_inline_length integer, p_cursor jsonb, p_chosen uuid[]
+) RETURNS TABLE (
+  id uuid, type text, attempts integer, recovered boolean, "cancelRequested" boolean, ordered boolean,
+  deferred boolean, "createdAt" float8, "scheduledAt" float8, "entityId" text, "userId" text, "tenantId" text,
+  "correlationId" text, retry text, payload text, metadata text, extras text
+) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+  v_more boolean := false;
+  v_now timestamptz;
+  v_next record;
+  v_rows tid[];
+  v_any_expired boolean;
+  v_contended uuid[] := '{}';
+  v_charge_all boolean;
+  -- The sort key of the last charged row, when only some rows are charged.
+  v_last_priority integer;
+  v_last_time timestamptz;
+  v_last_id uuid;
+  v_paused boolean;
+  v_any_nudge boolean;
+  v_any_cancel boolean;
+BEGIN
+  SELECT EXISTS (SELECT FROM "outbox".paused_stream s WHERE s.stream = p_stream),
+    EXISTS (SELECT FROM "outbox".nudge n WHERE n.stream = p_stream), EXISTS (SELECT FROM "outbox".cancel_request)
+  INTO v_paused, v_any_nudge, v_any_cancel;
+  IF v_paused THEN
+    payload := json_build_object('paused', true, 'more', false, 'contended', json_build_array());
+    RETURN NEXT;
+    RETURN;
+  END IF;
+  IF v_any_nudge THEN
+    v_more := "outbox".take_nudges(p_stream);
+    -- A message that has just been unparked keeps its due time, which may lie before the cursor.
+    p_cursor := NULL;
+  END IF;
+
+  v_now := "outbox".now();
+  IF p_chosen IS NULL THEN
+    v_next := "outbox".lock_next(p_stream, p_types, p_limits, p_limit, v_now, p_cursor);
+    v_rows := v_next.o_rows;
+    v_any_expired := v_next.o_any_expired;
+    v_contended := v_next.o_contended;
+    p_cursor := v_next.p_cursor;
+  ELSE
+    SELECT c.o_rows, c.o_any_expired INTO v_rows, v_any_expired FROM "outbox".lock_chosen(p_chosen, v_now) c;
+  END IF;
+  payload := json_build_object(
+    'paused', false, 'more', v_more, 'contended', v_contended, 'cursor', coalesce(p_cursor::text, '{}'));
+  RETURN NEXT;
+  IF cardinality(v_rows) = 0 THEN
+    RETURN;
+  END IF;
+
+  IF v_any_expired THEN
+    INSERT INTO "outbox".attempt_error (message_id, failed_at, attempt, instance_id, name, message)
+    SELECT p.id, v_now, p.attempts, p.owner, 'WorkerLostError', 'The worker ended or lost its lease during this attempt.'
+    FROM "outbox".pending p WHERE p.ctid = ANY (v_rows) AND p.token IS NOT NULL AND p.charged;
+  END IF;
+  v_charge_all := p_charged >= cardinality(v_rows);
+  IF p_charged > 0 AND NOT v_charge_all THEN
+    -- The rows of a single type were locked in order, so only the first of them need to be read.
+    SELECT p.priority, p.available_at, p.id INTO v_last_priority, v_last_time, v_last_id FROM "outbox".pending p
+    WHERE p.ctid = ANY (CASE WHEN cardinality(p_types) = 1 THEN v_rows[:p_charged] ELSE v_rows END)
+    ORDER BY p.priority DESC, p.available_at, p.id OFFSET p_charged - 1 LIMIT 1;
+  END IF;
+
+  -- This statement takes a new snapshot, so it sees the payload of any 'replace' that committed before the rows were
+  -- locked. Clearing the key lets a new message wait under that key while this one runs.
+  RETURN QUERY
+  WITH claimed AS (
+    UPDATE "outbox".pending p SET
+      token = p_token, owner = p_owner, lease_until = v_now + p_lease_ms * interval '1 millisecond', key = NULL,
+      attempts = p.attempts + CASE WHEN p.token IS NOT NULL AND NOT p.charged THEN 0 ELSE 1 END,
+      recovered = p.recovered OR p.token IS NOT NULL,
+      charged = NOT p.recovered AND p.token IS NULL AND (v_charge_all
+        OR (v_last_priority, p.available_at, p.id) <= (p.priority, v_last_time, v_last_id)) IS TRUE
+    WHERE p.ctid = ANY (v_rows)
+    RETURNING p.id, p.type, p.attempts, p.recovered, p.ordering_key IS NOT NULL AS ordered, p.priority, p.available_at
+  )
+  SELECT c.id, c.type, c.attempts, c.recovered,
+    v_any_cancel AND EXISTS (SELECT FROM "outbox".cancel_request r WHERE r.message_id = c.id),
+    c.ordered, coalesce(b.content_length > p_inline_length, false),
+    round(date_part('epoch', b.created_at) * 1000), round(date_part('epoch', b.scheduled_at) * 1000),
+    b.entity_id, b.user_id, b.tenant_id, b.correlation_id, b.retry::text,
+    CASE WHEN b.content_length <= p_inline_length THEN b.payload::text END,
+    CASE WHEN b.content_length <= p_inline_length THEN b.metadata::text END,
+    CASE WHEN b.content_length <= p_inline_length THEN b.extras::text END
+  FROM (SELECT * FROM claimed ORDER BY priority DESC, available_at, id) c
+  -- OFFSET 0 keeps this a lookup by id. As a join, with the statistics of an empty table, it would scan all of body for
+  -- each row.
+  LEFT JOIN LATERAL (SELECT * FROM "outbox".body b WHERE b.id = c.id OFFSET 0) b ON true
+  ORDER BY c.priority DESC, c.available_at, c.id;
+END $$;
+
 CREATE OR REPLACE FUNCTION "outbox".tenant_of(p_id uuid) RETURNS TABLE (tenant_id text)
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
 AS $$ SELECT b.tenant_id FROM "outbox".body b WHERE b.id = p_id $$;
@@ -139,6 +607,12 @@ BEGIN
       '"outbox".acknowledge'::regproc)
   LOOP
     EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".nudge_keys TO ' || v_role;
+    EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".lock_when_idle TO ' || v_role;
+    EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".lock_by_stream TO ' || v_role;
+    EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".lock_by_type TO ' || v_role;
+    EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".lock_next TO ' || v_role;
+    EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".lock_chosen TO ' || v_role;
+    EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".claim_messages TO ' || v_role;
     EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".tenant_of TO ' || v_role;
     EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".key_id TO ' || v_role;
     EXECUTE 'GRANT EXECUTE ON FUNCTION "outbox".waiting_key TO ' || v_role;
@@ -397,6 +871,39 @@ BEGIN
     FROM unnest(string_to_array(v_written.o_streams, chr(10))) stream;
   END IF;
   RETURN v_written.o_id;
+END $$;
+
+CREATE OR REPLACE FUNCTION "outbox".claim(
+  p_stream text, p_types text[], p_limits integer[], p_limit integer, p_charged integer, p_token uuid, p_owner text,
+  p_lease_ms float8, p_inline_length integer, p_cursor jsonb
+) RETURNS TABLE (
+  id uuid, type text, attempts integer, recovered boolean, "cancelRequested" boolean, ordered boolean,
+  deferred boolean, "createdAt" float8, "scheduledAt" float8, "entityId" text, "userId" text, "tenantId" text,
+  "correlationId" text, retry text, payload text, metadata text, extras text
+) LANGUAGE plpgsql AS $$
+DECLARE
+  v_chosen uuid[];
+BEGIN
+  IF jsonb_typeof(p_cursor) = 'array' THEN
+    v_chosen := ARRAY(SELECT jsonb_array_elements_text(p_cursor)::uuid);
+    p_cursor := NULL;
+  END IF;
+  RETURN QUERY SELECT * FROM "outbox".claim_messages(p_stream, p_types, p_limits, p_limit, p_charged, p_token, p_owner,
+    p_lease_ms, p_inline_length, p_cursor, v_chosen);
+END $$;
+
+CREATE OR REPLACE FUNCTION "outbox".lock_due(
+  p_stream text, p_types text[], p_limits integer[], p_limit integer, p_now timestamptz, INOUT p_cursor jsonb,
+  OUT o_rows tid[], OUT o_any_expired boolean, OUT o_contended uuid[]
+) LANGUAGE plpgsql AS $$
+BEGIN
+  IF jsonb_typeof(p_cursor) = 'array' THEN
+    SELECT NULL, c.o_rows, c.o_any_expired, '{}' INTO p_cursor, o_rows, o_any_expired, o_contended
+    FROM "outbox".lock_chosen(ARRAY(SELECT jsonb_array_elements_text(p_cursor)::uuid), p_now) c;
+  ELSE
+    SELECT n.* INTO p_cursor, o_rows, o_any_expired, o_contended
+    FROM "outbox".lock_next(p_stream, p_types, p_limits, p_limit, p_now, lock_due.p_cursor) n;
+  END IF;
 END $$;
 
 CREATE OR REPLACE FUNCTION "outbox".reserve_key(p_id uuid, p_type text, p_key text, p_window_ms float8) RETURNS uuid

@@ -46,6 +46,12 @@ BEGIN
   END IF;
   IF to_regproc('"outbox".version_3') IS NOT NULL THEN
     DROP FUNCTION IF EXISTS "outbox".nudge_keys(text[], text[]);
+    DROP FUNCTION IF EXISTS "outbox".lock_when_idle(text, text[], integer[], timestamptz);
+    DROP FUNCTION IF EXISTS "outbox".lock_by_stream(text, text[], integer[], integer, timestamptz, boolean, jsonb);
+    DROP FUNCTION IF EXISTS "outbox".lock_by_type(text, text[], integer[], integer, timestamptz, boolean, tid[], jsonb);
+    DROP FUNCTION IF EXISTS "outbox".lock_next(text, text[], integer[], integer, timestamptz, jsonb);
+    DROP FUNCTION IF EXISTS "outbox".lock_chosen(uuid[], timestamptz);
+    DROP FUNCTION IF EXISTS "outbox".claim_messages(text, text[], integer[], integer, integer, uuid, text, float8, integer, jsonb, uuid[]);
     DROP FUNCTION IF EXISTS "outbox".tenant_of(uuid);
     DROP FUNCTION IF EXISTS "outbox".key_id(text, text, text);
     DROP FUNCTION IF EXISTS "outbox".waiting_key(text, text, text);

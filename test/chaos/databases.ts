@@ -57,7 +57,7 @@ const postgres: Database = {
   terminate: async (direct, name) =>
     (await direct('SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1', [name])).length,
   table: (name) => `outbox.${name}`,
-  triggers: [COMMIT, '.claim(', '.acknowledge('],
+  triggers: [COMMIT, '.claim', '.acknowledge('],
 };
 
 const USER = `SUBSTRING_INDEX(USER(), '@', 1)`;

@@ -32,7 +32,7 @@ test("with vacuum held back none of 50,000 messages is lost, and a vacuum restor
       await messaging.queue(probe).enqueue(Work, 0);
       const [row] = await probe.query(
         `EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON)
-         SELECT * FROM outbox.claim('default', '{work}', '{5}', 5, 5, $1, 'probe', 30000, 1000, NULL) WHERE id IS NOT NULL`,
+         SELECT * FROM outbox.claim_messages('default', '{work}', '{5}', 5, 5, $1, 'probe', 30000, 1000, NULL, NULL) WHERE id IS NOT NULL`,
         [randomUUID()],
       );
       await probe.rollbackTransaction();

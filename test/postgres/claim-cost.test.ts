@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import type { QueryRunner } from 'typeorm';
 import { useHarness } from '../support/harness';
 
-// These call the function that both the release and today's code claim with, and count the pages that it reads.
+// These call the function that workers claim with, and count the pages that it reads.
 const harness = useHarness();
 const pending = () => harness.table('pending');
 const typesOf = (count: number) => Array.from({ length: count }, (_, n) => `t${n}`);
@@ -11,7 +11,8 @@ const PAST = `timestamptz '2020-01-01'`;
 const FUTURE = `now() + interval '1 day'`;
 let runner: QueryRunner;
 
-const claimSql = () => `SELECT * FROM ${harness.table('claim')}('s', $1, $2, $3, $3, $4, 'me', 60000, 1000, $5)`;
+const claimSql = () =>
+  `SELECT * FROM ${harness.table('claim_messages')}('s', $1, $2, $3, $3, $4, 'me', 60000, 1000, $5, NULL)`;
 
 interface Request {
   types: string[];

@@ -13,7 +13,7 @@ describe('a query that never answers', () => {
   test('times out if it is a claim, and its messages keep their only attempt', async () => {
     const { proxy, dataSource } = await connectThroughProxy(harness);
     const id = await enqueue();
-    void proxy.dropAfter('.claim(');
+    void proxy.dropAfter('.claim_messages(');
     const worker = await harness.worker([handler(Work, () => undefined)], { dataSource, queryTimeout: '3s' });
 
     expect(await harness.reaches(id, 'Succeeded')).toMatchObject({ attempts: 1 });
@@ -88,7 +88,7 @@ describe('a query that never answers', () => {
     const id = await harness.host({ notifications: false }).queue(migration).enqueue(Work, null);
     const waitingClaims = async () => {
       const sql = `SELECT 1 FROM pg_stat_activity
-        WHERE application_name = $1 AND wait_event_type = 'Lock' AND query LIKE '%.claim(%'`;
+        WHERE application_name = $1 AND wait_event_type = 'Lock' AND query LIKE '%.claim_messages(%'`;
       return (await harness.dataSource.query(sql, [applicationName])).length;
     };
 

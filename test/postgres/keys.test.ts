@@ -56,7 +56,7 @@ test('a claim reads none of the messages that wait behind a key', async () => {
   await queue().enqueue(Step, 0, { orderingKey: 'short' });
   await queue().enqueue(Step, 0);
 
-  const claim = `${t.table('claim')}('default', '{step}', '{9}', 9, 9, gen_random_uuid(), 'me', 1000, 1000, NULL)`;
+  const claim = `${t.table('claim_messages')}('default', '{step}', '{9}', 9, 9, gen_random_uuid(), 'me', 1000, 1000, NULL, NULL)`;
   const { result, rows } = await reads('pending', `SELECT id FROM ${claim} WHERE id IS NOT NULL`);
 
   expect(result).toHaveLength(3);

@@ -40,7 +40,7 @@ async function cycle(options: { key?: boolean; ordered?: boolean; types?: string
   const token = randomUUID();
   const { types = ['a', 'b'] } = options;
   const claim = await measured(
-    `SELECT id FROM ${fn('claim')}('s', $4, $1, $2, 3, $3, 'me', 60000, 1000, NULL) WHERE id IS NOT NULL`,
+    `SELECT id FROM ${fn('claim_messages')}('s', $4, $1, $2, 3, $3, 'me', 60000, 1000, NULL, NULL) WHERE id IS NOT NULL`,
     [types.map(() => BATCH), BATCH, token, types],
   );
   const claimed: string[] = claim.rows.map(({ id }: { id: string }) => id);
@@ -141,7 +141,10 @@ test('messages with no key take no advisory lock and leave no nudge', async () =
     [ids],
   );
   expect(await runner.query(`SELECT 1 FROM ${harness.table('nudge')}`)).toEqual([]);
-  await runner.query(`SELECT * FROM ${fn('claim')}('s', '{a}', '{1}', 1, 1, $1, 'me', 60000, 1000, NULL)`, ids);
+  await runner.query(
+    `SELECT * FROM ${fn('claim_messages')}('s', '{a}', '{1}', 1, 1, $1, 'me', 60000, 1000, NULL, NULL)`,
+    ids,
+  );
   expect(await runner.query(`SELECT ${fn('acknowledge')}($1, $1, NULL) AS lost`, [ids])).toEqual([{ lost: [] }]);
   expect(await runner.query(`SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()`)).toEqual(
     [],

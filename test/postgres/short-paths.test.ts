@@ -38,7 +38,7 @@ describe('a claim that sights one row', () => {
 
   async function claim(limitOfB = 5): Promise<string[]> {
     const rows = await sql(
-      `SELECT id FROM ${t.table('claim')}('s', '{a,b}', $1, 5, 5, $2, 'me', 60000, 1000, NULL) WHERE id IS NOT NULL`,
+      `SELECT id FROM ${t.table('claim_messages')}('s', '{a,b}', $1, 5, 5, $2, 'me', 60000, 1000, NULL, NULL) WHERE id IS NOT NULL`,
       [[5, limitOfB], randomUUID()],
     );
     return rows.map(({ id }: { id: string }) => id);

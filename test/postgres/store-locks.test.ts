@@ -31,7 +31,7 @@ test.each([0, 20])(
     const [contested, ...others] = await add(count + 1);
     const [caller, claimer, token] = [await kit.begin(), await kit.begin(), randomUUID()];
     for (const id of others) await kit.store.cancel(caller, id);
-    const claim = `${harness.table('claim')}('s', '{a}', '{1}', 1, 1, $1, 'one', 60000, 1000, NULL)`;
+    const claim = `${harness.table('claim_messages')}('s', '{a}', '{1}', 1, 1, $1, 'one', 60000, 1000, NULL, NULL)`;
     await claimer.runner.query(`SELECT * FROM ${claim}`, [token]);
 
     const result = kit.store.cancel(caller, contested!);

@@ -1,5 +1,5 @@
 import type { Columns } from '../../storage/dialect';
-import type { ClaimedMessage, ClaimRequest, ClaimResult, GroupHeads, GroupWalk } from '../../storage/records';
+import type { Choice, ClaimedMessage, ClaimRequest, ClaimResult, GroupHeads, GroupWalk } from '../../storage/records';
 import { selectList, type Sql } from '../../storage/sql';
 import type { WorkerIdentity } from '../../storage/worker-store';
 import { readJson } from '../../support/read-json';
@@ -8,14 +8,16 @@ import type { Database, Query } from './database';
 import { PostgresSql } from './sql';
 import { writeSql } from './writes';
 
-const HAS_WON = 'EXISTS (SELECT FROM guard)';
+/** Whether the guard of a throttle's choice found its row unchanged. If not, the statement must do nothing else. */
+const GUARD_HELD = 'EXISTS (SELECT FROM guard)';
 
-/** A small claim would spend more on planning `SPARSE_COLUMNS` than they save. */
-const MANY = 100;
+/** For a claim of fewer messages, planning `SPARSE_COLUMNS` would cost more than they save. */
+const SPARSE_FROM = 100;
 
 /**
- * The driver reads a null much faster than a value, so what is usual is sent as null. The order is the function's own,
- * since a row of another shape makes V8 throw away the code that it has compiled for a message's whole way.
+ * The claim's columns, with the usual values sent as null, because the driver reads a null much faster than a value.
+ * They keep the order that `claim_messages` gives them. Rows of two shapes would make V8 discard the code that it has
+ * optimised for everything that handles a claimed message.
  */
 const SPARSE_COLUMNS = `id, type, attempts, recovered OR NULL AS recovered,
   "cancelRequested" OR NULL AS "cancelRequested", ordered OR NULL AS ordered, deferred OR NULL AS deferred,
@@ -24,31 +26,46 @@ const SPARSE_COLUMNS = `id, type, attempts, recovered OR NULL AS recovered,
 
 type Row = { -readonly [Column in keyof ClaimedMessage]: ClaimedMessage[Column] };
 
+/** Claims messages in one statement. The search itself is in `schema/postgres/current/functions/claim_messages.sql`. */
 export async function claim(
   { schema }: Database,
   query: Query,
   { instanceId, lease }: WorkerIdentity,
   { stream, types, limit, charged, token, inlineLength, cursor, choice }: ClaimRequest,
 ): Promise<ClaimResult> {
-  const [names, limits] = [types.map((type) => type.name), types.map((type) => type.limit)];
+  const names = types.map((type) => type.name);
+  const limits = types.map((type) => type.limit);
   const sql = new PostgresSql(schema);
   sql.parameters.push(stream, names, limits, limit, charged, token, instanceId, lease, inlineLength);
-  sql.parameters.push(choice ? JSON.stringify(choice.ids) : (cursor ?? null));
-  const columns = limit < MANY ? '*' : SPARSE_COLUMNS;
-  const call = (last: string): string =>
-    `SELECT ${columns} FROM ${schema}.claim($1, $2, $3, $4, $5, $6, $7, $8, $9, ${last})`;
-  const text = choice
-    ? `WITH guard AS (${writeSql(sql, choice.guard)} RETURNING 1)
-       ${choice.inserts.map((insert, n) => `, insert${n} AS (${writeSql(sql, insert)} WHERE ${HAS_WON})`).join('')}
-       ${call(`CASE WHEN ${HAS_WON} THEN $10::jsonb ELSE '[]' END`)} WHERE ${HAS_WON}`
-    : call('$10');
+  const columns = limit < SPARSE_FROM ? '*' : SPARSE_COLUMNS;
+  const call = (cursorSql: string, chosenSql: string): string =>
+    `SELECT ${columns} FROM ${schema}.claim_messages($1, $2, $3, $4, $5, $6, $7, $8, $9, ${cursorSql}, ${chosenSql})`;
+
+  let text: string;
+  if (choice) {
+    sql.parameters.push(choice.ids);
+    text = guarded(sql, choice, call('NULL', `CASE WHEN ${GUARD_HELD} THEN $10::uuid[] ELSE '{}' END`));
+  } else {
+    sql.parameters.push(cursor ?? null);
+    text = call('$10', 'NULL');
+  }
+
   const rows = await query<Row>(text, sql.parameters);
+  // The function always returns a summary row, so no rows means that the guard failed.
   if (rows.length === 0) return { messages: [], paused: false, more: true, contended: [], wasOutrun: true };
   const summary = readJson(rows[0]!.payload!) as Omit<ClaimResult, 'messages'>;
-  return { ...summary, messages: rows.slice(1).map(fillIn) };
+  return { ...summary, messages: rows.slice(1).map(restoreUsualValues) };
 }
 
-function fillIn(row: Row): ClaimedMessage {
+/** One statement that updates the choice's guard, and runs its inserts and the claim only if that changed a row. */
+function guarded(sql: PostgresSql, choice: Choice, claimSql: string): string {
+  const guard = `guard AS (${writeSql(sql, choice.guard)} RETURNING 1)`;
+  const inserts = choice.inserts.map((insert, n) => `insert${n} AS (${writeSql(sql, insert)} WHERE ${GUARD_HELD})`);
+  return `WITH ${[guard, ...inserts].join(', ')} ${claimSql} WHERE ${GUARD_HELD}`;
+}
+
+/** Undoes `SPARSE_COLUMNS`. */
+function restoreUsualValues(row: Row): ClaimedMessage {
   row.scheduledAt ??= row.createdAt;
   row.recovered ??= false;
   row.cancelRequested ??= false;
@@ -57,6 +74,7 @@ function fillIn(row: Row): ClaimedMessage {
   return row;
 }
 
+/** Reads the first rows of a throttle's next groups. The columns of `beside` are read in the same statement. */
 export async function walkGroups<Beside>(
   { schema }: Database,
   query: Query,

@@ -9,7 +9,7 @@ exports.ANY_UNFINISHED = ANY_UNFINISHED;
 
 exports.worker = async (connectionString, { handlers, joinsCommit }, handle) => {
   const pool = new Pool({ connectionString, max: handlers });
-  const CLAIM = `SELECT id, payload FROM outbox.claim('default', '{bench}', '{50}', 50, 50, $1, 'bare', 30000, 1000000, NULL)
+  const CLAIM = `SELECT id, payload FROM outbox.claim_messages('default', '{bench}', '{50}', 50, 50, $1, 'bare', 30000, 1000000, NULL, NULL)
     WHERE id IS NOT NULL`;
 
   async function loop() {
