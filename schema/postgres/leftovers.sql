@@ -45,6 +45,7 @@ BEGIN
     DROP FUNCTION IF EXISTS "outbox".walk_groups(text, text[], uuid, integer, integer);
   END IF;
   IF to_regproc('"outbox".version_3') IS NOT NULL THEN
+    DROP FUNCTION IF EXISTS "outbox".nudge_position(integer);
     DROP FUNCTION IF EXISTS "outbox".nudge_keys(text[], text[]);
     DROP FUNCTION IF EXISTS "outbox".lock_when_idle(text, text[], integer[], timestamptz);
     DROP FUNCTION IF EXISTS "outbox".lock_by_stream(text, text[], integer[], integer, timestamptz, boolean, jsonb);
@@ -52,9 +53,11 @@ BEGIN
     DROP FUNCTION IF EXISTS "outbox".lock_next(text, text[], integer[], integer, timestamptz, jsonb);
     DROP FUNCTION IF EXISTS "outbox".lock_chosen(uuid[], timestamptz);
     DROP FUNCTION IF EXISTS "outbox".claim_messages(text, text[], integer[], integer, integer, uuid, text, float8, integer, jsonb, uuid[]);
+    DROP FUNCTION IF EXISTS "outbox".due_time(timestamptz, float8, timestamptz);
     DROP FUNCTION IF EXISTS "outbox".tenant_of(uuid);
     DROP FUNCTION IF EXISTS "outbox".key_id(text, text, text);
     DROP FUNCTION IF EXISTS "outbox".waiting_key(text, text, text);
+    DROP FUNCTION IF EXISTS "outbox".enqueue_many(uuid[], text[], text[], integer[], float8[], timestamptz[], integer[], json[], json[], json[], json[], text[], text[], text[], text[], text[], text[], boolean[], uuid[]);
     DROP FUNCTION IF EXISTS "outbox".take_idempotency_key(uuid, text, text, float8, text);
     DROP FUNCTION IF EXISTS "outbox".raise_counters();
     DROP FUNCTION IF EXISTS "outbox".version_3();

@@ -34,7 +34,7 @@ async function cycle(options: { key?: boolean; ordered?: boolean; types?: string
   const ids = Array.from({ length: BATCH }, () => randomUUID());
   const each = <T>(value: T) => ids.map(() => value);
   const enqueue = await measured(
-    `SELECT * FROM ${fn('enqueue')}($1, '{a}', '{s}', '{0}', NULL, $2, $3, $4, NULL, NULL, NULL, NULL, NULL, NULL, NULL, $5, $6, NULL)`,
+    `SELECT * FROM ${fn('enqueue_many')}($1, '{a}', '{s}', '{0}', NULL, $2, $3, $4, NULL, NULL, NULL, NULL, NULL, NULL, NULL, $5, $6, NULL, NULL)`,
     [ids, each('2020-01-01T00:00:00Z'), each(1), each('1'), options.ordered ? ids : null, options.key ? ids : null],
   );
   const token = randomUUID();
@@ -137,7 +137,7 @@ test('messages with no key take no advisory lock and leave no nudge', async () =
   const ids = [randomUUID()];
   await runner.startTransaction();
   await runner.query(
-    `SELECT * FROM ${fn('enqueue')}($1, '{a}', '{s}', '{0}', NULL, NULL, '{1}', '{1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)`,
+    `SELECT * FROM ${fn('enqueue_many')}($1, '{a}', '{s}', '{0}', NULL, NULL, '{1}', '{1}', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)`,
     [ids],
   );
   expect(await runner.query(`SELECT 1 FROM ${harness.table('nudge')}`)).toEqual([]);

@@ -20,7 +20,7 @@ BEGIN
       SET v_key = v_id;
     END IF;
     CALL `outbox_new_id`(v_id);
-    CALL `outbox_enqueue`(v_id, p_type, p_stream, p_priority, 0, v_due, v_length + 50, v_payload, v_metadata,
+    CALL `outbox_enqueue_v3`(v_id, p_type, p_stream, p_priority, 0, v_due, v_length + 50, v_payload, v_metadata,
       CONCAT('{"eventId":"', p_event, '"', COALESCE(CONCAT(',', SUBSTRING(v_extras, 2)), '}')), NULL,
       v_entity, v_user, v_tenant, v_correlation, CONCAT(p_name, '/', v_key), NULL, FALSE, NULL, v_created_at, v_id);
   END IF;

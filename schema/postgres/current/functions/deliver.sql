@@ -19,9 +19,8 @@ BEGIN
       p_event.payload, p_event.metadata, v_extras
     FROM deliveries d
   ), nudges AS (
-    -- As in enqueue, the priority goes into the upper bits of the position.
     INSERT INTO "outbox".nudge (position, stream, ordering_key)
-    SELECT nextval('"outbox".position') - (least(greatest(d.priority, -1000000), 1000000)::bigint << 42), d.stream, d.key
+    SELECT "outbox".nudge_position(d.priority), d.stream, d.key
     FROM deliveries d WHERE v_key IS NOT NULL
   )
   INSERT INTO "outbox".pending (id, available_at, priority, stream, type, ordering_key, parked, position)

@@ -1,4 +1,5 @@
--- One message that is due at once and has no key of any kind. Arrays would take about as long as the inserts do.
+-- The quick way to write a message, for the commonest call: one message that is due at once, with no key, ordering key
+-- or throttle group. The arrays of enqueue_many would take about as long as these two inserts do.
 CREATE FUNCTION "outbox".enqueue_one(
   p_id uuid, p_type text, p_stream text, p_priority integer, p_length integer, p_payload json, p_metadata json,
   p_extras json, p_retry json, p_entity text, p_user text, p_tenant text, p_correlation text

@@ -5,9 +5,9 @@ LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = o
 SET enable_sort = off SET jit = off AS $$
 BEGIN
   INSERT INTO "outbox".nudge (position, stream, ordering_key)
-  SELECT nextval('"outbox".position') - (least(greatest(coalesce((
+  SELECT "outbox".nudge_position(coalesce((
       SELECT p.priority FROM "outbox".pending p WHERE p.stream = k.stream AND p.ordering_key = k.key
-      ORDER BY p.parked, p.position LIMIT 1), 0), -1000000), 1000000)::bigint << 42),
+      ORDER BY p.parked, p.position LIMIT 1), 0)),
     k.stream, k.key
   FROM unnest(p_streams, p_keys) k(stream, key);
 END $$;

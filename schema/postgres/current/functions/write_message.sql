@@ -19,28 +19,26 @@ BEGIN
     END IF;
   END IF;
 
-  IF NOT p_is_event AND coalesce(p_delay_ms, 0) = 0 AND num_nonnulls(p_instant, p_ordering_key, p_key) = 0 THEN
-    PERFORM "outbox".enqueue_one(p_id, p_type, p_stream, p_priority, p_length, p_payload, p_metadata, p_extras, p_retry,
-      p_entity, p_user, p_tenant, p_correlation);
-    o_streams := p_stream;
-    RETURN;
-  END IF;
-
   IF NOT p_is_event THEN
-    -- An array that is null lets enqueue take its short way.
-    o_id := coalesce((
-      SELECT e.waiting FROM "outbox".enqueue(
-        ARRAY[p_id], ARRAY[p_type], ARRAY[p_stream], ARRAY[p_priority], CASE WHEN p_delay_ms > 0 THEN ARRAY[p_delay_ms] END,
-        CASE WHEN p_instant IS NOT NULL THEN ARRAY[p_instant] END, ARRAY[p_length], ARRAY[p_payload], ARRAY[p_metadata],
-        ARRAY[p_extras], ARRAY[p_retry], ARRAY[p_entity], ARRAY[p_user], ARRAY[p_tenant], ARRAY[p_correlation],
-        CASE WHEN p_ordering_key IS NOT NULL THEN ARRAY[p_ordering_key] END,
-        CASE WHEN p_key IS NOT NULL THEN ARRAY[p_key] END, ARRAY[p_replace]) e), p_id);
+    IF coalesce(p_delay_ms, 0) = 0 AND num_nonnulls(p_instant, p_ordering_key, p_key) = 0 THEN
+      PERFORM "outbox".enqueue_one(p_id, p_type, p_stream, p_priority, p_length, p_payload, p_metadata, p_extras, p_retry,
+        p_entity, p_user, p_tenant, p_correlation);
+    ELSE
+      o_id := coalesce((
+        SELECT e.waiting FROM "outbox".enqueue_many(
+          ARRAY[p_id], ARRAY[p_type], ARRAY[p_stream], ARRAY[p_priority], ARRAY[nullif(p_delay_ms, 0)], ARRAY[p_instant],
+          ARRAY[p_length], ARRAY[p_payload], ARRAY[p_metadata], ARRAY[p_extras], ARRAY[p_retry],
+          ARRAY[p_entity], ARRAY[p_user], ARRAY[p_tenant], ARRAY[p_correlation],
+          ARRAY[p_ordering_key], ARRAY[p_key], ARRAY[p_replace], NULL) e), p_id);
+    END IF;
     o_streams := p_stream;
     RETURN;
   END IF;
 
+  -- An event is stored as a message that has already succeeded, and each subscription gets a message of its own. The row in
+  -- the table event records which subscriptions were seen, so that a worker can deliver to any that were missed.
   v_now := "outbox".now();
-  v_event := ROW(p_id, v_now, coalesce(p_instant, v_now + p_delay_ms * interval '1 millisecond'), p_priority, p_length,
+  v_event := ROW(p_id, v_now, "outbox".due_time(v_now, p_delay_ms, p_instant), p_priority, p_length,
     p_type, p_stream, p_entity, p_user, p_tenant, p_correlation, NULL, p_ordering_key, NULL, p_payload, p_metadata, p_extras);
   WITH seen AS (
     SELECT array_agg(s) AS subscriptions, count(*) AS count, string_agg(s.name || '/', '') AS names,
