@@ -1,15 +1,18 @@
 import { SCHEMA_TEXT } from './schema-text';
 
-/** One file of the `schema` folder, with the schema's name written in. */
+/** One numbered script of the `schema` folder, with the schema's name written in. */
 export interface Script {
   readonly version: number;
   readonly sql: string;
 }
 
-/** How the files name the schema. */
+/** The text in each database's scripts that stands for the schema's name. */
 const NAME = { postgres: '"outbox"', mssql: '[outbox]', mysql: '`outbox_' } as const;
 
-/** The SQL files of one database, for one schema. They come from a module, so that a bundle holds them too. */
+/**
+ * The scripts of one database, for one schema. They are read from a generated module and not from disk, so that they
+ * are still there after an application has been bundled.
+ */
 export class SchemaFiles {
   constructor(
     private readonly database: keyof typeof NAME,
@@ -23,16 +26,20 @@ export class SchemaFiles {
       .map((file) => ({ version: parseInt(file, 10), sql: this.read(file) }));
   }
 
-  /** What a first install runs. */
+  /** The SQL of a first install. It begins by removing what an earlier install may have left behind. */
   install(to: number): string[] {
     return [this.read('leftovers.sql'), ...this.between(0, to).map(({ sql }) => sql)];
   }
 
-  /** The text for someone who applies it by hand. An upgrade stands between the statements that limit its lock waits. */
+  /**
+   * The SQL of an install or an upgrade as one text, for someone who applies it by hand. An upgrade runs under traffic,
+   * so it begins with `limit`, which limits its waits for locks, and ends with `reset`.
+   */
   text(from: number, to: number, [limit, reset]: readonly [string, string]): string {
     const scripts = this.between(from, to).map(({ sql }) => sql);
     if (from > 0 && scripts.length > 0) return [limit, ...scripts, reset].join('\n');
-    // The text of version 1 stays as it was released, since a migration tool may hold its checksum.
+    // An install of version 1 was released without the removal of leftovers. Its text must not change, since a migration
+    // tool may hold its checksum.
     return (from === 0 && to > 1 ? this.install(to) : scripts).join('\n');
   }
 

@@ -29,7 +29,8 @@ BEGIN
     SELECT @bare = p.id FROM [outbox].[pending] p WITH (READCOMMITTEDLOCK, FORCESEEK)
     WHERE p.type = @type AND p.[key] = @key AND p.key_length = DATALENGTH(@key) AND p.[key] IS NOT NULL;
   ELSE
-    -- With no lock, or a tenant would wait for each open transaction that has no tenant.
+    -- This read takes no lock. Otherwise a tenant would wait for each open transaction that has used the key with no
+    -- tenant.
     SELECT @bare = p.id FROM [outbox].[pending] p WITH (READUNCOMMITTED, FORCESEEK)
     WHERE p.type = @type AND p.[key] = @key AND p.key_length = DATALENGTH(@key) AND p.[key] IS NOT NULL;
   IF @bare IS NOT NULL
@@ -40,8 +41,9 @@ BEGIN
     RETURN;
   END;
 
-  -- A message that version 2 left waiting holds the bare key, whatever its tenant. It is given its own tenant's value
-  -- if this caller would otherwise miss it, or be merged into it.
+  -- A message that version 2 left waiting holds the key itself, whatever its tenant. A caller of that tenant would miss
+  -- the message, and a caller with no tenant would be merged into it. For either caller, give the message its tenant's
+  -- value.
   DECLARE @owner_id char(36) = CASE WHEN @bare_tenant IS NOT NULL THEN [outbox].[key_id](@type, @key, @bare_tenant) END;
   DECLARE @place nvarchar(255) = CASE WHEN @tenant_id IS NULL THEN @owner_id ELSE @key_id END, @in_place char(36);
   IF @tenant_id IS NULL EXEC [outbox].[take_turn] @owner_id;
@@ -50,10 +52,12 @@ BEGIN
   IF @tenant_id IS NULL OR (@owner_id = @key_id AND @in_place IS NULL)
   BEGIN
     SAVE TRANSACTION outbox_key;
-    -- If its tenant has another message under this key, that one keeps the key.
+    -- If that tenant already has a newer message under this key, the newer message keeps the key and the old one loses
+    -- it.
     UPDATE p SET [key] = CASE WHEN @in_place IS NULL THEN @place END, key_length = 0
     FROM [outbox].[pending] p WITH (UPDLOCK, ROWLOCK, FORCESEEK) WHERE p.id = @bare AND p.[key] IS NOT NULL AND p.key_length > 0;
-    -- If a claim got there first, the lock would stay until the caller commits, and stall the acknowledgement.
+    -- If a worker has claimed the message meanwhile, roll back to free its row lock, which would otherwise hold up the
+    -- acknowledgement until the caller commits.
     IF @@ROWCOUNT = 0 ROLLBACK TRANSACTION outbox_key;
     ELSE SET @in_place = @bare;
   END;
@@ -70,17 +74,19 @@ ALTER PROCEDURE [outbox].[merge_waiting]
 BEGIN
   SET NOCOUNT ON;
   DECLARE @waiting char(36), @old_extras nvarchar(max), @old_group nvarchar(4000), @group nvarchar(4000);
-  -- Found first and locked by id, since a claim locks the row before its entry in the index of keys.
+  -- The row is found first and then locked by its id. A claim locks the row before its entry in the index of keys, so
+  -- locking through that index could deadlock.
   EXEC [outbox].[find_waiting] @type, @key, @tenant_id, @waiting OUTPUT;
   IF @waiting IS NULL RETURN;
 
   SAVE TRANSACTION outbox_key;
-  -- A due message keeps its place in line, or a key that is replaced all the time would never reach the front.
+  -- A due message keeps its earlier due time. Otherwise a key that is replaced all the time would never run.
   UPDATE p SET available_at = CASE WHEN @replace = 0 OR (@asap = 1 AND p.available_at < @due) THEN p.available_at ELSE @due END
   FROM [outbox].[pending] p WITH (UPDLOCK, ROWLOCK, FORCESEEK) WHERE p.id = @waiting AND p.[key] IS NOT NULL;
   IF @@ROWCOUNT = 0
   BEGIN
-    -- A claim got there first. The lock would stay until the caller commits, and stall the acknowledgement.
+    -- A worker has claimed the message meanwhile. Roll back to free its row lock, which would otherwise hold up the
+    -- acknowledgement until the caller commits.
     ROLLBACK TRANSACTION outbox_key;
     RETURN;
   END;
@@ -92,7 +98,8 @@ BEGIN
     entity_id = @entity_id, user_id = @user_id, correlation_id = @correlation_id
   FROM [outbox].[body] b WITH (READCOMMITTEDLOCK, ROWLOCK, FORCESEEK) WHERE b.id = @waiting;
 
-  -- A worker files the message under its new group. A comparison leaves out trailing spaces, hence the dots.
+  -- If a throttled message changes its group, it loses its group_id, and a worker sets the new one. A comparison
+  -- ignores trailing spaces, so dots are added.
   IF ISJSON(@old_extras) = 1 SET @old_group = JSON_VALUE(@old_extras, '$.group');
   IF @extras IS NOT NULL SET @group = JSON_VALUE(@extras, '$.group');
   IF CONCAT(@old_group, N'.') COLLATE Latin1_General_100_BIN2 <> CONCAT(@group, N'.') COLLATE Latin1_General_100_BIN2
@@ -112,18 +119,20 @@ BEGIN
   DECLARE @look int = 0, @old_holder char(36), @old_expiry datetime2(6), @moved_id char(36);
   DECLARE @lowest char(36) = LEFT(@bare_id, 18) + '-0000-000000000000';
 
-  -- The first look serves a repeat. The second has the key's lock, so its answer holds until the commit.
+  -- The first look answers a repeat without a lock. The second look holds the key's lock, so its answer stays true
+  -- until the commit.
   WHILE @look < 2
   BEGIN
-    -- Tenants share the first lock. It keeps out only reserve_key, whose caller may be of any tenant.
+    -- All tenants share the first of these locks. It only keeps out reserve_key, whose caller may be of any tenant.
     IF @look = 1 AND @tenant_id IS NOT NULL EXEC [outbox].[take_turn] @lowest, 'Shared';
     IF @look = 1 EXEC [outbox].[take_turn] @key_id;
     SET @holder = (SELECT k.message_id FROM [outbox].[idempotency_key] k WITH (READCOMMITTEDLOCK, FORCESEEK)
       WHERE k.id = @key_id AND k.is_scoped = 1 AND k.expires_at > @now);
     IF @holder IS NOT NULL RETURN;
 
-    -- A key that version 2 has stored belongs to the tenant of its message. If that message is gone, any caller may be
-    -- repeating it. The test takes no lock, or a tenant would wait for each open transaction that has no tenant.
+    -- A key that version 2 stored has no tenant in its id, and belongs to the tenant of its message. If that message is
+    -- gone, any caller may be repeating it, so it counts for every tenant. The EXISTS takes no lock. Otherwise a tenant
+    -- would wait for each open transaction that has used the key with no tenant.
     SET @old_holder = NULL;
     IF EXISTS (SELECT 1 FROM [outbox].[idempotency_key] k WITH (READUNCOMMITTED, FORCESEEK)
       WHERE k.id = @bare_id AND k.is_scoped IS NULL AND k.expires_at > @now)
@@ -141,7 +150,8 @@ BEGIN
     SET @look = @look + 1;
   END;
 
-  -- The old key is another tenant's. If it has the id that this caller needs, it moves to that tenant's id.
+  -- The old key is another tenant's, but occupies the id that a caller with no tenant needs. Move it to its tenant's
+  -- id.
   IF @old_holder IS NOT NULL AND @tenant_id IS NULL
   BEGIN
     EXEC [outbox].[take_turn] @moved_id;
@@ -165,11 +175,14 @@ BEGIN
   DECLARE @type nvarchar(207), @due datetime2(6), @key nvarchar(255);
   SELECT @type = b.type + N'/' + @name, @due = b.scheduled_at, @key = b.ordering_key, @priority = COALESCE(@priority, b.priority)
   FROM [outbox].[body] b WITH (READCOMMITTED, FORCESEEK) WHERE b.id = @event_id;
-  -- Each subscriber has a line of its own for a key.
+  -- The subscriber's name goes in front of the ordering key, so that one subscriber never waits for another. If that
+  -- would be longer than 255 characters, the key's digest stands for it. LEN ignores trailing spaces, so a dot is
+  -- added.
   IF @key IS NOT NULL AND LEN((@name + N'/' + @key + N'.') COLLATE Latin1_General_100_BIN2) > 256
     SET @key = [outbox].[digest_of](@key);
   IF @key IS NOT NULL SET @key = @name + N'/' + @key;
 
+  -- The 50 is the length that eventId adds to the extras.
   INSERT INTO [outbox].[body] (id, created_at, scheduled_at, priority, content_length, type, stream,
     entity_id, user_id, tenant_id, correlation_id, ordering_key, payload, metadata, extras)
   SELECT @id, b.created_at, @due, @priority, b.content_length + 50, @type, @stream,
@@ -234,7 +247,8 @@ BEGIN
     RETURN;
   END;
 
-  -- The types of an event's subscriptions are one range of the primary key, since '0' follows '/'.
+  -- An event is stored as a message that has already succeeded, and each subscription gets a message of its own. A
+  -- subscription's type is 'event/name', so an event's subscriptions are one range of the primary key: '0' follows '/'.
   DECLARE @seen TABLE (n int PRIMARY KEY, name nvarchar(200) COLLATE Latin1_General_100_BIN2,
     stream nvarchar(100) COLLATE Latin1_General_100_BIN2, priority int);
   INSERT INTO @seen SELECT ROW_NUMBER() OVER (ORDER BY s.type), s.name, s.stream, s.priority
@@ -260,6 +274,7 @@ BEGIN
   SET NOCOUNT ON;
   DECLARE @bare_id char(36) = [outbox].[key_id](@type, @key, NULL), @now datetime2(6) = [outbox].[now](), @look int = 0;
   DECLARE @lowest char(36) = LEFT(@bare_id, 18) + '-0000-000000000000', @highest char(36) = LEFT(@bare_id, 18) + '-ffff-ffffffffffff';
+  -- The first look answers a repeat without a lock. The second look holds the locks that keep out every tenant.
   WHILE @look < 2
   BEGIN
     IF @look = 1 EXEC [outbox].[take_turn] @lowest;
@@ -271,6 +286,7 @@ BEGIN
   END;
 
   EXEC [outbox].[take_idempotency_key] @id, @type, @key, @window_ms, NULL, @holder OUTPUT;
+  -- The caller may have a tenant that it did not name, so mark the key as one of version 2.
   UPDATE k SET is_scoped = NULL FROM [outbox].[idempotency_key] k WITH (READCOMMITTEDLOCK, ROWLOCK, FORCESEEK)
   WHERE k.id = @bare_id AND k.message_id = @id;
 END;

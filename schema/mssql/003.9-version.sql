@@ -1,4 +1,4 @@
--- ALTER keeps what was granted on the view. Babelfish for PostgreSQL lacks that statement.
+-- ALTER keeps what was granted on the view. Babelfish for PostgreSQL cannot alter a view, so there it is created again.
 IF SERVERPROPERTY('Babelfish') IS NULL
   EXEC (N'ALTER VIEW [outbox].[schema_version] AS SELECT 3 AS version');
 ELSE

@@ -27,7 +27,7 @@ BEGIN
   DECLARE v_count int;
   DECLARE v_tenant varbinary(765);
   DECLARE v_moved_id char(36) CHARACTER SET ascii COLLATE ascii_bin;
-  -- A node of a Galera cluster may have no named locks.
+  -- A node of a Galera cluster may have no named locks, and then answers with error 1235.
   DECLARE CONTINUE HANDLER FOR 1235 BEGIN END;
   DECLARE EXIT HANDLER FOR SQLEXCEPTION
   BEGIN
@@ -36,17 +36,19 @@ BEGIN
     RESIGNAL;
   END;
   DO GET_LOCK(v_lock_name, 1);
+  -- Both reads of schema_version keep a snapshot open during the insert. See rule 3 in ../README.md.
   SELECT COUNT(*) INTO v_count FROM `outbox_schema_version` v WHERE v.version = 2;
   INSERT IGNORE INTO `outbox_idempotency_key` (id, message_id, expires_at)
   SELECT p_key_id, v_stored_id, v_until FROM `outbox_schema_version` v WHERE v.version = 2;
   SELECT REPLACE(k.message_id, '+', '-'), k.expires_at, k.message_id LIKE '%+%' INTO o_id, v_expires_at, v_is_scoped
   FROM `outbox_idempotency_key` k WHERE k.id = p_key_id LOCK IN SHARE MODE;
 
-  -- A caller with no tenant has met a key of version 2, which belongs to the tenant of its message.
+  -- A caller with no tenant has met a key of version 2. That key belongs to the tenant of its message, and moves there.
   IF p_is_scoped AND NOT v_is_scoped AND v_expires_at > p_now THEN
     SELECT COUNT(*), MAX(b.tenant_id) INTO v_count, v_tenant FROM `outbox_idempotency_key` k
     LEFT JOIN `outbox_body` b ON b.id = k.message_id WHERE k.id = p_key_id AND k.message_id = o_id;
-    -- If the key is newer than the snapshot, so is its message, whose row therefore cannot have been purged.
+    -- The key is newer than the caller's snapshot, and so is its message. That row cannot have been purged, so a
+    -- locking read finds it and locks no gap.
     IF v_count = 0 THEN
       SELECT MAX(b.tenant_id) INTO v_tenant FROM `outbox_body` b WHERE b.id = o_id LOCK IN SHARE MODE;
     END IF;
@@ -86,10 +88,12 @@ BEGIN
   SELECT c.now INTO v_now FROM `outbox_clock` c;
   CALL `outbox_reserve_row`(v_key_id, p_id, v_now, p_window_ms, TRUE, o_id);
 
+  -- The tenant's own id was free, but version 2 may have stored the key under the bare id. See ../README.md.
   IF p_tenant IS NOT NULL AND o_id = p_id THEN
     CALL `outbox_opposite_id`(v_bare_id, v_key_id, v_opposite_id);
     INSERT INTO `outbox_idempotency_key` (id, message_id, expires_at) VALUES (v_opposite_id, p_id, v_now);
-    -- If the message of a key of version 2 is gone, any tenant may be repeating it.
+    -- A key that version 2 stored has no tenant in its id, and belongs to the tenant of its message. If that message is
+    -- gone, any caller may be repeating it, so it counts for every tenant.
     SELECT MAX(k.message_id), MAX(k.expires_at), MAX(b.id) INTO v_holder, v_expires_at, v_message
     FROM `outbox_idempotency_key` k FORCE INDEX (PRIMARY) LEFT JOIN `outbox_body` b ON b.id = k.message_id
     WHERE k.id = v_bare_id AND k.message_id NOT LIKE '%+%' AND k.expires_at > v_now
@@ -100,7 +104,8 @@ BEGIN
       WHERE id = v_key_id;
       SET o_id = v_holder;
     END IF;
-    -- A caller that has locked the bare id may be waiting for ours, to move the key itself.
+    -- The key now stands under the tenant's id, so free the bare id. SKIP LOCKED avoids a deadlock: a caller that has
+    -- locked the bare id may be waiting for the tenant's id, to move the key itself.
     IF v_message IS NOT NULL THEN
       SELECT COUNT(*) INTO v_count FROM `outbox_idempotency_key` k
       WHERE k.id = v_bare_id AND k.message_id = v_holder FOR UPDATE SKIP LOCKED;
@@ -118,13 +123,15 @@ CREATE /*M! OR REPLACE */ PROCEDURE `outbox_lock_key`(
 ) SQL SECURITY INVOKER COMMENT 'typeorm-outbox'
 BEGIN
   DECLARE v_count int;
+  -- Both reads of schema_version keep a snapshot open during the insert. See rule 3 in ../README.md.
   SELECT COUNT(*) INTO v_count FROM `outbox_schema_version` v WHERE v.version = 2;
   INSERT INTO `outbox_waiting_key` (id, message_id) SELECT p_key_id, p_id FROM `outbox_schema_version` v WHERE v.version = 2
   ON DUPLICATE KEY UPDATE id = id;
   SELECT k.message_id INTO o_id FROM `outbox_waiting_key` k WHERE k.id = p_key_id FOR UPDATE;
   IF o_id <> p_id THEN
     SELECT COUNT(*) INTO v_count FROM `outbox_pending` p WHERE p.id = o_id FOR UPDATE;
-    -- Someone has deleted the message by hand. Its key must not swallow the later ones.
+    -- Someone has deleted the waiting message by hand. Take its key over, or later messages would be merged into
+    -- nothing.
     IF v_count = 0 THEN
       UPDATE `outbox_waiting_key` SET message_id = p_id WHERE id = p_key_id;
       SET o_id = p_id;
@@ -146,21 +153,24 @@ BEGIN
   CALL `outbox_lock_key`(o_key_id, p_id, o_id);
 
   IF p_tenant IS NULL AND o_id <> p_id THEN
-    -- The read locks, since the message may be newer than the caller's snapshot.
+    -- The message under the bare id may be a tenant's, left by version 2. This is a locking read, since that message
+    -- may be newer than the caller's snapshot.
     SELECT MAX(b.tenant_id) INTO v_tenant FROM `outbox_body` b WHERE b.id = o_id LOCK IN SHARE MODE;
     IF v_tenant IS NOT NULL THEN
       CALL `outbox_scoped_id`(v_bare_id, v_tenant, v_moved_id);
       CALL `outbox_lock_key`(v_moved_id, o_id, v_holder);
-      -- If the tenant has a newer message under this key, that message keeps the key.
+      -- If that tenant already has a newer message under this key, the newer message keeps the key and the old one
+      -- loses it.
       UPDATE `outbox_pending` SET key_id = IF(v_holder = o_id, v_moved_id, NULL), `key` = IF(v_holder = o_id, `key`, NULL)
       WHERE id = o_id;
       UPDATE `outbox_waiting_key` SET message_id = p_id WHERE id = v_bare_id;
       SET o_id = p_id;
     END IF;
   ELSEIF p_tenant IS NOT NULL AND o_id = p_id THEN
+    -- The tenant's own id was free, but version 2 may have left the tenant's message under the bare id.
     CALL `outbox_opposite_id`(v_bare_id, o_key_id, v_opposite_id);
     INSERT INTO `outbox_waiting_key` (id, message_id) VALUES (v_opposite_id, p_id);
-    -- The bare id is locked only if it holds this tenant's message, so tenants do not wait for each other.
+    -- The bare id is locked only if it holds this tenant's message, so that tenants do not wait for each other.
     SELECT MAX(k.message_id) INTO v_holder FROM `outbox_waiting_key` k
     STRAIGHT_JOIN `outbox_body` b FORCE INDEX (PRIMARY) ON b.id = k.message_id
     WHERE k.id = v_bare_id AND b.tenant_id = p_tenant;
@@ -199,18 +209,19 @@ work: BEGIN
   SET o_id = p_id, v_due = COALESCE(p_instant, p_now + INTERVAL p_delay_ms * 1000 MICROSECOND);
 
   IF p_key IS NOT NULL THEN
-    -- Even 'ignore' locks the key, which keeps the waiting message from running before the caller commits.
+    -- Even 'ignore' locks the key, because that lock keeps the waiting message from running before the caller commits.
     CALL `outbox_take_key`(p_id, p_type, p_key, p_tenant, v_key_id, o_id);
     IF o_id <> p_id THEN
       IF p_replace THEN
         SELECT CONVERT(MAX(b.extras) USING utf8mb4) INTO v_old_extras FROM `outbox_body` b WHERE b.id = o_id FOR UPDATE;
         SET v_old_extras = COALESCE(v_old_extras, '{}'), v_new_extras = COALESCE(CONVERT(p_extras USING utf8mb4), '{}');
-        -- The server cannot read all JSON. A message that leaves its group without need is only filed there again.
+        -- A throttled message keeps its group_id if its group stays the same. The server cannot read all JSON, but
+        -- clearing group_id without need does no harm, since a worker sets it again.
         IF JSON_VALID(v_old_extras) AND JSON_VALID(v_new_extras) THEN
           SET v_keeps_group = CAST(JSON_UNQUOTE(JSON_EXTRACT(v_old_extras, '$.group')) AS BINARY)
             <=> CAST(JSON_UNQUOTE(JSON_EXTRACT(v_new_extras, '$.group')) AS BINARY);
         END IF;
-        -- A due message keeps its place in line, or a key that is replaced all the time would never reach the front.
+        -- A due message keeps its earlier due time. Otherwise a key that is replaced all the time would never run.
         UPDATE `outbox_pending` SET group_id = IF(v_keeps_group, group_id, NULL),
           available_at = IF(p_instant IS NULL AND p_delay_ms = 0, LEAST(available_at, v_due), v_due)
         WHERE id = o_id;
@@ -226,7 +237,8 @@ work: BEGIN
     entity_id, user_id, tenant_id, correlation_id, `key`, ordering_key, retry, payload, metadata, extras)
   VALUES (p_id, p_now, v_due, p_priority, p_length, p_type, p_stream,
     p_entity, p_user, p_tenant, p_correlation, p_key, p_ordering_key, p_retry, p_payload, p_metadata, p_extras);
-  -- An ordered message starts parked, and a worker finds the key by its nudge. LAST_INSERT_ID() stays the caller's.
+  -- A message with an ordering key starts parked, and a nudge asks a worker to unpark the key's first message. The
+  -- nudge's AUTO_INCREMENT also gives the message its position. The caller's LAST_INSERT_ID() is put back afterwards.
   IF p_ordering_key IS NOT NULL THEN
     SET v_insert_id = LAST_INSERT_ID();
     INSERT INTO `outbox_nudge` (urgency, stream, ordering_key) VALUES (-p_priority, p_stream, p_ordering_key);
@@ -269,6 +281,7 @@ work: BEGIN
     LEAVE work;
   END IF;
 
+  -- An event is stored as a message that has already succeeded, and each subscription gets a message of its own.
   SELECT c.now INTO v_now FROM `outbox_clock` c;
   INSERT INTO `outbox_body` (id, created_at, scheduled_at, priority, content_length, type, stream,
     entity_id, user_id, tenant_id, correlation_id, ordering_key, payload, metadata, extras)
@@ -368,7 +381,9 @@ BEGIN
     SET v_extras = CONCAT('{"group":', JSON_QUOTE(v_group), '}');
   END IF;
   CALL `outbox_new_id`(o_id);
-  -- Each statement of a procedure commits or fails by itself. Outside a transaction or a trigger, a savepoint does not last.
+  -- Each statement of a procedure commits or fails by itself, so the write needs a savepoint or a transaction of its
+  -- own. Outside a transaction or a trigger a savepoint does not last, so error 1305 from its release shows which is
+  -- needed.
   BEGIN
     DECLARE CONTINUE HANDLER FOR 1305 SET v_is_alone = TRUE;
     SAVEPOINT typeorm_outbox;
@@ -382,7 +397,7 @@ BEGIN
   BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION
     BEGIN
-      -- After a deadlock the savepoint is gone, with all else.
+      -- A deadlock has rolled back the whole transaction, so the savepoint may be gone.
       DECLARE CONTINUE HANDLER FOR 1305 BEGIN END;
       IF v_is_alone THEN
         CALL `outbox_transact`('rollback');
@@ -418,12 +433,14 @@ BEGIN
     v_entity, v_user, v_tenant, v_correlation, v_key, v_payload, v_metadata, v_extras
   FROM `outbox_body` b WHERE b.id = p_event;
   IF v_created_at IS NOT NULL THEN
-    -- Each subscriber has a line of its own for a key.
+    -- The subscriber's name goes in front of the ordering key, so that one subscriber never waits for another. If that
+    -- would be longer than 255 characters, the key's digest stands for it.
     IF CHAR_LENGTH(CONVERT(CONCAT(p_name, v_key) USING utf8mb4)) >= 255 THEN
       CALL `outbox_digest_of`(v_key, v_id);
       SET v_key = v_id;
     END IF;
     CALL `outbox_new_id`(v_id);
+    -- The 50 is the length that eventId adds to the extras.
     CALL `outbox_enqueue_v3`(v_id, p_type, p_stream, p_priority, 0, v_due, v_length + 50, v_payload, v_metadata,
       CONCAT('{"eventId":"', p_event, '"', COALESCE(CONCAT(',', SUBSTRING(v_extras, 2)), '}')), NULL,
       v_entity, v_user, v_tenant, v_correlation, CONCAT(p_name, '/', v_key), NULL, FALSE, NULL, v_created_at, v_id);
@@ -440,6 +457,9 @@ CALL `outbox_check_and_write`(p_is_event, p_type, p_payload, p_options, o_id);;
 
 -- With innodb_snapshot_isolation, MariaDB rolls a transaction back if it locks a key that has changed since its snapshot.
 -- So the setting is off during the call. A server that lacks the setting refuses this text, and keeps the procedure above.
+-- Only MariaDB runs this statement. With innodb_snapshot_isolation, it rolls a transaction back if that locks a key
+-- which has changed since its snapshot, so this text turns the setting off during the call. A MariaDB without the
+-- setting refuses the text with error 1193, and keeps the procedure above.
 /*!80000 DO 0 */ /*M! BEGIN NOT ATOMIC
   DECLARE CONTINUE HANDLER FOR 1193 BEGIN END;
   EXECUTE IMMEDIATE 'CREATE OR REPLACE PROCEDURE `outbox_write_from_sql`(

@@ -1,4 +1,4 @@
--- A concurrent build that was cut short leaves an index that cannot be used.
+-- A concurrent build that was cut short leaves an invalid index, which IF NOT EXISTS would keep. Drop it first.
 DO $$
 DECLARE
   v_index regclass;
@@ -10,9 +10,10 @@ BEGIN
   END LOOP;
 END $$;
 
--- Each keyed enqueue looks here for a key that version 2 has stored. The unique indexes would find it too, but under
--- SERIALIZABLE, callers that read the page on which the others write make each other fail. Nobody writes to these two.
--- Their expressions keep the planner from choosing any other index for that look.
+-- Each enqueue with a key looks in these indexes for a key that version 2 stored. The unique indexes would find it too,
+-- but under SERIALIZABLE, callers that read a page on which other callers write make each other fail. Version 3 adds no
+-- entries to these two, so reading them is safe. They index an expression so that the planner can choose no other index
+-- for that lookup.
 CREATE INDEX IF NOT EXISTS pending_unscoped_key ON "outbox".pending
   ((CASE WHEN key_is_scoped IS NULL THEN type || chr(10) || key END))
   WHERE (CASE WHEN key_is_scoped IS NULL THEN type || chr(10) || key END) IS NOT NULL;

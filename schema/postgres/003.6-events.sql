@@ -1,12 +1,12 @@
--- Ordered deliveries that were written after those of later events, and so stand too far back among the messages of
+-- The ordered deliveries that were written after those of later events, and so stand too far back among the messages of
 -- their ordering key. A row is removed some time after its delivery has finished.
 CREATE TABLE IF NOT EXISTS "outbox".late_delivery (
   id uuid PRIMARY KEY,
   ordering_key text COLLATE "C" NOT NULL
 ) WITH (vacuum_truncate = false);
 
--- New subscriptions that could not be written to their own table, because someone held a lock on it. Publishers never
--- read this table. Workers deliver to these subscriptions, and move them over when they can.
+-- New subscriptions that could not be written to the table subscription, because another transaction held a lock on it.
+-- Publishers never read this table. Workers deliver to these subscriptions, and move them over once the lock is free.
 CREATE TABLE IF NOT EXISTS "outbox".new_subscriber (
   type text COLLATE "C" PRIMARY KEY,
   event text COLLATE "C" NOT NULL,
@@ -15,6 +15,8 @@ CREATE TABLE IF NOT EXISTS "outbox".new_subscriber (
   priority integer
 );
 
+-- The DO block keeps migrate() from taking this script for one that holds only indexes, which it would build
+-- concurrently.
 DO $$
 BEGIN
   CREATE INDEX IF NOT EXISTS late_delivery_of_key ON "outbox".late_delivery (ordering_key);

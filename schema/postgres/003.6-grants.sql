@@ -1,4 +1,5 @@
--- A signal now reads the tenant of the workflows that it finds by their entity.
+-- In version 3, a signal that finds workflows by their entity also reads their tenant. So each role that may read
+-- entity_id gets tenant_id too.
 DO $$
 DECLARE
   v_role text;

@@ -513,9 +513,11 @@ BEGIN
   IF FOUND THEN
     SELECT t.tenant_id INTO v_tenant FROM "outbox".tenant_of(v_holder) t;
   END IF;
+  -- True if the old message has a tenant, and the caller has the same tenant or none.
   IF v_tenant = coalesce(p_tenant, v_tenant) THEN
     v_key := "outbox".key_id(p_type, p_key, v_tenant);
-    -- If its tenant has a newer message under this key, that one keeps the key.
+    -- If that tenant already has a newer message under this key, the newer message keeps the key and the old one loses
+    -- it.
     UPDATE "outbox".pending p SET key_is_scoped = true,
       key = CASE WHEN NOT EXISTS (SELECT FROM "outbox".pending o WHERE o.type = p_type AND o.key = v_key) THEN v_key END
     WHERE p.id = v_holder AND (p.key = p_key) IS TRUE;
@@ -642,8 +644,8 @@ DECLARE
   v_expires_at timestamptz;
   v_tenant text;
 BEGIN
-  -- A key that version 2 has stored belongs to the tenant of its message. If that message is gone, any caller may be
-  -- repeating it.
+  -- A key that version 2 stored has no tenant in its id, and belongs to the tenant of its message. If that message is
+  -- gone, any caller may be repeating it, so it counts for every tenant.
   SELECT k.message_id, k.expires_at INTO v_holder, v_expires_at FROM "outbox".idempotency_key k
   WHERE (CASE WHEN k.is_scoped IS NULL THEN k.id END) = v_bare_id;
   IF v_expires_at > v_now THEN
@@ -651,7 +653,8 @@ BEGIN
     IF NOT FOUND OR v_tenant IS NOT DISTINCT FROM p_tenant THEN
       RETURN v_holder;
     END IF;
-    -- It has the id that a caller with no tenant needs, so it moves to its own tenant's.
+    -- The old key is another tenant's, but occupies the id that a caller with no tenant needs. Move it to its tenant's
+    -- id.
     IF p_tenant IS NULL THEN
       INSERT INTO "outbox".idempotency_key AS k (id, message_id, expires_at, is_scoped)
       VALUES ("outbox".key_id(p_type, p_key, v_tenant), v_holder, v_expires_at, true)
@@ -660,7 +663,7 @@ BEGIN
     END IF;
   END IF;
 
-  -- It goes round again only if an expired key is purged, or taken by another caller, between two of these statements.
+  -- The loop repeats only if an expired key is purged, or is taken by another caller, between two of these statements.
   LOOP
     INSERT INTO "outbox".idempotency_key (id, message_id, expires_at, is_scoped) VALUES (v_key_id, p_id, v_until, true)
     ON CONFLICT DO NOTHING;
@@ -700,7 +703,7 @@ BEGIN
         ARRAY(SELECT number FROM "outbox".cancel_request ORDER BY message_id DESC LIMIT 100))) s(name, sample)
   LOOP
     CONTINUE WHEN c.highest IS NULL OR c.highest <= pg_sequence_last_value(c.sequence);
-    -- Of two hosts that start together, the second must not set the sequence back.
+    -- If two hosts start together, the second must not set the sequence back. So check again under a lock.
     PERFORM pg_advisory_xact_lock(hashtextextended('typeorm-outbox "outbox" counters', 0));
     IF c.highest > coalesce(pg_sequence_last_value(c.sequence), 0) THEN
       PERFORM setval(c.sequence, c.highest + c_leap);
@@ -762,10 +765,12 @@ DECLARE
 BEGIN
   WITH deliveries AS (
     SELECT "outbox".new_id() AS id, s.type, s.stream, coalesce(s.priority, p_event.priority) AS priority,
-      -- Each subscriber has a line of its own for a key.
+      -- The subscriber's name goes in front of the ordering key, so that one subscriber never waits for another. If
+      -- that would be longer than 255 characters, the key's digest stands for it.
       s.name || '/' || CASE WHEN length(s.name || v_key) >= 255 THEN "outbox".digest_of(v_key)::text ELSE v_key END AS key
     FROM unnest(p_subscriptions) s
   ), bodies AS (
+    -- The 50 is the length that eventId adds to the extras.
     INSERT INTO "outbox".body (id, created_at, scheduled_at, priority, content_length, type, stream,
       entity_id, user_id, tenant_id, correlation_id, ordering_key, payload, metadata, extras)
     SELECT d.id, p_event.created_at, p_event.scheduled_at, d.priority, p_event.content_length + 50, d.type, d.stream,
@@ -891,7 +896,7 @@ BEGIN
     BEGIN
       v_payload := p_payload::json;
     EXCEPTION WHEN invalid_text_representation THEN
-      -- The server's own error would quote the payload.
+      -- The server's own error would quote the payload, which must stay out of logs.
       v_problem := 'payload is not JSON';
     END;
   END IF;
@@ -905,7 +910,8 @@ BEGIN
     coalesce(date_part('epoch', p_delay) * 1000, 0), p_instant, length(concat(p_payload, p_metadata, v_extras)),
     v_payload, p_metadata, v_extras::json, NULL, p_entity, p_user, p_tenant, p_correlation, p_ordering_key, p_key,
     p_on_conflict = 'replace', p_idempotency_key, date_part('epoch', coalesce(p_window, '7 days')) * 1000);
-  -- A transaction that has notified cannot be prepared for a two-phase commit, so a setting leaves that out.
+  -- A transaction that has called pg_notify cannot be prepared for a two-phase commit, so the setting
+  -- typeorm_outbox.notify can turn the wake-up off.
   IF coalesce(p_delay, '0') = '0' AND coalesce(nullif(current_setting('typeorm_outbox.notify', true), ''), 'on')::boolean THEN
     PERFORM pg_notify('outbox_' || trim(BOTH '"' FROM '"outbox"'), stream)
     FROM unnest(string_to_array(v_written.o_streams, chr(10))) stream;
@@ -983,6 +989,7 @@ BEGIN
     RETURN v_holder;
   END IF;
   v_holder := "outbox".take_idempotency_key(p_id, p_type, p_key, p_window_ms, NULL);
+  -- The caller may have a tenant that it did not name, so mark the key as one of version 2.
   UPDATE "outbox".idempotency_key k SET is_scoped = NULL WHERE k.id = v_bare_id AND k.message_id = p_id;
   RETURN v_holder;
 END $$;

@@ -27,7 +27,10 @@ const COLUMNS = {
 
 const DUE = `COALESCE(${asInstant('m.availableAt')}, ${plus('@now', 'm.delay')})`;
 
-/** Needs `@now`. If any message has a key, its result has the id that waits in place of each whose key was taken. */
+/**
+ * The SQL that writes messages. The batch must declare `@now`. If any message has a key, the result has a row for each
+ * message that was merged into a waiting one.
+ */
 export function enqueueSql(schema: string, batch: readonly NewMessage[]): Fragment {
   const keyed = batch.filter(({ key }) => key !== null);
   const others = batch.filter(({ key }) => key === null);
@@ -37,7 +40,10 @@ export function enqueueSql(schema: string, batch: readonly NewMessage[]): Fragme
   return joined(fragments);
 }
 
-/** An ordered message starts parked. ORDER BY is what makes `position` follow the order of the call. */
+/**
+ * Inserts messages that have no key. A message with an ordering key starts parked, with a nudge that asks a worker to
+ * unpark the key's first message. The ORDER BY makes the identity column `position` follow the order of the batch.
+ */
 function insertSql(schema: string, batch: readonly NewMessage[]): Fragment {
   const rows = batch.map((message) => ({
     ...message,

@@ -5,37 +5,63 @@ import type { Parameters } from './database';
 import { tableOf, type Fragment } from './rows';
 import { instant, TYPE, TYPE_VARIABLE } from './sql';
 
-// Calls of the procedures that the SQL interface uses too. Each set of arguments is in the procedure's order.
+// Events, keys and idempotency keys are written by procedures, so that the library and the SQL interface share their
+// rules. The procedures are called by position, so each list of argument types below is in its procedure's order.
 
-const [ID, LABEL, TEXT] = ['char(36)', 'nvarchar(255)', 'nvarchar(max)'];
-const NAME = { id: ID, type: TYPE_VARIABLE };
-const KEY = { idempotencyKey: LABEL, window: 'bigint' };
+const ID = 'char(36)';
+const LABEL = 'nvarchar(255)';
+const TEXT = 'nvarchar(max)';
+
+const IDEMPOTENCY = { idempotencyKey: LABEL, window: 'bigint' };
 const MESSAGE = {
-  ...{ isEvent: 'bit', ...NAME, stream: LABEL, priority: 'int', delay: 'bigint', availableAt: 'datetime2(6)' },
-  ...{ length: 'int', payload: TEXT, metadata: TEXT, extras: TEXT, retry: TEXT },
-  ...{ entityId: LABEL, userId: LABEL, tenantId: LABEL, correlationId: LABEL },
-  ...{ orderingKey: LABEL, key: LABEL, replace: 'bit', ...KEY },
+  isEvent: 'bit',
+  id: ID,
+  type: TYPE_VARIABLE,
+  stream: LABEL,
+  priority: 'int',
+  delay: 'bigint',
+  availableAt: 'datetime2(6)',
+  length: 'int',
+  payload: TEXT,
+  metadata: TEXT,
+  extras: TEXT,
+  retry: TEXT,
+  entityId: LABEL,
+  userId: LABEL,
+  tenantId: LABEL,
+  correlationId: LABEL,
+  orderingKey: LABEL,
+  key: LABEL,
+  replace: 'bit',
+  ...IDEMPOTENCY,
 };
 
 const ANSWERS = 'SELECT asked, holder FROM @written';
 
+/** Calls `write_message` for each message or event. For events, the result has a row for each subscription's stream. */
 export function writeEachSql(schema: string, batch: readonly NewMessage[], isEvent: boolean): Fragment {
   const withStreams = `SELECT w.asked, w.holder, s.stream AS streams FROM @written w
     LEFT JOIN ${schema}.subscription s WITH (READCOMMITTED) ON s.event = w.type`;
   return writeEach(`${schema}.write_message`, MESSAGE, toRows(batch, isEvent), isEvent ? withStreams : ANSWERS);
 }
 
-/** Needs `@now`, which the whole batch shares. Its result has the id that waits in place of each whose key was taken. */
+/**
+ * Writes messages that have a key. The batch must declare `@now`, which all of them share. The result has a row for each
+ * message that was merged into a waiting one.
+ */
 export function writeKeyedSql(schema: string, batch: readonly NewMessage[]): Fragment {
   const merged = 'SELECT asked, holder AS waiting FROM @written WHERE holder <> asked';
   return writeEach(`${schema}.write_message`, MESSAGE, toRows(batch, false), merged, ', @now');
 }
 
+/** Takes the idempotency key of each message, and writes no message. */
 export function reserveKeysSql(schema: string, batch: readonly NewMessage[]): Fragment {
-  const rows = batch.map((message) => ({ ...message, ...keyOf(message) }));
-  return writeEach(`${schema}.take_idempotency_key`, { ...NAME, ...KEY, tenantId: LABEL }, rows, ANSWERS);
+  const rows = batch.map((message) => ({ ...message, ...idempotencyOf(message) }));
+  const types = { id: ID, type: TYPE_VARIABLE, ...IDEMPOTENCY, tenantId: LABEL };
+  return writeEach(`${schema}.take_idempotency_key`, types, rows, ANSWERS);
 }
 
+/** Writes the messages that stored events still owe to subscriptions. */
 export function deliverSql(schema: string, batch: readonly Owed[]): Fragment {
   const rows = batch.map(({ eventId, subscription }) => ({ ...subscription, eventId }));
   return callEach(`${schema}.deliver`, { eventId: ID, name: LABEL, stream: LABEL, priority: 'int' }, rows, ';');
@@ -44,18 +70,21 @@ export function deliverSql(schema: string, batch: readonly Owed[]): Fragment {
 function toRows(batch: readonly NewMessage[], isEvent: boolean): Record<keyof typeof MESSAGE, Parameters[string]>[] {
   return batch.map((message) => ({
     ...message,
-    ...keyOf(message),
+    ...idempotencyOf(message),
     isEvent,
     availableAt: message.availableAt && instant(message.availableAt),
     length: contentLength(message),
   }));
 }
 
-function keyOf({ idempotency }: NewMessage): Record<keyof typeof KEY, Parameters[string]> {
+function idempotencyOf({ idempotency }: NewMessage): Record<keyof typeof IDEMPOTENCY, Parameters[string]> {
   return { idempotencyKey: idempotency?.key, window: idempotency?.window };
 }
 
-/** Calls a procedure that gives the holder of a message's key, and gathers its answers in `@written`. */
+/**
+ * For each row, calls a procedure whose output is the id that stands for a message. The answers are gathered in the
+ * table variable `@written`, which the query `result` reads. `lastArguments` follow the output argument.
+ */
 function writeEach<Argument extends string>(
   procedure: string,
   types: Record<Argument, string>,
@@ -74,7 +103,7 @@ function writeEach<Argument extends string>(
   };
 }
 
-/** Calls a procedure for each row, in order. `rest` ends each call. */
+/** Calls a procedure for each row, in order. `rest` is the SQL that follows the row's arguments in each call. */
 function callEach<Argument extends string>(
   procedure: string,
   types: Record<Argument, string>,

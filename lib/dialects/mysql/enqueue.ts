@@ -5,9 +5,12 @@ import type { Channel } from './channel';
 import { instant, integer, literal, NOW, text, type MysqlSql } from './sql';
 import { insertSql, joinLines, keepingInsertId, type Line } from './writes';
 
-// One message goes through the procedures that the SQL interface uses too. Many without keys are inserted together.
+// A single message, and any message with a key, is written by the procedures that the SQL interface also uses. A batch
+// of messages without keys is inserted directly, since a call for each would be much slower.
 
-const [HOLDER, STREAMS] = ['@outbox_holder', '@outbox_streams'];
+/** The session variables that receive the procedures' OUT arguments. */
+const HOLDER = '@outbox_holder';
+const STREAMS = '@outbox_streams';
 
 const SHARED = ['id', 'priority', 'stream', 'type', 'ordering_key'];
 const BODY = [...SHARED, 'created_at', 'scheduled_at', 'content_length', 'payload', 'metadata', 'extras', 'retry'];
@@ -30,6 +33,7 @@ function idempotencyOf({ idempotency }: NewMessage): string {
   return `${text(idempotency?.key)}, ${integer(idempotency?.window)}`;
 }
 
+/** Writes messages. Resolves with an entry for each message that was merged into a waiting one. */
 export async function enqueue(
   channel: Channel,
   sql: MysqlSql,
@@ -46,7 +50,10 @@ export async function enqueue(
   return written.flatMap(({ asked, holder }) => (asked === holder ? [] : { asked, waiting: holder }));
 }
 
-/** An ordered message starts parked. The caller reads and locks nothing, and a worker finds the key by its nudge. */
+/**
+ * Inserts messages that have no key. A message with an ordering key starts parked, with a nudge that asks a worker to
+ * unpark the key's first message. So the caller need not read or lock the earlier messages of that key.
+ */
 async function insertAll(channel: Channel, sql: MysqlSql, batch: readonly NewMessage[]): Promise<void> {
   const ordered = batch.filter((m): m is NewMessage & Line => m.orderingKey !== null);
   const first = ordered.length > 0 ? await joinLines(channel, sql, ordered) : 0;
@@ -69,6 +76,7 @@ async function insertAll(channel: Channel, sql: MysqlSql, batch: readonly NewMes
   ]);
 }
 
+/** Calls `write_v3` for each message or event, in order and in one round trip. */
 export function writeEach(
   channel: Channel,
   sql: MysqlSql,
@@ -80,12 +88,14 @@ export function writeEach(
   return callEach(channel, batch, call, areEvents);
 }
 
+/** Takes the idempotency key of each message, and writes no message. */
 export function reserveKeys(channel: Channel, sql: MysqlSql, batch: readonly NewMessage[]): Promise<Written[]> {
   const call = (m: NewMessage): string =>
     `CALL ${sql.name('reserve_key_v3')}(${text(m.id)}, ${text(m.type)}, ${idempotencyOf(m)}, ${text(m.tenantId)}, ${HOLDER})`;
   return callEach(channel, batch, call);
 }
 
+/** Writes the messages that stored events still owe to subscriptions. */
 export function deliver(channel: Channel, sql: MysqlSql, batch: readonly Owed[]): Promise<void> {
   return channel.write(
     batch.map(({ eventId, subscription: { type, name, stream, priority } }) => {
@@ -94,7 +104,7 @@ export function deliver(channel: Channel, sql: MysqlSql, batch: readonly Owed[])
   );
 }
 
-/** A procedure that a trigger may call returns no rows, so its answer is read from variables. */
+/** The procedures return no rows, so that triggers may call them. So a SELECT of the OUT variables follows each call. */
 async function callEach(
   channel: Channel,
   batch: readonly NewMessage[],

@@ -2,21 +2,22 @@ import { ConfigurationError } from '../../contracts/errors';
 import { SchemaFiles } from '../schema-files';
 import { SQL_MODE } from './own-pool';
 
-/** The schema has begun at this version here, so to ask for an earlier one gives this. */
+/** MySQL's schema began at version 2, so a request for version 1 gets version 2. */
 const FIRST_VERSION = 2;
 
-/** With `_idempotency_key` after it, that is the 64 characters which a name may have. */
+/** The schema's name begins each object's name, which may have 64 characters. `_idempotency_key` takes 16 of them. */
 const MAX_NAME = 48;
 
-/** Others queue behind a metadata lock that an upgrade waits for. MySQL has no shorter limit than this. */
+/** While an upgrade waits for a metadata lock, other sessions queue behind it. A second is MySQL's shortest limit. */
 export const SHORT_LOCK_WAIT = 'lock_wait_timeout = 1';
 
-/** One statement of a script, or all those that define one procedure. */
+/** Statements that are sent together: a single one, or all those that drop and create one procedure. */
 export interface Step {
   readonly procedure: string | undefined;
   readonly statements: string[];
 }
 
+/** Returns the schema's name, or throws if it is too long for MySQL. */
 export function checkName(schemaName: string): string {
   if (schemaName.length <= MAX_NAME) return schemaName;
   throw new ConfigurationError(
@@ -38,8 +39,14 @@ export function stepsBetween(schemaName: string, from: number, to: number): Step
 
 /** The procedures that a schema has at a version, each with the step that defined it last. */
 export function proceduresAt(schemaName: string, version: number): Map<string, Step> {
-  const steps = stepsBetween(schemaName, 0, version);
-  return new Map(steps.flatMap((step) => (step.procedure === undefined ? [] : [[step.procedure, step]])));
+  const procedures = new Map<string, Step>();
+  for (const step of stepsBetween(schemaName, 0, version)) {
+    if (step.procedure === undefined) continue;
+    const isOnlyDropped = !step.statements.some((statement) => /^CREATE /m.test(statement));
+    if (isOnlyDropped) procedures.delete(step.procedure);
+    else procedures.set(step.procedure, step);
+  }
+  return procedures;
 }
 
 /** The SQL that takes the named schema from one version to another, for the `mysql` client. */

@@ -1,17 +1,18 @@
-// Arrays in PostgreSQL's binary format, which `pg` uses for a Buffer.
+// Builds arrays in PostgreSQL's binary format, which is how `pg` sends a Buffer. An array is a header, and then each
+// element as its length in four bytes followed by its content. A null has the length -1 and no content.
 
 const JSON_OID = 114;
 const UUID_OID = 2950;
 const HEADER_BYTES = 20;
 
-/** Where the two digits of each byte begin, in the text of a UUID. */
+/** For each of a UUID's 16 bytes, where its two hex digits begin in the UUID's text. */
 const UUID_BYTES = [0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34];
-/** By character code. */
+/** The value of a hex digit by its character code, or NaN for any other character. */
 const HEX_VALUES = Array.from({ length: 128 }, (_, code) => parseInt(String.fromCharCode(code), 16));
 
 /**
- * A `uuid[]`. The server takes longer to read a UUID from text than to look it up. Taking out the dashes for
- * `Buffer.write` would make a tenth of all the garbage of a drain.
+ * Encodes a `uuid[]`. Text would be slower, since the server takes longer to parse a UUID than to look it up in an index.
+ * The digits are decoded here, because removing the dashes for `Buffer.write` would create a tenth of a drain's garbage.
  */
 export function uuidArray(ids: readonly string[]): Buffer {
   const buffer = allocate(UUID_OID, ids.length, false, 16 * ids.length);
@@ -27,7 +28,7 @@ export function uuidArray(ids: readonly string[]): Buffer {
   return buffer;
 }
 
-/** A `json[]`. As text, both ends would work over every quote. */
+/** Encodes a `json[]`. In the text format, the driver would escape every quote, and the server would unescape it. */
 export function jsonArray(texts: readonly (string | null)[]): Buffer {
   const bytes = texts.reduce((sum, text) => sum + (text === null ? 0 : Buffer.byteLength(text)), 0);
   const buffer = allocate(JSON_OID, texts.length, texts.includes(null), bytes);
@@ -41,7 +42,9 @@ export function jsonArray(texts: readonly (string | null)[]): Buffer {
 
 function allocate(type: number, count: number, hasNulls: boolean, contentBytes: number): Buffer {
   const buffer = Buffer.alloc(HEADER_BYTES + 4 * count + contentBytes);
-  // The number of dimensions comes first, and the first index last.
-  [1, Number(hasNulls), type, count, 1].forEach((field, index) => buffer.writeInt32BE(field, 4 * index));
+  const dimensions = 1;
+  const lowerBound = 1;
+  const header = [dimensions, Number(hasNulls), type, count, lowerBound];
+  header.forEach((field, index) => buffer.writeInt32BE(field, 4 * index));
   return buffer;
 }

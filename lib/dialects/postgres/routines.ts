@@ -4,23 +4,23 @@ import type { NewMessage } from '../../storage/records';
 import { jsonArray } from './arrays';
 import type { Database, Query } from './database';
 
-// Calls of the functions that the SQL interface uses too.
+// Events and idempotency keys are written by SQL functions, so that the library and the SQL interface share their rules.
 
-/** The type of each argument, and how to read it from an item. */
+/** A function's arguments in order: the SQL type of each, and how to read its value from an item. */
 type Arguments<Item> = readonly (readonly [type: string, read: (item: Item) => unknown])[];
 
-const KEY: Arguments<NewMessage> = [
+const IDEMPOTENCY: Arguments<NewMessage> = [
   ['text', (m) => m.idempotency?.key ?? null],
   ['float8', (m) => m.idempotency?.window ?? null],
 ];
 
-const NAME: Arguments<NewMessage> = [
+const ID_AND_TYPE: Arguments<NewMessage> = [
   ['uuid', (m) => m.id],
   ['text', (m) => m.type],
 ];
 
 const MESSAGE: Arguments<NewMessage> = [
-  ...NAME,
+  ...ID_AND_TYPE,
   ['text', (m) => m.stream],
   ['integer', (m) => m.priority],
   ['float8', (m) => m.delay],
@@ -37,7 +37,7 @@ const MESSAGE: Arguments<NewMessage> = [
   ['text', (m) => m.orderingKey],
   ['text', (m) => m.key],
   ['boolean', (m) => m.replace],
-  ...KEY,
+  ...IDEMPOTENCY,
 ];
 
 const OWED: Arguments<Owed> = [
@@ -49,6 +49,7 @@ const OWED: Arguments<Owed> = [
   ['integer', (owed) => owed.subscription.priority],
 ];
 
+/** Calls `write_message` for each message or event, in order and in one statement. */
 export async function writeEach(
   { schema }: Database,
   query: Query,
@@ -61,7 +62,7 @@ export async function writeEach(
     const { from, columns, parameters } = rowsOf(MESSAGE, batch);
     return query(`SELECT ${columns[0]} AS asked, ${result} FROM ${from}, LATERAL ${call(columns)}`, parameters);
   }
-  // Arrays would take longer to plan and to read than one message takes to write.
+  // A single message is passed as plain values. Planning and reading arrays would take longer than writing it does.
   const sql = `SELECT $1::uuid AS asked, ${result} FROM ${call(MESSAGE.map(([type], n) => `$${n + 1}::${type}`))}`;
   return query(
     sql,
@@ -69,14 +70,16 @@ export async function writeEach(
   );
 }
 
+/** Takes the idempotency key of each message, and writes no message. */
 export function reserveKeys({ schema }: Database, query: Query, batch: readonly NewMessage[]): Promise<Written[]> {
-  const { from, columns, parameters } = rowsOf([...NAME, ...KEY, ['text', (m) => m.tenantId]], batch);
+  const { from, columns, parameters } = rowsOf([...ID_AND_TYPE, ...IDEMPOTENCY, ['text', (m) => m.tenantId]], batch);
   return query(
     `SELECT ${columns[0]} AS asked, ${schema}.take_idempotency_key(${columns.join(', ')}) AS holder FROM ${from}`,
     parameters,
   );
 }
 
+/** Writes the messages that stored events still owe to subscriptions. */
 export async function deliver({ schema }: Database, query: Query, batch: readonly Owed[]): Promise<void> {
   const { from, columns, parameters } = rowsOf(OWED, batch);
   const [eventId, ...subscription] = columns;
@@ -87,7 +90,7 @@ export async function deliver({ schema }: Database, query: Query, batch: readonl
   );
 }
 
-/** The items as a table, in their order. */
+/** Turns the items into a table for a FROM clause, with one row for each item and one array parameter for each column. */
 function rowsOf<Item>(
   args: Arguments<Item>,
   items: readonly Item[],

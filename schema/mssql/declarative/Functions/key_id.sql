@@ -1,4 +1,5 @@
--- The id under which a tenant's key is stored and locked. It begins as that of the same key with no tenant does.
+-- Returns the id under which a tenant's key is stored and locked. Its first half is that of the same key with no
+-- tenant, the bare id. So the ids of one key for all tenants form one range, which reserve_key searches.
 CREATE FUNCTION [outbox].[key_id](@type nvarchar(207), @key nvarchar(255), @tenant_id nvarchar(255)) RETURNS char(36) AS
 BEGIN
   DECLARE @bare_id char(36) = [outbox].[digest_of](@type + NCHAR(10) + @key);

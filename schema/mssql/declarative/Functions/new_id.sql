@@ -1,4 +1,4 @@
--- A UUIDv7, from the time and from NEWID(), which a function may not call itself.
+-- Returns a UUIDv7. The caller passes the time and NEWID(), because a function may not call NEWID() itself.
 CREATE FUNCTION [outbox].[new_id](@at datetime2(6), @random uniqueidentifier) RETURNS char(36) AS
 BEGIN
   DECLARE @millis bigint = DATEDIFF_BIG(millisecond, CAST('1970-01-01' AS datetime2(6)), @at);

@@ -1,4 +1,4 @@
--- Writes an event's message for one subscription, unless the event has been deleted.
+-- Writes a stored event's message for one subscription, unless the event has been deleted.
 CREATE PROCEDURE [outbox].[deliver] @event_id char(36), @name nvarchar(200), @stream nvarchar(100), @priority int AS
 BEGIN
   SET NOCOUNT ON;
@@ -6,11 +6,14 @@ BEGIN
   DECLARE @type nvarchar(207), @due datetime2(6), @key nvarchar(255);
   SELECT @type = b.type + N'/' + @name, @due = b.scheduled_at, @key = b.ordering_key, @priority = COALESCE(@priority, b.priority)
   FROM [outbox].[body] b WITH (READCOMMITTED, FORCESEEK) WHERE b.id = @event_id;
-  -- Each subscriber has a line of its own for a key.
+  -- The subscriber's name goes in front of the ordering key, so that one subscriber never waits for another. If that
+  -- would be longer than 255 characters, the key's digest stands for it. LEN ignores trailing spaces, so a dot is
+  -- added.
   IF @key IS NOT NULL AND LEN((@name + N'/' + @key + N'.') COLLATE Latin1_General_100_BIN2) > 256
     SET @key = [outbox].[digest_of](@key);
   IF @key IS NOT NULL SET @key = @name + N'/' + @key;
 
+  -- The 50 is the length that eventId adds to the extras.
   INSERT INTO [outbox].[body] (id, created_at, scheduled_at, priority, content_length, type, stream,
     entity_id, user_id, tenant_id, correlation_id, ordering_key, payload, metadata, extras)
   SELECT @id, b.created_at, @due, @priority, b.content_length + 50, @type, @stream,

@@ -1,4 +1,5 @@
--- Publishes an event. It takes the arguments of send but @key and @on_conflict.
+-- Publishes an event, in the caller's transaction if there is one. It takes the arguments of send, except for @key and
+-- @on_conflict.
 CREATE PROCEDURE [outbox].[publish]
   @type nvarchar(max), @payload nvarchar(max), @stream nvarchar(max) = N'default', @entity_id nvarchar(max) = NULL,
   @user_id nvarchar(max) = NULL, @tenant_id nvarchar(max) = NULL, @correlation_id nvarchar(max) = NULL,

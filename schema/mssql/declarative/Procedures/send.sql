@@ -1,4 +1,5 @@
--- Enqueues a message or a job, in the caller's transaction if there is one. It returns no rows, so a trigger may call it.
+-- Enqueues a message or a job, in the caller's transaction if there is one. It returns no rows, so a trigger may call
+-- it.
 CREATE PROCEDURE [outbox].[send]
   @type nvarchar(max), @payload nvarchar(max), @stream nvarchar(max) = N'default', @entity_id nvarchar(max) = NULL,
   @user_id nvarchar(max) = NULL, @tenant_id nvarchar(max) = NULL, @correlation_id nvarchar(max) = NULL,

@@ -1,5 +1,6 @@
--- Takes a tenant's idempotency key for a message. Gives the id that holds the key, which is @id if it was free.
--- A repeat writes nothing and keeps no lock. It waits only for a first caller that has yet to commit.
+-- Takes a tenant's idempotency key for the message @id. Gives the id of the message that holds the key, which is @id if
+-- the key was free. A repeated call writes nothing and keeps no lock. It waits only if the first caller has yet to
+-- commit.
 CREATE PROCEDURE [outbox].[take_idempotency_key]
   @id char(36), @type nvarchar(207), @key nvarchar(255), @window_ms bigint, @tenant_id nvarchar(255),
   @holder char(36) OUTPUT AS
@@ -10,18 +11,20 @@ BEGIN
   DECLARE @look int = 0, @old_holder char(36), @old_expiry datetime2(6), @moved_id char(36);
   DECLARE @lowest char(36) = LEFT(@bare_id, 18) + '-0000-000000000000';
 
-  -- The first look serves a repeat. The second has the key's lock, so its answer holds until the commit.
+  -- The first look answers a repeat without a lock. The second look holds the key's lock, so its answer stays true
+  -- until the commit.
   WHILE @look < 2
   BEGIN
-    -- Tenants share the first lock. It keeps out only reserve_key, whose caller may be of any tenant.
+    -- All tenants share the first of these locks. It only keeps out reserve_key, whose caller may be of any tenant.
     IF @look = 1 AND @tenant_id IS NOT NULL EXEC [outbox].[take_turn] @lowest, 'Shared';
     IF @look = 1 EXEC [outbox].[take_turn] @key_id;
     SET @holder = (SELECT k.message_id FROM [outbox].[idempotency_key] k WITH (READCOMMITTEDLOCK, FORCESEEK)
       WHERE k.id = @key_id AND k.is_scoped = 1 AND k.expires_at > @now);
     IF @holder IS NOT NULL RETURN;
 
-    -- A key that version 2 has stored belongs to the tenant of its message. If that message is gone, any caller may be
-    -- repeating it. The test takes no lock, or a tenant would wait for each open transaction that has no tenant.
+    -- A key that version 2 stored has no tenant in its id, and belongs to the tenant of its message. If that message is
+    -- gone, any caller may be repeating it, so it counts for every tenant. The EXISTS takes no lock. Otherwise a tenant
+    -- would wait for each open transaction that has used the key with no tenant.
     SET @old_holder = NULL;
     IF EXISTS (SELECT 1 FROM [outbox].[idempotency_key] k WITH (READUNCOMMITTED, FORCESEEK)
       WHERE k.id = @bare_id AND k.is_scoped IS NULL AND k.expires_at > @now)
@@ -39,7 +42,8 @@ BEGIN
     SET @look = @look + 1;
   END;
 
-  -- The old key is another tenant's. If it has the id that this caller needs, it moves to that tenant's id.
+  -- The old key is another tenant's, but occupies the id that a caller with no tenant needs. Move it to its tenant's
+  -- id.
   IF @old_holder IS NOT NULL AND @tenant_id IS NULL
   BEGIN
     EXEC [outbox].[take_turn] @moved_id;

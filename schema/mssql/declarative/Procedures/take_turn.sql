@@ -1,5 +1,6 @@
--- Makes the callers of one name take turns until they commit. Those in the mode 'Shared' do not wait for each other.
--- sp_getapplock reports a deadlock without rolling back.
+-- Takes an application lock on a digest, until the transaction ends. Callers in the mode 'Shared' do not wait for each
+-- other. sp_getapplock reports a deadlock or a timeout only by its status, and rolls nothing back, so those become
+-- errors here.
 CREATE PROCEDURE [outbox].[take_turn] @digest char(36), @mode varchar(32) = 'Exclusive' AS
 BEGIN
   SET NOCOUNT ON;

@@ -1,4 +1,6 @@
--- Checks the arguments of send or publish, and writes the message. Texts have no length, or they would be cut in silence.
+-- The body of send and publish. It checks their arguments, and writes the message or event. The checks mirror those of
+-- enqueue() in TypeScript. Every text parameter is nvarchar(max), because the server would cut a longer value without
+-- an error.
 CREATE PROCEDURE [outbox].[write_from_sql]
   @is_event bit, @type nvarchar(max), @payload nvarchar(max), @stream nvarchar(max), @entity_id nvarchar(max),
   @user_id nvarchar(max), @tenant_id nvarchar(max), @correlation_id nvarchar(max), @metadata nvarchar(max), @delay_ms bigint,
@@ -24,7 +26,8 @@ BEGIN
     WHEN @payload IS NULL THEN N'payload must not be NULL'
     WHEN @max_bytes IS NULL OR @max_bytes < 1 OR @max_bytes > 67108864 THEN N'max_payload_bytes must be from 1 to 67108864'
     WHEN LEN(@payload + N'.') - 1 > @max_bytes THEN CONCAT(N'payload is larger than max_payload_bytes, which is ', @max_bytes)
-    -- ISJSON takes only objects and arrays. What can stand in both of them is one value.
+    -- ISJSON accepts only objects and arrays. A text that is valid both inside an array and as an object's value is
+    -- exactly one JSON value.
     WHEN ISJSON(N'[' + @payload + N']') = 0 OR ISJSON(N'{"a":' + @payload + N'}') = 0 THEN N'payload is not JSON'
     WHEN @metadata IS NOT NULL AND (ISJSON(@metadata) = 0 OR CHARINDEX(N'{', @metadata) = 0
       OR CHARINDEX(N'[', LEFT(@metadata, CHARINDEX(N'{', @metadata))) > 0) THEN N'metadata must be a JSON object'
@@ -48,7 +51,7 @@ BEGIN
     SET @problem = N'ordering_key needs read-committed snapshot, which is off in this database';
   IF @problem IS NOT NULL
   BEGIN
-    -- THROW would read a percent sign as a placeholder.
+    -- THROW would read a single percent sign as a placeholder, so each is doubled.
     SET @problem = REPLACE(CONCAT(N'Cannot ', CASE WHEN @is_event = 1 THEN N'publish' ELSE N'send' END,
       N' ''', LEFT(@name, 80), N''': ', @problem, N'.'), N'%', N'%%');
     THROW 50400, @problem, 1;

@@ -1,5 +1,9 @@
--- Writes one message or event that has been checked, in an open transaction, unless its key or idempotency key is taken.
--- Gives the id that stands for it. Messages that share @at are due together, and so run in the order of their ids.
+-- Writes one message or event that has been checked, unless its idempotency key is taken. It needs an open transaction.
+-- Both the SQL interface and the library call this.
+--
+-- @holder is the id that stands for the message: its own, that of the idempotency key's holder, or that of the waiting
+-- message into which it was merged. @at replaces the clock, so that the messages of one batch are due together, and run
+-- in the order of their ids.
 CREATE PROCEDURE [outbox].[write_message]
   @is_event bit, @id char(36), @type nvarchar(207), @stream nvarchar(100), @priority int, @delay_ms bigint,
   @instant datetime2(6), @length int, @payload nvarchar(max), @metadata nvarchar(max), @extras nvarchar(max),
@@ -40,7 +44,8 @@ BEGIN
     RETURN;
   END;
 
-  -- The types of an event's subscriptions are one range of the primary key, since '0' follows '/'.
+  -- An event is stored as a message that has already succeeded, and each subscription gets a message of its own. A
+  -- subscription's type is 'event/name', so an event's subscriptions are one range of the primary key: '0' follows '/'.
   DECLARE @seen TABLE (n int PRIMARY KEY, name nvarchar(200) COLLATE Latin1_General_100_BIN2,
     stream nvarchar(100) COLLATE Latin1_General_100_BIN2, priority int);
   INSERT INTO @seen SELECT ROW_NUMBER() OVER (ORDER BY s.type), s.name, s.stream, s.priority

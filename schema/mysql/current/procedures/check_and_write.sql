@@ -1,3 +1,5 @@
+-- The body of send and publish. It checks their arguments, and writes the message or event whole or not at all. The
+-- checks mirror those of enqueue() in TypeScript.
 CREATE PROCEDURE `outbox_check_and_write`(
   p_is_event boolean,
   p_type longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, p_payload longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
@@ -75,7 +77,9 @@ BEGIN
     SET v_extras = CONCAT('{"group":', JSON_QUOTE(v_group), '}');
   END IF;
   CALL `outbox_new_id`(o_id);
-  -- Each statement of a procedure commits or fails by itself. Outside a transaction or a trigger, a savepoint does not last.
+  -- Each statement of a procedure commits or fails by itself, so the write needs a savepoint or a transaction of its
+  -- own. Outside a transaction or a trigger a savepoint does not last, so error 1305 from its release shows which is
+  -- needed.
   BEGIN
     DECLARE CONTINUE HANDLER FOR 1305 SET v_is_alone = TRUE;
     SAVEPOINT typeorm_outbox;
@@ -89,7 +93,7 @@ BEGIN
   BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION
     BEGIN
-      -- After a deadlock the savepoint is gone, with all else.
+      -- A deadlock has rolled back the whole transaction, so the savepoint may be gone.
       DECLARE CONTINUE HANDLER FOR 1305 BEGIN END;
       IF v_is_alone THEN
         CALL `outbox_transact`('rollback');

@@ -1,3 +1,5 @@
+-- Refuses a bad text argument of send or publish. A name, unlike other text, is required and may hold no control
+-- characters. Lengths count UTF-16 code units, as they do in JavaScript.
 CREATE PROCEDURE `outbox_check_text`(
   p_subject longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, p_name varchar(30) CHARACTER SET ascii,
   p_value longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, p_limit int, p_is_name boolean

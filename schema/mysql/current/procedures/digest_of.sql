@@ -1,3 +1,4 @@
+-- Gives the first half of a text's SHA-256, in the form of a UUID.
 CREATE PROCEDURE `outbox_digest_of`(
   p_text blob, OUT o_digest char(36) CHARACTER SET ascii COLLATE ascii_bin
 ) SQL SECURITY INVOKER COMMENT 'typeorm-outbox'

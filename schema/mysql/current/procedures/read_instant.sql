@@ -1,3 +1,4 @@
+-- Reads ISO 8601 text as an instant in UTC, or gives NULL if the text is invalid. Text with no offset is taken as UTC.
 CREATE PROCEDURE `outbox_read_instant`(
   p_text longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, OUT o_instant datetime(6)
 ) SQL SECURITY INVOKER COMMENT 'typeorm-outbox'

@@ -1,3 +1,5 @@
+-- Gives the id under which a tenant's key is stored, from the key's bare id. Its first half is that of the bare id, so
+-- the ids of one key for all tenants form one range. ../README.md explains these ids.
 CREATE PROCEDURE `outbox_scoped_id`(
   p_bare_id char(36) CHARACTER SET ascii COLLATE ascii_bin, p_tenant varbinary(765),
   OUT o_key_id char(36) CHARACTER SET ascii COLLATE ascii_bin

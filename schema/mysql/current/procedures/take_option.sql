@@ -1,3 +1,5 @@
+-- Moves one option out of the JSON object p_options into p_value, and checks it. If the option is absent, p_value keeps
+-- its default. The option is text of at most p_limit characters, or a whole number if p_limit is null.
 CREATE PROCEDURE `outbox_take_option`(
   p_subject longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, INOUT p_options longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin,
   p_name varchar(30) CHARACTER SET ascii, p_limit int, INOUT p_value longtext CHARACTER SET utf8mb4 COLLATE utf8mb4_bin

@@ -1,3 +1,8 @@
+-- Writes one message or event that has been checked, unless its idempotency key is taken. Both the SQL interface and
+-- the library call this.
+--
+-- o_id is the id that stands for the message: its own, that of the idempotency key's holder, or that of the waiting
+-- message into which it was merged. o_streams has the streams that got a message, one on each line.
 CREATE PROCEDURE `outbox_write_v3`(
   p_is_event boolean, p_id char(36) CHARACTER SET ascii COLLATE ascii_bin, p_type varbinary(621), p_stream varbinary(300),
   p_priority int, p_delay_ms bigint, p_instant datetime(6), p_length int,
@@ -29,6 +34,7 @@ work: BEGIN
     LEAVE work;
   END IF;
 
+  -- An event is stored as a message that has already succeeded, and each subscription gets a message of its own.
   SELECT c.now INTO v_now FROM `outbox_clock` c;
   INSERT INTO `outbox_body` (id, created_at, scheduled_at, priority, content_length, type, stream,
     entity_id, user_id, tenant_id, correlation_id, ordering_key, payload, metadata, extras)

@@ -1,3 +1,4 @@
+-- One row for each message, for operators. A message whose lease has expired can be claimed again, so it shows as New.
 CREATE SQL SECURITY INVOKER VIEW `outbox_message` AS
 SELECT b.id,
   CONVERT(b.type USING utf8mb4) COLLATE utf8mb4_bin AS type,

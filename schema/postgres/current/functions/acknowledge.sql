@@ -1,10 +1,14 @@
--- Marks claims Succeeded in bulk. Returns the positions, from 0, of those whose token no longer matched.
+-- Marks claimed messages as Succeeded, in bulk. p_ids and p_tokens are pairs. Returns the positions, counted from 0, of
+-- the pairs whose token no longer matched, since those claims were lost.
+--
+-- If p_hold_ms is given, the server ends the transaction once it has been idle that long, so that a frozen process does
+-- not keep the row locks.
 CREATE FUNCTION "outbox".acknowledge(p_ids uuid[], p_tokens uuid[], p_hold_ms integer) RETURNS integer[]
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
 SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off SET lock_timeout = '5s' AS $$
 DECLARE
   v_now timestamptz := "outbox".now();
-  -- Most batches come from one claim, and then no pairs need to be compared.
+  -- Most batches come from one claim and so have one token, which saves comparing pairs.
   v_only_token uuid := CASE WHEN p_tokens[1] = ALL (p_tokens) THEN p_tokens[1] END;
   v_done_ids uuid[];
   v_done_tokens uuid[];
@@ -15,7 +19,8 @@ BEGIN
     PERFORM set_config('idle_in_transaction_session_timeout', p_hold_ms::text, true);
   END IF;
 
-  -- CASE keeps the pairs from becoming a join, which scans the whole table if its statistics say that it is empty.
+  -- CASE keeps the planner from turning the pairs into a join, which would scan the whole table if its statistics say
+  -- that it is empty.
   WITH done AS (
     DELETE FROM "outbox".pending p
     WHERE p.id = ANY (p_ids) AND CASE WHEN v_only_token IS NOT NULL THEN p.token = v_only_token

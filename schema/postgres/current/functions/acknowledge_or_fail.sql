@@ -1,4 +1,5 @@
--- For a COMMIT that follows in the same round trip, and must not happen if the claim is lost.
+-- Marks one claimed message as Succeeded, and raises an error if the claim was lost. A transactional handler's COMMIT
+-- follows in the same round trip, so only an error can keep its writes from committing.
 CREATE FUNCTION "outbox".acknowledge_or_fail(p_id uuid, p_token uuid) RETURNS void
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET lock_timeout = '5s' AS $$
 DECLARE

@@ -1,5 +1,8 @@
--- Advances keys, and nudges those that it cannot. Returns how many it dealt with. It tries only 200, because each
--- holds a slot in the server's shared lock table until the commit.
+-- Calls advance_key for each pair of a stream and an ordering key, and nudges the keys for which that fails. Returns
+-- how many keys needed no nudge.
+--
+-- Only the first 200 keys are tried, and the rest are nudged, because each key holds a slot in the server's shared lock
+-- table until the commit.
 CREATE FUNCTION "outbox".advance_keys(p_streams text[], p_keys text[]) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE

@@ -1,5 +1,7 @@
--- Writes an event's message for each of these subscriptions. It reads no table: under SERIALIZABLE, a publisher that
--- read the page on which the others write would make them fail.
+-- Writes an event's message for each of these subscriptions.
+--
+-- The event and the subscriptions come as arguments, so that this function reads no table. Under SERIALIZABLE, a
+-- publisher that read a page on which other publishers write would make them fail.
 CREATE FUNCTION "outbox".deliver(p_event "outbox".body, p_subscriptions "outbox".subscription[]) RETURNS void
 LANGUAGE plpgsql STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
@@ -8,10 +10,12 @@ DECLARE
 BEGIN
   WITH deliveries AS (
     SELECT "outbox".new_id() AS id, s.type, s.stream, coalesce(s.priority, p_event.priority) AS priority,
-      -- Each subscriber has a line of its own for a key.
+      -- The subscriber's name goes in front of the ordering key, so that one subscriber never waits for another. If
+      -- that would be longer than 255 characters, the key's digest stands for it.
       s.name || '/' || CASE WHEN length(s.name || v_key) >= 255 THEN "outbox".digest_of(v_key)::text ELSE v_key END AS key
     FROM unnest(p_subscriptions) s
   ), bodies AS (
+    -- The 50 is the length that eventId adds to the extras.
     INSERT INTO "outbox".body (id, created_at, scheduled_at, priority, content_length, type, stream,
       entity_id, user_id, tenant_id, correlation_id, ordering_key, payload, metadata, extras)
     SELECT d.id, p_event.created_at, p_event.scheduled_at, d.priority, p_event.content_length + 50, d.type, d.stream,

@@ -1,3 +1,11 @@
+-- Records that a worker is alive, and renews the leases of its claims. p_ids and p_tokens are pairs. The result is a
+-- JSON object, whose lists hold positions in p_ids, counted from 0:
+--
+--   lost               Claims whose token no longer matches.
+--   skipped            Claims that are still the worker's, but were not renewed because their rows are locked.
+--   cancelRequested    Claims whose message someone has asked to cancel.
+--   hasTwin            Whether another process with the same instance id has been seen since this worker started.
+--   hasCancelRequests  Whether any message at all has a cancel request.
 CREATE FUNCTION "outbox".heartbeat(
   p_boot_id uuid, p_instance_id text, p_details json, p_lease_ms float8, p_ids uuid[], p_tokens uuid[]
 ) RETURNS json
@@ -15,6 +23,7 @@ BEGIN
   ON CONFLICT (boot_id) DO UPDATE SET seen_at = v_now, live_until = v_until
   RETURNING i.started_at INTO v_started_at;
 
+  -- Locked rows are skipped, so that one slow transaction cannot hold up the renewal of all the other leases.
   SELECT array_agg(mine.ctid), array_agg(c.n) INTO v_rows, v_renewed
   FROM unnest(p_ids, p_tokens) WITH ORDINALITY c(id, token, n), LATERAL (
     SELECT p.ctid FROM "outbox".pending p WHERE p.id = c.id AND p.token = c.token FOR UPDATE SKIP LOCKED) mine;

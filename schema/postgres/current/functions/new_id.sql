@@ -1,4 +1,5 @@
--- A UUIDv7. The twelve bits after its version hold the fraction of the millisecond, so that ids ascend with the clock.
+-- Returns a new UUIDv7. The twelve bits after its version hold the fraction of the millisecond, so that ids ascend with
+-- the clock.
 CREATE FUNCTION "outbox".new_id() RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
   v_ticks bigint := date_part('epoch', clock_timestamp()) * 4096000;

@@ -1,5 +1,5 @@
--- Asks a worker to give these keys heads, each with the priority of its next message. Nudges are served by position, so
--- the priority goes into its upper bits.
+-- Writes a nudge for each pair of a stream and an ordering key. A nudge asks a worker to unpark the key's first
+-- message, and has that message's priority.
 CREATE FUNCTION "outbox".nudge_keys(p_streams text[], p_keys text[]) RETURNS void
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
 SET enable_sort = off SET jit = off AS $$

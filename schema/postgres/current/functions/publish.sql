@@ -1,4 +1,5 @@
--- Publishes an event in the caller's transaction, and returns its id. It takes the arguments of send but the last two.
+-- Publishes an event in the caller's transaction, and returns its id. It takes the arguments of send, except for key
+-- and on_conflict.
 CREATE FUNCTION "outbox".publish(
   type text, payload anycompatible, stream text DEFAULT 'default', entity_id text DEFAULT NULL, user_id text DEFAULT NULL,
   tenant_id text DEFAULT NULL, correlation_id text DEFAULT NULL, metadata json DEFAULT NULL, delay interval DEFAULT NULL,

@@ -1,7 +1,10 @@
--- Logical replication copies rows and no sequences, so after such a move new messages would sort before waiting ones.
--- This compares each sequence with a sample of the numbers that it gave, since the tables may be too large to read.
--- One that is behind leaps so far that it also passes the numbers outside the sample. It has its owner's rights,
--- since a worker may use the sequences and not set them.
+-- Raises each sequence that is behind the numbers in its table. Logical replication copies rows but not sequences, so
+-- after a move to another server, new messages would sort before waiting ones.
+--
+-- The tables may be too large to read, so each sequence is compared with a sample. A sequence that is behind jumps so
+-- far that it also passes the numbers outside the sample.
+--
+-- This function runs with its owner's rights, since a worker may use the sequences but not set them.
 CREATE FUNCTION "outbox".raise_counters() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_sort = off
 SET jit = off AS $$
@@ -26,7 +29,7 @@ BEGIN
         ARRAY(SELECT number FROM "outbox".cancel_request ORDER BY message_id DESC LIMIT 100))) s(name, sample)
   LOOP
     CONTINUE WHEN c.highest IS NULL OR c.highest <= pg_sequence_last_value(c.sequence);
-    -- Of two hosts that start together, the second must not set the sequence back.
+    -- If two hosts start together, the second must not set the sequence back. So check again under a lock.
     PERFORM pg_advisory_xact_lock(hashtextextended('typeorm-outbox "outbox" counters', 0));
     IF c.highest > coalesce(pg_sequence_last_value(c.sequence), 0) THEN
       PERFORM setval(c.sequence, c.highest + c_leap);

@@ -1,4 +1,5 @@
--- Enqueues a message or a job in the caller's transaction, and returns its id. The payload is JSON, as text, json or jsonb.
+-- Enqueues a message or a job in the caller's transaction, and returns its id. The payload is JSON, given as text, json
+-- or jsonb.
 CREATE FUNCTION "outbox".send(
   type text, payload anycompatible, stream text DEFAULT 'default', entity_id text DEFAULT NULL, user_id text DEFAULT NULL,
   tenant_id text DEFAULT NULL, correlation_id text DEFAULT NULL, metadata json DEFAULT NULL, delay interval DEFAULT NULL,

@@ -1,4 +1,5 @@
--- Serves the oldest nudges of a stream. Returns whether more may be waiting.
+-- Removes a stream's first 200 nudges, the most urgent and then the oldest, and advances their ordering keys. Returns
+-- whether the worker should come again at once: more nudges may be waiting, and these made progress.
 CREATE FUNCTION "outbox".take_nudges(p_stream text) RETURNS boolean
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
 SET jit = off AS $$

@@ -1,4 +1,6 @@
--- What is wrong with a text argument of send or publish, or null. Lengths count UTF-16 code units, as they do elsewhere.
+-- Says what is wrong with a text argument of send or publish, or returns null. A name, unlike other text, is required
+-- and may hold no control characters. Lengths count UTF-16 code units, as they do in JavaScript, so a character beyond
+-- U+FFFF counts twice.
 CREATE FUNCTION "outbox".text_problem(p_argument text, p_value text, p_limit integer, p_is_name boolean)
 RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN

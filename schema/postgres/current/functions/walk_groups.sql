@@ -1,5 +1,9 @@
--- Steps from group to group through pending_group, and round again from the lowest. Returns, in that order, each group's
--- first rows that could be claimed, as [group, id or null, type]. It reads a few entries of a group, however many wait there.
+-- Lets a throttle take its groups in turn. It visits up to p_groups groups in the order of their ids, starting after
+-- p_after and wrapping round to the lowest, and reads up to p_each claimable rows of each type in each.
+--
+-- The result is a JSON array of [group, message id, type], in that order of groups. The id is null where a group has
+-- rows but none can be claimed. The recursive query jumps from one group to the next in the index pending_group, so it
+-- reads a few entries for each group, however many messages wait there.
 CREATE FUNCTION "outbox".walk_groups(p_stream text, p_types text[], p_after uuid, p_groups integer, p_each integer)
 RETURNS json LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_bitmapscan = off SET enable_sort = off SET enable_incremental_sort = off SET jit = off AS $$

@@ -1,4 +1,5 @@
--- Checks the arguments of send or publish, writes the message, and has the commit wake its workers.
+-- The body of send and publish. It checks their arguments, writes the message or event, and has the commit wake the
+-- workers. The checks mirror those of enqueue() in TypeScript.
 CREATE FUNCTION "outbox".write_from_sql(
   p_is_event boolean, p_type text, p_payload text, p_stream text, p_entity text, p_user text, p_tenant text,
   p_correlation text, p_metadata json, p_delay interval, p_instant timestamptz, p_priority integer, p_ordering_key text,
@@ -50,7 +51,7 @@ BEGIN
     BEGIN
       v_payload := p_payload::json;
     EXCEPTION WHEN invalid_text_representation THEN
-      -- The server's own error would quote the payload.
+      -- The server's own error would quote the payload, which must stay out of logs.
       v_problem := 'payload is not JSON';
     END;
   END IF;
@@ -64,7 +65,8 @@ BEGIN
     coalesce(date_part('epoch', p_delay) * 1000, 0), p_instant, length(concat(p_payload, p_metadata, v_extras)),
     v_payload, p_metadata, v_extras::json, NULL, p_entity, p_user, p_tenant, p_correlation, p_ordering_key, p_key,
     p_on_conflict = 'replace', p_idempotency_key, date_part('epoch', coalesce(p_window, '7 days')) * 1000);
-  -- A transaction that has notified cannot be prepared for a two-phase commit, so a setting leaves that out.
+  -- A transaction that has called pg_notify cannot be prepared for a two-phase commit, so the setting
+  -- typeorm_outbox.notify can turn the wake-up off.
   IF coalesce(p_delay, '0') = '0' AND coalesce(nullif(current_setting('typeorm_outbox.notify', true), ''), 'on')::boolean THEN
     PERFORM pg_notify('outbox_' || trim(BOTH '"' FROM '"outbox"'), stream)
     FROM unnest(string_to_array(v_written.o_streams, chr(10))) stream;

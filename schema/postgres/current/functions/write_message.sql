@@ -1,5 +1,8 @@
--- Writes one message or event that has been checked, unless its idempotency key is taken. Returns the id that stands
--- for it, and the streams that got a message, one on each line.
+-- Writes one message or event that has been checked, unless its idempotency key is taken. Both the SQL interface and
+-- the library call this.
+--
+-- o_id is the id that stands for the message: its own, that of the idempotency key's holder, or that of the waiting
+-- message into which it was merged. o_streams has the streams that got a message, one on each line.
 CREATE FUNCTION "outbox".write_message(
   p_is_event boolean, p_id uuid, p_type text, p_stream text, p_priority integer, p_delay_ms float8, p_instant timestamptz,
   p_length integer, p_payload json, p_metadata json, p_extras json, p_retry json,

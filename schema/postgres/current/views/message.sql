@@ -1,4 +1,4 @@
--- One row for each message, for operators. A claim whose lease has expired is claimable, and so shows as New.
+-- One row for each message, for operators. A message whose lease has expired can be claimed again, so it shows as New.
 CREATE VIEW "outbox".message AS
 SELECT b.id, b.type, b.stream,
   CASE WHEN o.id IS NOT NULL THEN o.state WHEN p.lease_until > "outbox".now() THEN 'InProgress' ELSE 'New' END AS state,

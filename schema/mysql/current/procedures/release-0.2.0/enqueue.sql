@@ -1,3 +1,8 @@
+-- Only processes of release 0.2.0 call this, during the deploy. Leave its code as it was released, so that the upgrade
+-- does not drop it under them.
+--
+-- Writes one message, unless a message of the same type and key is waiting. o_id is then that message's id, and
+-- otherwise p_id. If p_now is null, the clock is read.
 CREATE PROCEDURE `outbox_enqueue`(
   p_id char(36) CHARACTER SET ascii COLLATE ascii_bin, p_type varbinary(621), p_stream varbinary(300),
   p_priority int, p_delay_ms bigint, p_instant datetime(6), p_length int,
@@ -19,14 +24,15 @@ work: BEGIN
 
   IF p_key IS NOT NULL THEN
     CALL `outbox_digest_of`(CONCAT(p_type, X'0A', p_key), v_key_id);
-    -- Even 'ignore' locks the key, which keeps the waiting message from running before the caller commits.
+    -- Even 'ignore' locks the key, because that lock keeps the waiting message from running before the caller commits.
     SELECT COUNT(*) INTO v_count FROM `outbox_schema_version` v WHERE v.version = 2;
     INSERT INTO `outbox_waiting_key` (id, message_id) SELECT v_key_id, p_id FROM `outbox_schema_version` v WHERE v.version = 2
     ON DUPLICATE KEY UPDATE id = id;
     SELECT k.message_id INTO o_id FROM `outbox_waiting_key` k WHERE k.id = v_key_id FOR UPDATE;
     IF o_id <> p_id THEN
       SELECT COUNT(*) INTO v_count FROM `outbox_pending` p WHERE p.id = o_id FOR UPDATE;
-      -- Someone has deleted the message by hand. Its key must not swallow the later ones.
+      -- Someone has deleted the waiting message by hand. Take its key over, or later messages would be merged into
+      -- nothing.
       IF v_count = 0 THEN
         UPDATE `outbox_waiting_key` SET message_id = p_id WHERE id = v_key_id;
         SET o_id = p_id;
@@ -34,7 +40,7 @@ work: BEGIN
     END IF;
     IF o_id <> p_id THEN
       IF p_replace THEN
-        -- A due message keeps its place in line, or a key that is replaced all the time would never reach the front.
+        -- A due message keeps its earlier due time. Otherwise a key that is replaced all the time would never run.
         UPDATE `outbox_pending`
         SET available_at = IF(p_instant IS NULL AND p_delay_ms = 0, LEAST(available_at, v_due), v_due) WHERE id = o_id;
         UPDATE `outbox_body` SET payload = p_payload, scheduled_at = v_due,
@@ -49,7 +55,8 @@ work: BEGIN
     entity_id, user_id, tenant_id, correlation_id, `key`, ordering_key, retry, payload, metadata, extras)
   VALUES (p_id, p_now, v_due, p_priority, p_length, p_type, p_stream,
     p_entity, p_user, p_tenant, p_correlation, p_key, p_ordering_key, p_retry, p_payload, p_metadata, p_extras);
-  -- An ordered message starts parked, and a worker finds the key by its nudge. LAST_INSERT_ID() stays the caller's.
+  -- A message with an ordering key starts parked, and a nudge asks a worker to unpark the key's first message. The
+  -- nudge's AUTO_INCREMENT also gives the message its position. The caller's LAST_INSERT_ID() is put back afterwards.
   IF p_ordering_key IS NOT NULL THEN
     SET v_insert_id = LAST_INSERT_ID();
     INSERT INTO `outbox_nudge` (urgency, stream, ordering_key) VALUES (-p_priority, p_stream, p_ordering_key);

@@ -1,3 +1,6 @@
+-- Only processes of release 0.2.0 call this, during the deploy. They name no tenant, so a live key of any tenant counts
+-- as taken. Otherwise they would repeat a message whose key a newer process has stored. They call it for enqueueMany
+-- and publishMany.
 CREATE PROCEDURE `outbox_reserve_key`(
   p_id char(36) CHARACTER SET ascii COLLATE ascii_bin, p_type varbinary(621), p_key varbinary(765), p_window_ms bigint,
   OUT o_id char(36) CHARACTER SET ascii COLLATE ascii_bin

@@ -1,3 +1,6 @@
+-- Only processes of release 0.2.0 call this, during the deploy, for a single message or event. They name its tenant, so
+-- this takes the same row of idempotency_key as a newer process does, and a repeat waits for a first caller of either
+-- release.
 CREATE PROCEDURE `outbox_write_message`(
   p_is_event boolean, p_id char(36) CHARACTER SET ascii COLLATE ascii_bin, p_type varbinary(621), p_stream varbinary(300),
   p_priority int, p_delay_ms bigint, p_instant datetime(6), p_length int,
