@@ -1,17 +1,19 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { QueryRunner } from 'typeorm';
 import { MessagingError } from '../contracts/errors';
 import type { Script } from './schema-files';
 
-/** The longest that an upgrade waits for one lock. Others queue behind a lock that is waited for, so it is short. */
+/** The longest that an upgrade waits for one lock. The wait is short, since other sessions queue behind it. */
 export const LOCK_WAIT_MS = 200;
 
-/** An upgrade that cannot get its locks looks again after a pause, and in the end gives up. */
+/** How long an upgrade that could not get its locks pauses before it tries again. */
 export const PAUSE_MS = 250;
-export const PATIENCE_MS = 10_000;
+/** How long an upgrade keeps trying to get its locks. */
+export const GIVE_UP_AFTER_MS = 10_000;
 
 /** A transaction of another session that is in a migration's way. */
-export interface Holder {
-  /** Tells it from the session's later transactions. */
+export interface LockHolder {
+  /** An id that tells the transaction from later ones of the same session. */
   readonly transaction: string;
   readonly session: number;
   /** The user, the program and the like, as far as the server shows them. Never a statement, which may hold a payload. */
@@ -21,11 +23,11 @@ export interface Holder {
 /** The steps of one transaction of a migration. */
 export interface MigrationSteps {
   /** Waits for other migrations of this schema, and keeps them out until the transaction ends. */
-  takeTurn(): Promise<void>;
+  takeMigrationLock(): Promise<void>;
   version(): Promise<number>;
   run(sql: string): Promise<void>;
   /** Runs `work` with no lock waited for longer than {@link LOCK_WAIT_MS}. */
-  briefly<T>(work: () => Promise<T>): Promise<T>;
+  withShortLockWaits<T>(work: () => Promise<T>): Promise<T>;
 }
 
 /** What a migration needs of a database. */
@@ -41,12 +43,12 @@ export interface MigrationTarget {
     keep?: boolean,
   ): Promise<T>;
   /** Who has locks on these tables now. */
-  holders(runner: QueryRunner | undefined, tables: readonly string[]): Promise<Holder[]>;
-  /** Whether a lock was not granted. */
+  holders(runner: QueryRunner | undefined, tables: readonly string[]): Promise<LockHolder[]>;
+  /** Whether the error says that a lock was not granted. */
   isBusy(error: unknown): boolean;
-  /** Whether the role or the server allows no such change. */
+  /** Whether the error says that the role or the server allows no such change. */
   isRefusal(error: unknown): boolean;
-  /** Where the database can build an index without keeping writers out. */
+  /** Present where the database can build an index without keeping writers out. */
   readonly indexer?: {
     /** Whether an ordinary build on these tables would keep writers out for too long. */
     isSlow(tables: readonly string[]): Promise<boolean>;
@@ -56,8 +58,21 @@ export interface MigrationTarget {
   };
 }
 
+/**
+ * Repeats an attempt at a schema change until it resolves with true. The pause between attempts lets through the sessions
+ * that have queued behind the last one. Resolves with false if {@link GIVE_UP_AFTER_MS} has passed without success.
+ */
+export async function retryWhileLocked(attempt: () => Promise<boolean>): Promise<boolean> {
+  const deadline = performance.now() + GIVE_UP_AFTER_MS;
+  while (!(await attempt())) {
+    if (performance.now() > deadline) return false;
+    await sleep(PAUSE_MS);
+  }
+  return true;
+}
+
 /** The error of an upgrade that gave up. */
-export function lockedOut(schema: string, tables: readonly string[], holders: readonly Holder[]): MessagingError {
+export function lockedOut(schema: string, tables: readonly string[], holders: readonly LockHolder[]): MessagingError {
   const who = holders.map(({ session, details }) => `session ${session}${details && ` (${details})`}`).join(', ');
   return new MessagingError(
     `The schema '${schema}' was not upgraded, since the locks for ${tables.join(', ') || 'it'} are held by ` +

@@ -1,11 +1,22 @@
+// A schema change needs exclusive locks on tables that are in use. While it waits for such a lock, every other user of
+// the table queues behind it, so one long transaction of the application's could stop all enqueues.
+//
+// The invariant is that an upgrade never makes others queue for longer than LOCK_WAIT_MS for each lock. For example, a
+// report has held a lock on `pending` for a minute. The migrator sees that, asks for no lock, and looks again. After ten
+// seconds it gives up with an error that names the report's session, and the schema works as before.
+//
+// Migrations of one schema exclude each other with an advisory lock, the migration lock, which holds up nobody else.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { QueryRunner } from 'typeorm';
 import { NoTransactionError, SchemaError } from '../contracts/errors';
-import { lockedOut, PATIENCE_MS, PAUSE_MS, type Holder, type MigrationTarget } from './migration-target';
+import { lockedOut, PAUSE_MS, retryWhileLocked, type LockHolder, type MigrationTarget } from './migration-target';
 import { lockedBy, type SchemaFiles, type Script } from './schema-files';
 
-/** The schemas whose turn a runner has taken. Its transaction may still have it, so another connection must not wait for it. */
-const turnsTaken = new WeakMap<QueryRunner, Set<string>>();
+/**
+ * The schemas whose migration lock a runner has taken. The runner's transaction may still hold that lock, so a later
+ * migration on the same runner must not wait for it on another connection.
+ */
+const lockedSchemas = new WeakMap<QueryRunner, Set<string>>();
 
 /** Installs a schema, or upgrades one that is in use without holding up its users. */
 export class Migrator {
@@ -35,19 +46,19 @@ export class Migrator {
    * long. So tables that others can already see are upgraded on another connection, which commits at once.
    */
   private async migrateFor(runner: QueryRunner, to: number): Promise<void> {
-    const from = await this.peek(runner);
+    const from = await this.peekVersion(runner);
     if (from >= to) return;
-    const turns = turnsTaken.get(runner) ?? new Set();
-    const canLeave = from > 0 && this.target.poolSize() > 1 && !turns.has(this.schemaName);
-    if (canLeave && (await this.peek(undefined)) > 0) return this.upgrade(undefined, from, to);
-    turnsTaken.set(runner, turns.add(this.schemaName));
+    const locked = lockedSchemas.get(runner) ?? new Set();
+    const canUseOtherConnection = from > 0 && this.target.poolSize() > 1 && !locked.has(this.schemaName);
+    if (canUseOtherConnection && (await this.peekVersion(undefined)) > 0) return this.upgrade(undefined, from, to);
+    lockedSchemas.set(runner, locked.add(this.schemaName));
     await this.upgrade(runner, await this.install(runner, to), to);
   }
 
-  /** The version, read without a turn and with no lock kept. An install that has not committed counts as none. */
-  private async peek(runner: QueryRunner | undefined): Promise<number> {
+  /** The version, read without the migration lock and with no lock kept. An install that has not committed counts as none. */
+  private async peekVersion(runner: QueryRunner | undefined): Promise<number> {
     try {
-      return await this.target.transaction(runner, (steps) => steps.briefly(() => steps.version()), false);
+      return await this.target.transaction(runner, (steps) => steps.withShortLockWaits(() => steps.version()), false);
     } catch (error) {
       if (this.target.isBusy(error)) return 0;
       throw error;
@@ -57,7 +68,7 @@ export class Migrator {
   /** Creates the tables if there are none, and resolves with the version that the schema then has. */
   private install(runner: QueryRunner | undefined, to: number): Promise<number> {
     return this.target.transaction(runner, async (steps) => {
-      await steps.takeTurn();
+      await steps.takeMigrationLock();
       const version = await steps.version();
       if (version > 0) return version;
       for (const sql of this.files.install(to)) await steps.run(sql);
@@ -66,40 +77,37 @@ export class Migrator {
   }
 
   /**
-   * One transaction, if that is quick. Otherwise the scripts commit in parts, with each index built beside the traffic.
-   * The version is written last, so each script before it must be one that can run twice.
+   * Applies the scripts in one transaction, if that is quick. Otherwise they commit in parts, with each index built
+   * beside the traffic. The version is written last, so each script before it must be one that can run twice.
    */
   private async upgrade(runner: QueryRunner | undefined, from: number, to: number): Promise<void> {
     const scripts = this.files.between(from, to);
     const indexer = runner ? undefined : this.target.indexer;
     const indexes = scripts.filter((script) => indexer?.accepts(script));
-    if (!indexer || indexes.length === 0) return this.applyPatiently(runner, scripts);
+    if (!indexer || indexes.length === 0) return this.applyWithRetries(runner, scripts);
 
-    const isQuick = !(await indexer.isSlow(lockedBy(indexes))) && (await this.inTheWay(runner, scripts)).length === 0;
+    const isQuick = !(await indexer.isSlow(lockedBy(indexes))) && (await this.lastingHolders(runner, scripts)).length === 0;
     if (isQuick && (await this.tryToApply(runner, scripts))) return;
     let done = 0;
     for (const script of indexes) {
       const at = scripts.indexOf(script);
-      await this.applyPatiently(runner, scripts.slice(done, at));
+      await this.applyWithRetries(runner, scripts.slice(done, at));
       await indexer.build(script);
       done = at + 1;
     }
-    await this.applyPatiently(runner, scripts.slice(done));
+    await this.applyWithRetries(runner, scripts.slice(done));
   }
 
-  private async applyPatiently(runner: QueryRunner | undefined, scripts: readonly Script[]): Promise<void> {
+  private async applyWithRetries(runner: QueryRunner | undefined, scripts: readonly Script[]): Promise<void> {
     if (scripts.length === 0) return;
     const tables = lockedBy(scripts);
-    const deadline = performance.now() + PATIENCE_MS;
-    let lasting: Holder[] = [];
+    let lasting: LockHolder[] = [];
+    const attempt = async (): Promise<boolean> => {
+      lasting = await this.lastingHolders(runner, scripts);
+      return lasting.length === 0 && this.tryToApply(runner, scripts);
+    };
     try {
-      do {
-        lasting = await this.inTheWay(runner, scripts);
-        if (lasting.length > 0) continue;
-        if (await this.tryToApply(runner, scripts)) return;
-        // Those who queued behind the attempt get through before the next.
-        await sleep(PAUSE_MS);
-      } while (performance.now() < deadline);
+      if (await retryWhileLocked(attempt)) return;
       if (lasting.length === 0) lasting = await this.target.holders(runner, tables);
     } catch (error) {
       // With XACT_ABORT, SQL Server ends the runner's whole transaction at a lock's timeout, so there is no next attempt.
@@ -108,8 +116,8 @@ export class Migrator {
     throw lockedOut(this.schemaName, tables, lasting);
   }
 
-  /** The transactions that keep their locks through a pause. Asking for a lock beside one would only make others queue. */
-  private async inTheWay(runner: QueryRunner | undefined, scripts: readonly Script[]): Promise<Holder[]> {
+  /** The transactions that keep their locks through a pause. Asking for one of those locks would only make others queue. */
+  private async lastingHolders(runner: QueryRunner | undefined, scripts: readonly Script[]): Promise<LockHolder[]> {
     const tables = lockedBy(scripts);
     const before = new Set((await this.target.holders(runner, tables)).map(({ transaction }) => transaction));
     if (before.size === 0) return [];
@@ -117,13 +125,13 @@ export class Migrator {
     return (await this.target.holders(runner, tables)).filter(({ transaction }) => before.has(transaction));
   }
 
-  /** Resolves with false, and with every lock given up, if one was not granted at once. */
+  /** Resolves with false, and with every lock given up, if some lock was not granted in time. */
   private async tryToApply(runner: QueryRunner | undefined, scripts: readonly Script[]): Promise<boolean> {
     try {
       await this.target.transaction(runner, async (steps) => {
-        await steps.takeTurn();
+        await steps.takeMigrationLock();
         const reached = await steps.version();
-        await steps.briefly(async () => {
+        await steps.withShortLockWaits(async () => {
           for (const { version, sql } of scripts) if (version > reached) await steps.run(sql);
         });
       });

@@ -1,3 +1,5 @@
+// The server's numbers for the errors that are told apart.
+
 export const LOCK_TIMEOUT = 1205;
 export const DEADLOCK = 1213;
 /** A statement has lost a race. 1020 is MariaDB's refusal to lock a row that has changed since the snapshot. */

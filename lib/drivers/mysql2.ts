@@ -1,6 +1,7 @@
 // The parts of mysql2 that are used and that its typings leave out.
 import type { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
+import { requireFields, requireMethods } from './internals';
 
 export interface Packet {
   isError(): boolean;
@@ -13,15 +14,17 @@ export interface Packet {
 /** A statement, from when it is queued until its answer is complete. */
 export interface Command extends EventEmitter {
   sql?: string;
-  /** Called with no packet to send it, and then with each packet of the answer. The last call returns true. */
+  /** Whether the command may be sent before the earlier ones have their answers. mysql2 works it out if it is unset. */
+  _pipelinable?: boolean;
+  /** Called with no packet to send the statement, and then with each packet of the answer. The last call returns true. */
   execute(packet: Packet | undefined, connection: Connection): boolean;
 }
 
 export interface Connection extends EventEmitter {
   readonly threadId: number;
-  readonly config: { readonly typeCast?: unknown };
+  readonly config: { readonly typeCast?: unknown; readonly pipelining?: unknown };
   readonly stream: Socket;
-  readonly _pool?: Pool | null;
+  /** The command whose answer is awaited. */
   readonly _command?: Command | null;
   addCommand(command: Command): unknown;
   release(): void;
@@ -42,13 +45,29 @@ export interface Mysql2 {
   createQuery(options: object, values: undefined, callback: (...answer: never[]) => void, config: object): Command;
 }
 
-/** Ends the connections that a pool has not lent. It opens new ones as they are needed. */
+export function requirePoolInternals(pool: Pool): void {
+  requireFields('mysql2', 'pool', pool, ['_closed', '_allConnections', '_freeConnections']);
+  requireMethods('mysql2', 'pool._allConnections', pool._allConnections, ['toArray']);
+  requireMethods('mysql2', 'pool._freeConnections', pool._freeConnections, ['toArray']);
+}
+
+export function requireConnectionInternals(connection: Connection): void {
+  requireMethods('mysql2', 'Connection', connection, ['addCommand']);
+  requireFields('mysql2', 'Connection', connection, ['_command', 'stream']);
+}
+
+/** The connections that a pool has now, whether it has lent them or not. */
+export function openConnections(pool: Pool): Connection[] {
+  return pool._allConnections.toArray();
+}
+
+/** Ends the connections that a pool has not lent. The pool opens new ones as they are needed. */
 export function endIdle(pool: Pool | undefined): void {
-  pool?._freeConnections.toArray().forEach(sever);
+  pool?._freeConnections.toArray().forEach(destroyConnection);
 }
 
 /** Ends a connection at once, and fails what waits on it. The server rolls back what it held, and its pool drops it. */
-export function sever(connection: Connection): void {
+export function destroyConnection(connection: Connection): void {
   connection.on('error', () => undefined).stream.destroy(new Error('The connection was ended.'));
   connection.destroy();
 }

@@ -29,7 +29,7 @@ const sqlOptions = optionsObject({
   schema: schemaName,
 });
 
-/** TypeORM orders migrations by the timestamp that ends their names. This one sorts before any application's. */
+/** TypeORM orders migrations by the timestamp that ends their names. This timestamp sorts before any application's. */
 const TIMESTAMP = 1_000_000_000_000;
 
 /** A TypeORM migration that creates or upgrades the tables. Reverting it leaves them, since they may hold work. */

@@ -4,7 +4,6 @@ import type { ApplicationPool, BeginOptions } from '../storage/application-pool'
 import type { HandlerTransaction } from '../storage/transaction';
 import { beginTransaction } from './begin-transaction';
 import { adapterOf, addressOf } from './data-source';
-import { TypeormHandlerTransaction } from './handler-transaction';
 import { separationOf } from './separation';
 
 const pools = new WeakMap<DataSource, ApplicationPool>();
@@ -45,7 +44,7 @@ class DataSourcePool implements ApplicationPool {
     adapterOf(this.dataSource).dropReadOnly(this.dataSource);
   }
 
-  async begin(options: BeginOptions): Promise<HandlerTransaction> {
-    return new TypeormHandlerTransaction(await beginTransaction(this.dataSource, options), options.queryTimeout);
+  begin(options: BeginOptions): Promise<HandlerTransaction> {
+    return beginTransaction(this.dataSource, options);
   }
 }

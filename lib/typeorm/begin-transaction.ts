@@ -1,18 +1,22 @@
 import type { DataSource, QueryRunner } from 'typeorm';
 import { ConfigurationError, MessagingError } from '../contracts/errors';
 import type { BeginOptions } from '../storage/application-pool';
+import type { HandlerTransaction } from '../storage/transaction';
 import { within } from '../support/waiting';
 import { adapterOf } from './data-source';
-import { stateOf, transactionDepth, watchTransactions } from './transaction-watch';
+import { TypeormHandlerTransaction } from './handler-transaction';
+import { transactionDepth } from './internals';
+import { stateOf, watchTransactions } from './transaction-watch';
 
 /**
- * Begins a transaction on a connection of the application's pool, and waits as long as the pool makes it. One that is
- * to hold an acknowledgement can write, and is READ COMMITTED: a stricter level would conflict with lease renewals.
+ * Begins a transaction on a connection of the application's pool, and waits as long as the pool makes it. If the
+ * transaction is to hold an acknowledgement, it is begun on a connection that can write, and under READ COMMITTED. At a
+ * stricter level, the acknowledgement would conflict with the renewals of the message's lease.
  */
 export async function beginTransaction(
   dataSource: DataSource,
   { queryTimeout, willAcknowledge }: BeginOptions,
-): Promise<QueryRunner> {
+): Promise<HandlerTransaction> {
   const adapter = adapterOf(dataSource);
   watchTransactions(dataSource);
   // After a failover, each connection in the pool may lead to the old primary.
@@ -24,22 +28,24 @@ export async function beginTransaction(
       await runner.release();
       throw error;
     }
-    let hasBegun = false;
+    let transaction: HandlerTransaction | undefined;
     try {
-      hasBegun = await within(queryTimeout, 'BEGIN', begin(runner, willAcknowledge));
-      if (hasBegun) return runner;
+      const hasBegun = await within(queryTimeout, 'BEGIN', begin(runner, willAcknowledge));
+      if (hasBegun) transaction = new TypeormHandlerTransaction(runner, queryTimeout);
     } finally {
-      if (!hasBegun) await adapter.discard(runner);
+      if (!transaction) await adapter.discard(runner);
     }
+    if (transaction) return transaction;
   }
   throw new MessagingError('The DataSource leads to a database that is read-only.');
 }
 
+/** Resolves with false, and begins nothing, if the connection is read-only. */
 async function begin(runner: QueryRunner, willAcknowledge: boolean): Promise<boolean> {
   const dataSource = runner.connection;
-  const found = willAcknowledge ? await adapterOf(dataSource).inspect(runner) : undefined;
-  if (found?.isReadOnly) return false;
-  const hasOtherDefault = found && (!found.isReadCommitted || Reflect.get(dataSource.options, 'isolationLevel'));
+  const defaults = willAcknowledge ? await adapterOf(dataSource).sessionDefaults(runner) : undefined;
+  if (defaults?.isReadOnly) return false;
+  const hasOtherDefault = defaults && (!defaults.isReadCommitted || Reflect.get(dataSource.options, 'isolationLevel'));
   await runner.startTransaction(hasOtherDefault ? 'READ COMMITTED' : undefined);
   if (transactionDepth(runner) === 1 && stateOf(runner).isWatched) return true;
   throw new ConfigurationError(

@@ -3,8 +3,9 @@ import { NoTransactionError } from '../contracts/errors';
 import type { MessagingOptions } from '../contracts/options';
 import type { TransactionScope } from '../contracts/transaction-scope';
 import type { CallerTransaction } from '../storage/transaction';
+import { requireTransactionDepth } from './internals';
 import { transactionOn } from './open-transaction';
-import { autocommits, enclosingSavepoint, hasEnded, stateOf, watchTransactions, type Frame } from './transaction-watch';
+import { autocommits, enclosingSavepoint, hasEnded, stateOf, watchTransactions, type TransactionLevel } from './transaction-watch';
 
 const FIX =
   "Pass the manager given by dataSource.transaction(async (tx) => …), or 'autocommit' to write outside any transaction.";
@@ -32,20 +33,21 @@ export function transactionFinder(
 }
 
 /** The runner's transaction as it is now. A later transaction on the same runner does not count as this one. */
-function join(dataSource: DataSource, runner: QueryRunner, savepoint: Frame | undefined): CallerTransaction {
+function join(dataSource: DataSource, runner: QueryRunner, savepoint: TransactionLevel | undefined): CallerTransaction {
   if (runner.connection !== dataSource) {
     throw new NoTransactionError('The transaction belongs to another DataSource than the one of createMessaging.');
   }
+  requireTransactionDepth(runner);
   watchTransactions(dataSource);
   const state = stateOf(runner);
-  const frame = state.frame();
+  const level = state.currentLevel();
   const enclosing = enclosingSavepoint(runner);
 
   function assertLive(): void {
-    if (!frame || !runner.isTransactionActive || runner.isReleased || autocommits(runner)) {
+    if (!level || !runner.isTransactionActive || runner.isReleased || autocommits(runner)) {
       throw new NoTransactionError(`The transaction has ended, or has not begun. ${FIX}`);
     }
-    if (hasEnded(frame) || hasEnded(savepoint) || hasEnded(enclosing)) {
+    if (hasEnded(level) || hasEnded(savepoint) || hasEnded(enclosing)) {
       throw new NoTransactionError('The transaction or savepoint has been rolled back, or is ending just now.');
     }
   }
@@ -77,9 +79,9 @@ async function awaitUnseenRollback(runner: QueryRunner): Promise<void> {
   }
 }
 
-function openSavepoint(runner: QueryRunner | undefined): Frame | undefined {
-  const frame = runner && stateOf(runner).frame();
-  return frame?.parent ? frame : undefined;
+function openSavepoint(runner: QueryRunner | undefined): TransactionLevel | undefined {
+  const level = runner && stateOf(runner).currentLevel();
+  return level?.parent ? level : undefined;
 }
 
 function runnerOf(scope: TransactionScope | undefined): QueryRunner | undefined {

@@ -1,8 +1,8 @@
 import type { DataSource, EntityManager } from 'typeorm';
-import { mssqlAdapter } from './mssql-connections';
-import { mysqlAdapter } from './mysql-connections';
-import { postgresAdapter } from './postgres-connections';
-import type { DriverAdapter } from './witness';
+import { mssqlAdapter } from './mssql-adapter';
+import { mysqlAdapter } from './mysql-adapter';
+import { postgresAdapter } from './postgres-adapter';
+import type { DriverAdapter } from './driver-adapter';
 
 const ADAPTERS: Record<string, DriverAdapter> = {
   postgres: postgresAdapter,
@@ -24,15 +24,15 @@ export function adapterOf(dataSource: DataSource): DriverAdapter {
 export function addressOf({ options, driver }: DataSource): string {
   const { replication, extra } = options as Replicated;
   const { url, host, port, connectionString } = { ...(replication?.master ?? options), ...extra } as Address;
-  // What comes before the host of a URL names the user, not the database.
+  // A URL's credentials and its query do not say which database is meant, so they are left out.
   const server = (connectionString ?? url)?.replace(/^.*@|\?.*$/g, '');
   return JSON.stringify([options.type, server, host, port, driver.database]);
 }
 
-/** The DataSource's manager, except that it never reads from a replica, which may lack what came with a message. */
+/** The DataSource's manager, except that it never reads from a replica, which may lack the rows committed with a message. */
 export function primaryManager(dataSource: DataSource): EntityManager {
   const { manager } = dataSource;
-  // A library for ambient transactions may have put the manager of one there.
+  // A library such as typeorm-transactional may have put a transaction's manager there, which is on the primary already.
   if (!(dataSource.options as Replicated).replication || manager.queryRunner) return manager;
   if (!primaryManagers.has(dataSource)) {
     const view = Object.create(dataSource, { defaultReplicationModeForReads: { value: () => 'master' } }) as DataSource;

@@ -3,10 +3,10 @@ import type { QueryRunner } from 'typeorm';
 /** Whoever has lent a runner to a handler. */
 export interface Owner {
   /** Gives the text to send in place of a statement's, or throws to refuse it. */
-  admit(text: string): string;
+  checkStatement(text: string): string;
   /** Whether the transaction has ended on the server. */
   hasEnded(): boolean;
-  /** Must take the runner back, since the DataSource is being destroyed and waits for that. */
+  /** Called when the DataSource is being destroyed. The owner must take the runner back, since TypeORM waits for that. */
   onClosing(): Promise<void>;
 }
 
@@ -17,7 +17,7 @@ type Broadcast = (event: string, ...rest: unknown[]) => Promise<void>;
 export class GuardedRunner {
   /** What a subscriber threw once the transaction had ended. On SQL Server, TypeORM would let that end the process. */
   subscriberError: { readonly thrown: unknown } | undefined;
-  /** A subscriber may be holding one of them back from the connection. */
+  /** How many statements have no answer yet. Some may not have reached the connection, since subscribers can delay them. */
   unanswered = 0;
   private answerWaiters: (() => void)[] = [];
   private readonly restore: () => void;
@@ -32,7 +32,7 @@ export class GuardedRunner {
     };
     runner.query = ((text: string, ...rest: unknown[]) => {
       try {
-        const answer = query(owner.admit(text), ...rest);
+        const answer = query(owner.checkStatement(text), ...rest);
         this.unanswered++;
         answer.then(answered, answered);
         return answer;
@@ -41,7 +41,8 @@ export class GuardedRunner {
       }
     }) as never;
 
-    // PostgreSQL's driver releases the runners in this list until it is empty, so one that ignores that cannot stay there.
+    // At `destroy()`, TypeORM's PostgreSQL driver releases the runners in this list until the list is empty. This runner
+    // ignores `release()`, which would make that loop endless. So a stand-in takes its place, and tells the owner.
     const { connectedQueryRunners: open = [] } = runner.connection.driver as { connectedQueryRunners?: object[] };
     const standIn = { release: () => owner.onClosing() };
     const release = runner.release.bind(runner);
@@ -53,10 +54,10 @@ export class GuardedRunner {
     };
   }
 
-  /** Call it before ending the transaction, so that what a subscriber throws afterwards goes to `subscriberError`. */
+  /** Call this before ending the transaction, so that what a subscriber throws afterwards goes to `subscriberError`. */
   catchSubscriberErrors(): void {
     const { broadcaster, connection } = this.runner;
-    // Our own subscriber never throws.
+    // With one subscriber there is nothing to catch, since that is our own, which never throws.
     if (connection.subscribers.length === 1) return;
     const broadcast = broadcaster.broadcast.bind(broadcaster) as Broadcast;
     broadcaster.broadcast = ((event: string, ...rest: unknown[]) => {
@@ -71,7 +72,7 @@ export class GuardedRunner {
     while (this.unanswered > 0) await new Promise<void>((resolve) => this.answerWaiters.push(resolve));
   }
 
-  /** The runner, with a `release` that works again. */
+  /** Gives the runner, with a `release` that works again. */
   takeBack(): QueryRunner {
     this.restore();
     return this.runner;

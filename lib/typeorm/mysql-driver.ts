@@ -1,26 +1,27 @@
-import type { DataSource, QueryRunner } from 'typeorm';
+import type { DataSource } from 'typeorm';
 import { ConfigurationError } from '../contracts/errors';
+import { requireFields, requireMethods } from '../drivers/internals';
+import { requireConnectionInternals, requirePoolInternals } from '../drivers/mysql2';
 import type { Connection, Mysql2, Pool } from '../drivers/mysql2';
-import { changedInternals, missingPool, requireMethods } from './assumptions';
-
-// The parts of TypeORM and mysql2 that are used and that their typings leave out.
+import { notConnected } from './internals';
 
 interface PoolOptions {
   readonly connectionLimit?: number;
   readonly flags?: string | readonly string[];
 }
 
-/** Taking `mysql2` from TypeORM's driver means that we never load it ourselves. */
+/** The parts of TypeORM's MysqlDriver that are used. Taking `mysql2` from it means that we never load it ourselves. */
 interface Driver {
   readonly mysql: Mysql2;
   readonly pool?: Pool;
-  readonly poolCluster?: { readonly _nodes?: { readonly MASTER?: { readonly pool: Pool } } };
+  /** In place of `pool`, with the option `replication`. */
+  readonly poolCluster?: { readonly _nodes: { readonly MASTER?: { readonly pool: Pool } } };
   readonly options: { readonly replication?: { readonly master: object; readonly restoreNodeTimeout?: number } };
   createConnectionOptions(options: object, credentials: object): PoolOptions;
   obtainMasterConnection(): Promise<Connection>;
 }
 
-const checked = new WeakSet<Driver>();
+const checked = new WeakSet<Driver | Pool>();
 
 function driverOf(dataSource: DataSource): Driver {
   const driver = dataSource.driver as unknown as Driver;
@@ -33,6 +34,8 @@ function driverOf(dataSource: DataSource): Driver {
   }
   requireMethods('mysql2', 'mysql2', driver.mysql, ['createPool', 'createQuery']);
   requireMethods('TypeORM', 'driver', driver, ['createConnectionOptions', 'obtainMasterConnection']);
+  const query = driver.mysql.createQuery({ sql: '' }, undefined, () => undefined, {});
+  requireMethods('mysql2', 'Query', query, ['execute']);
   checked.add(driver);
   return driver;
 }
@@ -44,18 +47,29 @@ export function mysql2Of(dataSource: DataSource): Mysql2 {
 /** The application's pool of connections to the primary, until `destroy()` is called. */
 export function mysqlPool(dataSource: DataSource): Pool | undefined {
   const { pool, poolCluster } = driverOf(dataSource);
-  const primary = pool ?? poolCluster?._nodes?.MASTER?.pool;
-  if (primary && !primary._allConnections) throw changedInternals('mysql2', 'pool._allConnections is gone');
+  if (poolCluster) requireFields('mysql2', 'PoolCluster', poolCluster, ['_nodes']);
+  const primary = pool ?? poolCluster?._nodes.MASTER?.pool;
+  if (primary && !checked.has(primary)) {
+    requirePoolInternals(primary);
+    checked.add(primary);
+  }
   return primary?._closed ? undefined : primary;
 }
 
 /** A connection of the application's pool. */
 export async function obtainMysql(dataSource: DataSource): Promise<Connection> {
   const driver = driverOf(dataSource);
-  if (!driver.pool && !driver.poolCluster) throw missingPool({}, false);
-  const dropped = droppedPrimary(dataSource);
+  if (!driver.pool && !driver.poolCluster) throw notConnected();
+  const dropped = mysqlPool(dataSource) ? undefined : droppedPrimary(dataSource);
   if (dropped) throw dropped;
-  return driver.obtainMasterConnection();
+  const connection = await driver.obtainMasterConnection();
+  try {
+    requireConnectionInternals(connection);
+  } catch (error) {
+    connection.release();
+    throw error;
+  }
+  return connection;
 }
 
 const RESTORE_NODE = 'Set restoreNodeTimeout, such as 1000, in the option replication of the DataSource';
@@ -67,7 +81,7 @@ export function replicationWarning(dataSource: DataSource): string | undefined {
   return `If the primary database restarts, mysql2 will drop it from the DataSource for good. ${RESTORE_NODE}.`;
 }
 
-/** The error for a DataSource to which that has happened. */
+/** The error for a DataSource whose primary mysql2 has given up, as {@link replicationWarning} warns. */
 export function droppedPrimary(dataSource: DataSource): ConfigurationError | undefined {
   const nodes = driverOf(dataSource).poolCluster?._nodes;
   if (!nodes || nodes.MASTER) return undefined;
@@ -92,8 +106,4 @@ export function mysqlOptions(dataSource: DataSource): PoolOptions {
 export function mysqlPoolSize(dataSource: DataSource): number {
   // To mysql2, 0 means no limit. No server takes more than this.
   return Number(mysqlOptions(dataSource).connectionLimit ?? 10) || 100_000;
-}
-
-export function connectionOf(runner: QueryRunner): Connection | undefined {
-  return (runner as { databaseConnection?: Connection }).databaseConnection;
 }

@@ -1,9 +1,11 @@
 import type { Client, ClientBase, ClientConfig, Pool, PoolConfig } from 'pg';
-import type { DataSource, QueryRunner } from 'typeorm';
+import type { DataSource } from 'typeorm';
 import { ConfigurationError } from '../contracts/errors';
-import { missingPool, requireMethods } from './assumptions';
-import { cancelStatement } from './postgres-cancel';
-import { statementSender, type QueryClass, type Send } from './postgres-statement';
+import { requireFields, requireMethods } from '../drivers/internals';
+import { cancelStatement } from '../drivers/postgres-cancel';
+import { endConnection, ignoreErrorEvents } from '../drivers/postgres-client';
+import { statementSender, type QueryClass, type Send } from '../drivers/postgres-statement';
+import { missingPool } from './internals';
 
 type Pg = typeof import('pg');
 type ClientClass = (new (config?: ClientConfig) => Client) & { readonly Query?: QueryClass };
@@ -25,18 +27,22 @@ export interface PostgresDriver {
 
 const drivers = new WeakMap<DataSource, PostgresDriver>();
 
-const ignore = (): void => undefined;
+const toEvict = new WeakSet<ClientBase>();
 
-/** Checks each of the DataSource's pools once. `initialize()` makes a new one. */
+/** The driver of a connected DataSource. Each pool is checked once, and `initialize()` makes a new one. */
 export function postgresDriver(dataSource: DataSource): PostgresDriver {
   const driver = dataSource.driver as unknown as Driver;
   if (!driver.master) throw missingPool(driver, dataSource.isInitialized);
   let known = drivers.get(dataSource);
-  if (known?.pool !== driver.master) drivers.set(dataSource, (known = inspect(driver.postgres, driver.master)));
+  if (known?.pool !== driver.master) {
+    requireFields('TypeORM', 'driver', driver, ['connectedQueryRunners']);
+    known = checkDriver(driver.postgres, driver.master);
+    drivers.set(dataSource, known);
+  }
   return known;
 }
 
-/** The same, but still there after `destroy()`, when connections of our own have yet to finish or be ended. */
+/** Like {@link postgresDriver}, but it also works after `destroy()`, when connections of our own have yet to finish or be ended. */
 export function lastPostgresDriver(dataSource: DataSource): PostgresDriver {
   const isConnected = Boolean((dataSource.driver as unknown as Driver).master);
   return (isConnected ? undefined : drivers.get(dataSource)) ?? postgresDriver(dataSource);
@@ -59,26 +65,16 @@ export function cancelPostgres(dataSource: DataSource, client: ClientBase): void
   cancelStatement(client as Client, () => new Client(pool.options));
 }
 
-/** Lets a connection finish its transaction, and has its pool end it when it is given back. */
-export function retirePostgres(client: ClientBase): void {
-  // The pool ends a connection that has been used `maxUses` times, which is Infinity by default.
-  Object.assign(client, { _poolUseCount: Infinity });
+/** Lets a connection of the application's finish its transaction, and ends it when it is given back to the pool. */
+export function evictOnRelease(client: ClientBase): void {
+  toEvict.add(client);
 }
 
-/** Ends a runner's connection without waiting for what it is doing, which rolls back its transaction. */
-export async function discardPostgres(runner: QueryRunner): Promise<void> {
-  if (runner.isReleased) return;
-  const client = (await runner.connect()) as Client;
-  cancelPostgres(runner.connection, client);
-  outliveErrors(client);
-  // The pool drops a client that is ending. A broken socket may never confirm the end, so it is not awaited.
-  void client.end().catch(ignore);
-  await runner.release();
-}
-
-function inspect(pg: Pg, pool: Pool): PostgresDriver {
+function checkDriver(pg: Pg, pool: Pool): PostgresDriver {
   requireMethods('TypeORM', 'driver.postgres', pg, ['Client', 'Pool', 'Query']);
   requireMethods('TypeORM', 'driver.master', pool, ['connect', 'on']);
+  requireMethods('pg', 'Pool', pool, ['_pulseQueue']);
+  requireFields('pg', 'Pool', pool, ['options', 'ending']);
   const Client = (pool.options.Client ?? pg.Client) as ClientClass;
   const Query = Client.Query ?? (pg.Query as unknown as QueryClass);
   // Only the queries of the native bindings are promises.
@@ -92,7 +88,9 @@ function inspect(pg: Pg, pool: Pool): PostgresDriver {
     'cancel',
   ]);
   const send = statementSender(Query, pg.types);
-  pool.on('acquire', outliveErrors);
+  pool.on('acquire', ignoreErrorEvents).on('release', (_, client) => {
+    if (toEvict.has(client)) endConnection(client);
+  });
   return { pg, pool, Client, send };
 }
 
@@ -102,12 +100,4 @@ function nativeRefused(): ConfigurationError {
       "installed. Set nativeDriver: false in the DataSource's options. TypeORM 0.3 ignores that: uninstall pg-native, " +
       "or set extra: { Client: require('pg').Client }. NODE_PG_FORCE_NATIVE must not be set.",
   );
-}
-
-/**
- * A client's 'error' ends the process if nobody listens. The pool stops listening as it hands a client out, and whoever
- * awaits it starts a moment later, too late for a server's goodbye in the same packet. The next statement reports it.
- */
-function outliveErrors(client: ClientBase): void {
-  if (!client.listeners('error').includes(ignore)) client.on('error', ignore);
 }

@@ -3,7 +3,8 @@ import type { DataSource } from 'typeorm';
 import { within } from '../support/waiting';
 import { connectionOptions, lastPostgresDriver, postgresDriver } from './postgres-driver';
 
-const GOODBYE_MS = 250;
+/** How long the server has to confirm the end of a connection. */
+const END_TIMEOUT_MS = 250;
 
 const ignore = (): void => undefined;
 
@@ -20,7 +21,7 @@ export function openOwnPool(dataSource: DataSource, limits: PoolConfig): OwnPool
   const clients = new Set<Client>();
   // The pool tells of a client only once it has connected, and close() must also reach those still trying.
   function TrackedClient(): Client {
-    // Read for each connection, since an application may change its pool's password or host while it runs.
+    // The options are read for each connection, since an application may change its pool's password or host while it runs.
     const current = lastPostgresDriver(dataSource);
     const client = new current.Client(connectionOptions(current, overrides));
     clients.add(client);
@@ -34,7 +35,8 @@ export function openOwnPool(dataSource: DataSource, limits: PoolConfig): OwnPool
   pool.connect = () => {
     const connected = connect();
     // The pool hands out an idle connection in `process.nextTick`, which never comes under a test's fake timers.
-    if (pool.idleCount > 0) (pool as { _pulseQueue?(): void })._pulseQueue?.();
+    // This is the private method that it would call there. `postgresDriver` has checked that it exists.
+    if (pool.idleCount > 0) (pool as unknown as { _pulseQueue(): void })._pulseQueue();
     return connected;
   };
   return {
@@ -47,7 +49,7 @@ export function openOwnPool(dataSource: DataSource, limits: PoolConfig): OwnPool
   };
 }
 
-/** Ends a connection, and destroys its socket if the server does not see it off. */
+/** Ends a connection, and destroys its socket if the server does not confirm the end in time. */
 async function endClient(client: Client): Promise<void> {
-  await within(GOODBYE_MS, 'The server', client.end()).catch(() => client.connection.stream.destroy());
+  await within(END_TIMEOUT_MS, 'The server', client.end()).catch(() => client.connection.stream.destroy());
 }

@@ -2,7 +2,7 @@ import { QueryFailedError } from 'typeorm';
 
 /**
  * A driver's error as TypeORM would have thrown it, with its fields copied, but without the statement's parameters.
- * The caller has already taken out of it whatever quotes them.
+ * The caller must already have removed from the error whatever quotes those parameters.
  */
 export function queryFailed(sql: string, driverError: Error, message = driverError.message): QueryFailedError {
   // TypeORM makes the message from toString(), which would put the name of the driver's class before it.

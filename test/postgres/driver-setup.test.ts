@@ -175,6 +175,42 @@ test('a pg whose internals have changed is refused, and the error says what is g
   );
 });
 
+test('a pg whose pool has lost a private method is refused, and the error names the version', async () => {
+  const dataSource = await t.connect({});
+  const { master } = dataSource.driver as unknown as { master: pg.Pool };
+  Object.assign(master, { _pulseQueue: undefined });
+  const error = await t
+    .host({ dataSource })
+    .start()
+    .catch((thrown: unknown) => thrown);
+  Reflect.deleteProperty(master, '_pulseQueue');
+  expect(error).toBeInstanceOf(ConfigurationError);
+  expect((error as Error).message).toMatch(/because Pool._pulseQueue\(\) is gone.*before pg \d+\.\d+\.\d+\.$/);
+});
+
+describe('a pg whose client has lost a private field', () => {
+  class ChangedClient extends pg.Client {
+    constructor(config?: pg.ClientConfig) {
+      super(config);
+      this.once('connect', () => Reflect.deleteProperty(this, 'secretKey'));
+    }
+  }
+
+  test('is refused at the start', async () => {
+    const dataSource = await t.connect({ extra: { Client: ChangedClient } });
+    await expect(t.host({ dataSource }).start()).rejects.toThrow('version of pg, because Client.secretKey is gone');
+  });
+
+  test('runs no transactional handler, and keeps no connection', async () => {
+    const dataSource = await t.connect({ poolSize: 1, extra: { Client: ChangedClient } });
+    const run = jest.fn();
+    const { dispatcher } = t.host({ dataSource, handlers: [handler(Task, run, { transactional: true })] });
+    await expect(dispatcher.send(Task, 'x')).rejects.toThrow('because Client.secretKey is gone');
+    expect(run).not.toHaveBeenCalled();
+    expect(await dataSource.query('SELECT 1 AS one')).toEqual([{ one: 1 }]);
+  });
+});
+
 describe('behind a proxy that takes only TLS', () => {
   async function connect() {
     const proxy = await startTlsProxy();

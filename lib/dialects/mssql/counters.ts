@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { SchemaError } from '../../contracts/errors';
-import { PATIENCE_MS, PAUSE_MS } from '../migration-target';
+import { retryWhileLocked } from '../migration-target';
 import type { Database } from './database';
 import { MssqlMigration } from './migration';
 
@@ -44,20 +43,23 @@ async function tablesBehind(db: Database): Promise<string[]> {
 async function reseed(db: Database, table: string): Promise<void> {
   const target = new MssqlMigration(db);
   const statement = `DBCC CHECKIDENT ('${db.schema}.[${table}]', RESEED)`;
-  const deadline = performance.now() + PATIENCE_MS;
-  for (;;) {
+  let cause: unknown;
+  const notRaised = (): SchemaError =>
+    new SchemaError(
+      `The identity of ${db.schemaName}.${table} is behind its rows, which would put new rows out of order, and it ` +
+        `could not be raised (${(cause as Error).message}). Have the schema's owner run migrate(), or ${statement}.`,
+      { cause },
+    );
+  const isRaised = await retryWhileLocked(async () => {
     try {
-      return await target.transaction(undefined, (steps) => steps.briefly(() => steps.run(`${statement};`)));
-    } catch (cause) {
-      if (!target.isBusy(cause) && !target.isRefusal(cause)) throw cause;
-      if (target.isRefusal(cause) || performance.now() > deadline) {
-        throw new SchemaError(
-          `The identity of ${db.schemaName}.${table} is behind its rows, which would put new rows out of order, and it ` +
-            `could not be raised (${(cause as Error).message}). Have the schema's owner run migrate(), or ${statement}.`,
-          { cause },
-        );
-      }
+      await target.transaction(undefined, (steps) => steps.withShortLockWaits(() => steps.run(`${statement};`)));
+      return true;
+    } catch (error) {
+      cause = error;
+      if (target.isRefusal(error)) throw notRaised();
+      if (target.isBusy(error)) return false;
+      throw error;
     }
-    await sleep(PAUSE_MS);
-  }
+  });
+  if (!isRaised) throw notRaised();
 }

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Request } from 'mssql';
 import type { DataSource } from 'typeorm';
+import { configuredIsolation, destroyConnection, runOn, sendBatch } from '../../drivers/mssql';
+import type { Mssql, Parameters, Pool, Run } from '../../drivers/mssql';
 import type { Session } from '../../storage/store';
 import type { OpenTransaction } from '../../storage/transaction';
 import { troubleDelay, within } from '../../support/waiting';
-import { configuredIsolation, mssqlOf, mssqlPool, runOn, sendBatch, sever } from '../../typeorm/mssql-driver';
-import type { Driver, Parameters, Pool, Run } from '../../typeorm/mssql-driver';
+import { mssqlOf, mssqlPool } from '../../typeorm/mssql-driver';
 import { canRepeat, isLoginRefused, isReadOnly, NO_SCHEMA } from './errors';
 import { explain, withoutValues } from './explain';
 
@@ -20,9 +21,9 @@ export interface Source {
   readonly deadline?: number;
   /** SET statements to run before each batch. */
   readonly settings?: string;
-  /** Told when one of its connections is refused as read-only, before the batch is tried again. */
+  /** Called when one of its connections is refused as read-only, before the batch is tried again. */
   readonly onReadOnly?: () => void;
-  /** Told when a batch that commits by itself has its connection, and is about to be sent. */
+  /** Called when a batch that commits by itself has its connection, and is about to be sent. */
   readonly onSend?: () => void;
 }
 
@@ -33,13 +34,14 @@ const MAX_TRIES = 5;
 const STRICT = 'SET XACT_ABORT ON;';
 // The application's `textsize` would cut a payload short.
 const WHOLE_TEXT = 'SET TEXTSIZE 2147483647;';
-// A pooled connection keeps the level of its last transaction, and READPAST refuses the stricter ones.
+// A pooled connection keeps the isolation level of its last transaction, and READPAST refuses the stricter levels.
 export const BEGIN = 'SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN TRANSACTION;';
 
 /** The application's connections. Batches go straight to `mssql`, since TypeORM would log their parameters. */
 export class Database {
   /** The schema's name, ready to be written into SQL. */
   readonly schema: string;
+  /** What stands before each batch: a check that the tables exist, and our SET options. */
   private readonly prologue: string;
 
   constructor(
@@ -52,7 +54,7 @@ export class Database {
     this.prologue = `IF OBJECT_ID(N'${this.schema}.[pending]') IS NULL THROW ${NO_SCHEMA}, N'No tables.', 1; ${settings}`;
   }
 
-  get mssql(): Driver['mssql'] {
+  get mssql(): Mssql {
     return mssqlOf(this.dataSource);
   }
 
@@ -90,15 +92,16 @@ export class Database {
     });
   }
 
-  /** Lends one connection to `work`, which may send {@link BEGIN} by itself. The connection gets its level back. */
+  /** Lends one connection to `work`, which may send {@link BEGIN} by itself. The pool's isolation level is then restored. */
   borrow<T>(source: Source, work: (run: Run) => Promise<T>): Promise<T> {
     const level = configuredIsolation(source.pool);
     return this.lend(source, work, level === 'READ COMMITTED' ? undefined : `SET TRANSACTION ISOLATION LEVEL ${level}`);
   }
 
   /**
-   * Repeats `work` while it is known to have done nothing. After a failover each connection in the pool may be
-   * read-only, so it is tried on as many as the pool held at the first refusal, and on one more, which is new.
+   * Lends a connection to `work`, and repeats `work` after a failure that is known to have left nothing done. After a
+   * failover every connection in the pool may be read-only, so `work` is tried on as many as the pool held at the first
+   * refusal, and then on a new one.
    */
   private async lend<T>(source: Source, work: (run: Run) => Promise<T>, restore?: string): Promise<T> {
     let tries = 1;
@@ -119,19 +122,19 @@ export class Database {
     }
   }
 
-  /** After any failure the connection is ended, which rolls back and cannot hang. */
+  /** After any failure the connection is ended. That rolls back too, and unlike a ROLLBACK it cannot hang. */
   private async lendOnce<T>({ pool, deadline }: Source, work: (run: Run) => Promise<T>, restore?: string): Promise<T> {
     const connection = await pool.acquire(this);
-    const unbounded = runOn(this.dataSource, pool, connection);
+    const unbounded = runOn(this.mssql, pool, connection);
     const run: Run = (use) =>
       deadline === undefined ? unbounded(use) : within(deadline, 'SQL Server', unbounded(use));
     try {
       const result = await work(run);
       // The work has committed, so a failure here costs only the connection.
-      if (restore) await run((request) => request.batch(restore)).catch(() => sever(connection));
+      if (restore) await run((request) => request.batch(restore)).catch(() => destroyConnection(connection));
       return result;
     } catch (error) {
-      sever(connection);
+      destroyConnection(connection);
       throw error;
     } finally {
       pool.release(connection);

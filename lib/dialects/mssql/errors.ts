@@ -6,7 +6,7 @@ export interface DriverError extends Error {
   /** Set only if the server raised it. */
   readonly number?: number;
   readonly precedingErrors?: readonly DriverError[];
-  /** Set once it has become TypeORM's. */
+  /** The driver's own error, once TypeORM's QueryFailedError has been made of it. */
   readonly driverError?: DriverError;
   readonly originalError?: DriverError;
   readonly errors?: readonly DriverError[];
@@ -70,7 +70,7 @@ export function isLoginRefused(error: unknown): boolean {
   return (error as DriverError).code === 'ELOGIN';
 }
 
-/** Whether the same write may succeed later. An error that is not known here would only come back. */
+/** Whether the same write may succeed later. An error that is not known here is taken to be permanent. */
 export function isTransient(error: unknown): boolean {
   return isUnreachable(error) || canRepeat(error) || hasNumber(error, [LOCK_TIMEOUT, ...TROUBLE]);
 }

@@ -4,7 +4,7 @@ import { missingSchema } from '../../storage/schema-version';
 import { hideQuoted, queryFailed } from '../../typeorm/query-failed';
 import { NO_SCHEMA, type DriverError } from './errors';
 
-/** With it: invalid column name, invalid object name, no such procedure, and no such function. */
+/** Our own check for the tables, invalid column name, invalid object name, no such procedure, and no such function. */
 const UNDEFINED_OBJECT = [NO_SCHEMA, 207, 208, 2812, 4121];
 
 /** The classes of mssql's errors. */
@@ -13,7 +13,7 @@ const DRIVER_ERRORS = ['ConnectionError', 'RequestError', 'TransactionError', 'M
 /** Where the server quotes a value: a duplicate key, text that is too long, and a conversion that failed. */
 const QUOTED_VALUE = /(?<=The duplicate key value is |Truncated value: ).*|(?<= value )'.*'/s;
 
-/** A driver's error becomes TypeORM's, with no parameter in it. Any other is left as it is. */
+/** Turns a driver's error into TypeORM's QueryFailedError, with no parameter in it. Any other error is left as it is. */
 export function withoutValues(error: unknown, sql = ''): unknown {
   if (!DRIVER_ERRORS.includes((error as DriverError).name)) return error;
   hideValues(error as DriverError);
@@ -30,7 +30,8 @@ function hideValues(error: DriverError | undefined): void {
 export function explain(thrown: unknown, schemaName: string): unknown {
   const error = withoutValues(thrown);
   if (hasNumber(error, UNDEFINED_OBJECT)) return missingSchema(schemaName, error);
-  // TypeORM still shows such a transaction as active. Queries take turns, so only its end can be in progress.
+  // These codes say that the transaction is over, or that another request is running. Queries run one at a time, so
+  // that request can only be the transaction's end. TypeORM still shows such a transaction as active.
   if (!['ENOTBEGUN', 'EREQINPROG'].includes((error as DriverError).code ?? '')) return error;
   const message = 'The transaction has ended. SQL Server rolls one back by itself after a deadlock and some errors.';
   return new NoTransactionError(message, { cause: error });

@@ -2,7 +2,7 @@ import type { QueryRunner } from 'typeorm';
 import { ConfigurationError } from '../../contracts/errors';
 import { hasNumber } from '../../drivers/mssql-errors';
 import { mssqlPoolSize, requestOn } from '../../typeorm/mssql-driver';
-import { LOCK_WAIT_MS, type Holder, type MigrationSteps, type MigrationTarget } from '../migration-target';
+import { LOCK_WAIT_MS, type LockHolder, type MigrationSteps, type MigrationTarget } from '../migration-target';
 import { Migrator } from '../migrator';
 import { SchemaFiles } from '../schema-files';
 import { BEGIN, type Database, type Run } from './database';
@@ -39,7 +39,7 @@ export function assertSupported({ version, edition, level }: Server): void {
 }
 
 export async function checkServer(run: Run): Promise<void> {
-  // Babelfish for PostgreSQL reports the numbers of SQL Server 2014, whatever it can do.
+  // Babelfish for PostgreSQL is left out, since it reports the version of SQL Server 2014 whatever it can do.
   const servers = await rows<Server>(
     run,
     `SELECT CAST(SERVERPROPERTY('ProductVersion') AS nvarchar(128)) AS version,
@@ -61,7 +61,7 @@ export function batchesOf(script: string): string[] {
   return script.split(/^GO\s*$/m).filter((sql) => sql.trim());
 }
 
-/** A failure of one of these reads, such as a lock's timeout, leaves a caller's transaction open. */
+/** Reads with XACT_ABORT off, so that a failure, such as a lock's timeout, leaves a runner's transaction open. */
 async function rows<Row>(run: Run, sql: string): Promise<Row[]> {
   return (await run((request) => request.query<Row>(`SET XACT_ABORT OFF; ${sql}`))).recordset ?? [];
 }
@@ -94,7 +94,7 @@ export class MssqlMigration implements MigrationTarget {
       const undo = 'ROLLBACK TRANSACTION typeorm_outbox';
       await batch(run, runner ? 'SAVE TRANSACTION typeorm_outbox' : BEGIN);
       const result = await work(this.steps(run)).catch(async (error: unknown) => {
-        // Some errors end the whole transaction, and the first error says why.
+        // The undo fails if the error has ended the whole transaction. The first error is the one that says why.
         if (runner) await batch(run, undo).catch(() => undefined);
         throw error;
       });
@@ -104,7 +104,7 @@ export class MssqlMigration implements MigrationTarget {
     });
   }
 
-  holders(runner: QueryRunner | undefined, tables: readonly string[]): Promise<Holder[]> {
+  holders(runner: QueryRunner | undefined, tables: readonly string[]): Promise<LockHolder[]> {
     const ids = tables.map((table) => `OBJECT_ID(N'${this.db.schema}.[${table}]')`);
     const sql = `IF OBJECT_ID(N'sys.dm_tran_locks') IS NOT NULL
       SELECT DISTINCT CAST(l.request_owner_id AS nvarchar(20)) AS [transaction], l.request_session_id AS session,
@@ -113,7 +113,7 @@ export class MssqlMigration implements MigrationTarget {
       WHERE l.resource_type = N'OBJECT' AND l.resource_database_id = DB_ID() AND l.request_status = N'GRANT'
         AND l.request_session_id <> @@SPID AND l.resource_associated_entity_id IN (${ids.join(', ') || 'NULL'})`;
     return this.on(runner, (run) =>
-      rows<Holder>(run, sql).catch((error: unknown) => {
+      rows<LockHolder>(run, sql).catch((error: unknown) => {
         if (hasNumber(error, HIDDEN)) return [];
         throw error;
       }),
@@ -121,7 +121,7 @@ export class MssqlMigration implements MigrationTarget {
   }
 
   isBusy(error: unknown): boolean {
-    // Babelfish for PostgreSQL has no number for it.
+    // Babelfish for PostgreSQL has no error number for a lock's timeout.
     return hasNumber(error, [LOCK_TIMEOUT]) || (error as Error).message.endsWith('due to lock timeout');
   }
 
@@ -142,8 +142,8 @@ export class MssqlMigration implements MigrationTarget {
   private steps(run: Run): MigrationSteps {
     const { db } = this;
     return {
-      async takeTurn() {
-        // In short waits, since another instance's migration may take longer than the driver's request timeout.
+      async takeMigrationLock() {
+        // The lock is asked for in short waits, since another host's migration may outlast the driver's request timeout.
         for (let isLocked = false; !isLocked;) {
           const { recordset } = await run((request) =>
             request.input('resource', `typeorm-outbox ${db.schemaName}`).query<{ status: number }>(
@@ -160,7 +160,7 @@ export class MssqlMigration implements MigrationTarget {
       async run(script) {
         for (const sql of batchesOf(script)) await batch(run, sql);
       },
-      async briefly(work) {
+      async withShortLockWaits(work) {
         const [before] = await rows<{ timeout: number }>(run, 'SELECT @@LOCK_TIMEOUT AS timeout');
         await batch(run, `SET LOCK_TIMEOUT ${LOCK_WAIT_MS}`);
         const reset = (): Promise<unknown> => batch(run, `SET LOCK_TIMEOUT ${before?.timeout ?? -1}`);

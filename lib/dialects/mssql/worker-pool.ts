@@ -1,6 +1,6 @@
 import { MessagingError } from '../../contracts/errors';
+import { evictOnRelease, destroyConnection, type Connection, type Pool } from '../../drivers/mssql';
 import type { Database, Parameters, Query, Source } from './database';
-import { retireMssql, sever, type Connection, type Pool } from '../../typeorm/mssql-driver';
 
 // In a deadlock with the application, the worker is the one to give way and try again.
 const SETTINGS = 'SET DEADLOCK_PRIORITY LOW; SET LOCK_TIMEOUT 5000;';
@@ -21,7 +21,7 @@ export class WorkerPool {
     const { config } = db.pool;
     const pool = new db.mssql.ConnectionPool({
       ...config,
-      // The deadline ends the connection. The driver's own timeout would first wait for the server to confirm it.
+      // Our own deadline ends the connection. The driver's timeout would first wait for the server to confirm a cancel.
       options: {
         ...config.options,
         requestTimeout: 0,
@@ -54,12 +54,12 @@ export class WorkerPool {
 
   /** Lets each connection finish what it is doing, and uses none of them again. */
   retire(): void {
-    for (const connection of this.connections) retireMssql(connection);
+    for (const connection of this.connections) evictOnRelease(connection);
   }
 
   close(): void {
     this.isClosed = true;
-    for (const connection of this.connections) sever(connection);
+    for (const connection of this.connections) destroyConnection(connection);
     this.source.pool.close().catch(() => undefined);
   }
 
@@ -67,7 +67,7 @@ export class WorkerPool {
     const { pool } = this.source;
     if (!this.isClosed && !pool.connected) await pool.connect();
     if (!this.isClosed) return this.source;
-    // The pool cannot be closed while it connects.
+    // mssql cannot close a pool that is connecting, so a close() in the meantime has had no effect on the pool.
     this.close();
     // The driver's code for a closed pool, by which the error is known not to be the fault of a message.
     throw Object.assign(new MessagingError('The worker has closed its connections.'), { code: 'ECONNCLOSED' });

@@ -3,14 +3,17 @@ import type { Result } from '../../drivers/mysql-statement';
 import { tooLarge } from './errors';
 import { NOW_VARIABLE, type MysqlSql } from './sql';
 
-/** Statements are filled, and joined, up to this length. Only a longer one is held to `max_allowed_packet`. */
+/**
+ * The length up to which rows go into one statement, and statements into one round trip. Only a statement that is longer
+ * is checked against the server's `max_allowed_packet`.
+ */
 export const PACKET_LENGTH = 900_000;
 
-/** Where statements run. */
+/** A transaction in which statements run: a caller's, or one of our own. */
 export interface Channel {
-  /** Whether this is a caller's transaction, whose level may be any. Ours are READ COMMITTED. */
+  /** Whether this is a caller's transaction, which may have any isolation level. Ours are READ COMMITTED. */
   readonly isCallers: boolean;
-  /** Resolves with an answer for each. */
+  /** Resolves with an answer for each statement. */
   send(statements: readonly string[]): Promise<Result[]>;
   /** For changes whose answer is not needed. They may be sent with the next statement, or with the commit. */
   write(statements: readonly string[]): Promise<void>;
@@ -20,7 +23,7 @@ export async function query<Row>(channel: Channel, statement: string): Promise<R
   return (await channel.send([statement]))[0]!.rows as Row[];
 }
 
-/** One connection, for as long as it is lent. */
+/** Sends statements on one connection. If they use the current time, it first reads the schema's clock into a variable. */
 export class Link {
   constructor(
     private readonly sql: MysqlSql,
@@ -31,7 +34,7 @@ export class Link {
 
   async send(statements: readonly string[]): Promise<Result[]> {
     const longest = statements.reduce((most, { length }) => Math.max(most, length), 0);
-    if (longest > PACKET_LENGTH) await this.admit(longest);
+    if (longest > PACKET_LENGTH) await this.assertFits(longest);
     const needsClock = statements.some((statement) => statement.includes(NOW_VARIABLE));
     const all = needsClock
       ? [`SELECT c.now INTO ${NOW_VARIABLE} FROM ${this.sql.name('clock')} c`, ...statements]
@@ -43,15 +46,18 @@ export class Link {
     return needsClock ? results.slice(1) : results;
   }
 
-  /** The server would end the connection, and the caller's transaction with it. Statements are ASCII. */
-  private async admit(length: number): Promise<void> {
+  /**
+   * Refuses a statement that is too long for the server, which would end the connection and the caller's transaction.
+   * Our statements are ASCII, so their length is their size in bytes.
+   */
+  private async assertFits(length: number): Promise<void> {
     const [result] = await this.sendText('SELECT @@max_allowed_packet AS most');
     const { most } = result!.rows[0] as { most: number };
     if (length + 16 > most) throw tooLarge(length, most);
   }
 }
 
-/** A transaction of our own. It begins with its first statement. */
+/** A transaction of our own. Its BEGIN and its writes are held back until a statement needs an answer. */
 export class OwnTransaction implements Channel {
   readonly isCallers = false;
   private unsent: string[];
@@ -64,7 +70,7 @@ export class OwnTransaction implements Channel {
     this.unsent = [...begin];
   }
 
-  /** Reads before the transaction begins, which it need not if they find nothing to do. */
+  /** Reads before the transaction has begun. If the reads find nothing to do, the transaction never begins. */
   look(statements: readonly string[]): Promise<Result[]> {
     return this.link.send(statements);
   }
@@ -81,7 +87,7 @@ export class OwnTransaction implements Channel {
     return Promise.resolve();
   }
 
-  /** Resolves with the answers to `after`, which run once it has committed. */
+  /** Resolves with the answers to `after`. Those statements run after the COMMIT. */
   async commit(after: readonly string[] = []): Promise<Result[]> {
     if (!this.hasWork) return this.link.send(after);
     const results = await this.send(['COMMIT', ...after]);

@@ -1,4 +1,5 @@
-import type { Database, Source } from './database';
+import type { Database } from './database';
+import type { Source } from './source';
 import { DENIED, hasErrno, isReadOnly } from './errors';
 import { integer } from './sql';
 import { PLACES } from './writes';

@@ -5,42 +5,31 @@ import { DEADLOCK } from '../../drivers/mysql-errors';
 import type { Connection } from '../../drivers/mysql2';
 import type { OpenTransaction } from '../../storage/transaction';
 import { troubleDelay, within } from '../../support/waiting';
-import { abortMysql } from '../../typeorm/mysql-connections';
+import { abortMysql } from '../../typeorm/mysql-adapter';
 import { hasSpareConnection, mysql2Of, mysqlPool, obtainMysql } from '../../typeorm/mysql-driver';
 import { sendText, type Result } from '../../drivers/mysql-statement';
-import { wireOf } from '../../typeorm/mysql-wire';
+import { monitorOf } from '../../drivers/mysql-monitor';
 import { Link, OwnTransaction, type Channel } from './channel';
 import { hasErrno, isFromServer, isReadOnly } from './errors';
 import { explain } from './explain';
 import { OwnPool } from './own-pool';
 import { sendWithoutSnapshotIsolation } from './snapshot-isolation';
+import type { Source } from './source';
 import { MysqlSql } from './sql';
 
 const MAX_TRIES = 5;
-/** The connection beside the application's pool is ended after half of this without use. */
+/** The `wait_timeout` of the reserve connection. We end that connection ourselves after half as long without use. */
 const RESERVE_HOLD_MS = 2000;
 const RESERVE_DEADLINE_MS = 30_000;
 /** The procedure does not exist, or this user may not call it. */
 const NOT_CALLED = [1305, 1370];
 const CHANGES = /^(INSERT|UPDATE|DELETE|REPLACE|CALL)/;
 
-/** Where connections come from. */
-export interface Source {
-  /** Whether they are our own, which are READ COMMITTED and take several statements in one round trip. */
-  readonly isOwn: boolean;
-  /** How long a round trip may take. */
-  readonly deadline?: number;
-  acquire(): Promise<Connection>;
-  release(connection: Connection): void;
-  size(): number;
-  /** One of its connections leads to a server that takes no writes. */
-  onReadOnly?(): void;
-}
-
 /** The application's connections. Statements go straight to `mysql2`, since TypeORM would log their values. */
 export class Database {
   readonly sql: MysqlSql;
   readonly pool: Source;
+  /** One connection beside the application's pool, for {@link readLatest}. */
   private reserve: OwnPool | undefined;
 
   constructor(
@@ -57,8 +46,8 @@ export class Database {
   }
 
   /**
-   * One operation in a caller's transaction. A statement that fails is undone by itself, and the transaction goes on. So
-   * if the operation has written anything by then, the transaction is kept from committing.
+   * One operation in a caller's transaction. The server undoes only the statement that fails, and the transaction goes on.
+   * So if the operation has written anything by then, the transaction is kept from committing.
    */
   inCaller(transaction: OpenTransaction): Channel {
     let hasWritten = false;
@@ -90,13 +79,13 @@ export class Database {
     };
   }
 
-  /** Reads, each by itself. */
+  /** Runs statements that only read, outside any transaction. */
   read(statements: readonly string[], source = this.pool): Promise<Result[]> {
     return this.lend(source, async (link, connection) => {
-      const wire = source.isOwn ? undefined : wireOf(mysql2Of(this.dataSource), connection);
+      const monitor = source.isOwn ? undefined : monitorOf(mysql2Of(this.dataSource), connection);
       const results = await link.send(statements);
-      // With autocommit off, the next borrower would get this snapshot.
-      if (wire?.inTransaction) await link.send(['COMMIT']);
+      // With autocommit off, the read has begun a transaction, and the pool's next borrower would get this snapshot.
+      if (monitor?.inTransaction) await link.send(['COMMIT']);
       return results;
     });
   }
@@ -123,8 +112,9 @@ export class Database {
   }
 
   /**
-   * Repeats `work` while it is known to have done nothing. After a failover each connection in the pool may be
-   * read-only, so it is tried on as many as the pool held at the first refusal, and on one more, which is new.
+   * Lends a connection to `work`, and repeats `work` after a failure that is known to have left nothing done. After a
+   * failover every connection in the pool may be read-only, so `work` is tried on as many as the pool held at the first
+   * refusal, and then on a new one.
    */
   async lend<T>(source: Source, work: (link: Link, connection: Connection) => Promise<T>): Promise<T> {
     let readOnlyTriesLeft: number | undefined;
@@ -139,7 +129,7 @@ export class Database {
     }
   }
 
-  /** After any failure the connection is ended, which rolls back and cannot hang. */
+  /** After any failure the connection is ended. That rolls back too, and unlike a ROLLBACK it cannot hang. */
   private async lendOnce<T>(source: Source, work: (link: Link, connection: Connection) => Promise<T>): Promise<T> {
     const connection = await source.acquire().catch((error: unknown) => {
       throw isFromServer(error) ? explain(error, '', this.schemaName) : error;

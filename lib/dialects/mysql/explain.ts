@@ -13,12 +13,7 @@ export function explain(thrown: unknown, sql: string, schemaName: string): Error
   Reflect.deleteProperty(error, 'sql');
   hideQuoted(error, QUOTED_VALUE);
   error.sqlMessage &&= error.message;
-  const failed = queryFailed(
-    sql
-      .replace(/'[^']*'/g, '?')
-      .replace(/\?+/g, '?')
-      .slice(0, 2000),
-    error,
-  );
+  const withoutValues = sql.replace(/'[^']*'/g, '?').replace(/\?+/g, '?');
+  const failed = queryFailed(withoutValues.slice(0, 2000), error);
   return hasErrno(error, UNDEFINED_OBJECT) ? missingSchema(schemaName, failed) : failed;
 }

@@ -1,12 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { DEADLOCK, LOCK_TIMEOUT } from '../../drivers/mysql-errors';
 import { pause } from '../../support/waiting';
-import { LOCK_WAIT_MS, lockedOut, PATIENCE_MS, PAUSE_MS } from '../migration-target';
+import { LOCK_WAIT_MS, lockedOut, retryWhileLocked } from '../migration-target';
 import type { Link } from './channel';
 import { hasErrno, INTERRUPTED } from './errors';
 import { SHORT_LOCK_WAIT, type Step } from './scripts';
 
-// DDL needs an exclusive metadata lock, which every open transaction that has used the table or procedure keeps from it.
+// DDL needs an exclusive metadata lock, which it cannot get while an open transaction has used the table or procedure.
 // While the DDL waits, all other users queue behind it. The server's own limit on that wait is a second at the least, so
 // a second connection interrupts the statement sooner. After a pause, in which the queue gets through, it is sent again.
 
@@ -20,7 +19,7 @@ export async function applySteps(
   const [, answer] = await link.send([`SET ${SHORT_LOCK_WAIT}`, 'SELECT CONNECTION_ID() AS session']);
   const { session } = answer!.rows[0] as { session: number };
 
-  /** A procedure's DROP and CREATE go in one round trip, since it is missing between them. */
+  /** A procedure's DROP and CREATE go in one round trip, since callers fail while the procedure is missing. */
   async function tryStep({ statements }: Step): Promise<boolean> {
     const ended = new AbortController();
     // If the second connection fails, the server's limit still holds.
@@ -39,17 +38,19 @@ export async function applySteps(
   }
 
   for (const step of steps) {
-    const deadline = performance.now() + PATIENCE_MS;
-    while (!(await tryStep(step))) {
-      if (performance.now() > deadline) throw lockedOut(schemaName, step.procedure ? [step.procedure] : [], []);
-      await sleep(PAUSE_MS);
-    }
+    const isApplied = await retryWhileLocked(() => tryStep(step));
+    if (!isApplied) throw lockedOut(schemaName, step.procedure ? [step.procedure] : [], []);
   }
 }
 
-/** MySQL's CREATE PROCEDURE is left to wait. Its DROP has run, so callers that queue behind it would otherwise fail. */
+/**
+ * Interrupts the session's statement whenever it is found waiting for a lock. MySQL's CREATE PROCEDURE is left to wait:
+ * its DROP has run by then, so the callers that queue behind it would find no procedure.
+ */
 async function interruptIfWaiting(session: number, send: Link['send'], ended: AbortSignal): Promise<void> {
-  for (await pause(LOCK_WAIT_MS, ended); !ended.aborted; await pause(LOCK_WAIT_MS, ended)) {
+  for (;;) {
+    await pause(LOCK_WAIT_MS, ended);
+    if (ended.aborted) return;
     const [waiting] = await send([
       `SELECT 1 AS one FROM information_schema.processlist WHERE id = ${session} AND state LIKE 'Waiting for%lock'
         AND (info NOT LIKE 'CREATE%PROCEDURE%' OR VERSION() LIKE '%MariaDB%')`,

@@ -2,17 +2,17 @@ import type { DataSource } from 'typeorm';
 import { MessagingError } from '../../contracts/errors';
 import { within } from '../../support/waiting';
 import { mysql2Of, mysqlOptions } from '../../typeorm/mysql-driver';
-import { endIdle, sever, type Connection, type Mysql2, type Pool } from '../../drivers/mysql2';
+import { endIdle, openConnections, destroyConnection, type Connection, type Mysql2, type Pool } from '../../drivers/mysql2';
 import { sendText } from '../../drivers/mysql-statement';
-import type { Source } from './database';
 import { FIND_SETTING, SETTING_OFF } from './snapshot-isolation';
+import type { Source } from './source';
 
 export const LOCK_WAIT_SECONDS = 5;
 
-/** Procedures keep the mode in which they were created. */
+/** The mode of our own sessions. A migration uses it too, since procedures keep the mode in which they were created. */
 export const SQL_MODE = `'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'`;
 
-/** The most that a server on Windows takes. */
+/** The largest `wait_timeout` that a server on Windows accepts. */
 const MAX_SILENCE_SECONDS = 2_147_483;
 
 /** A few connections that are kept apart from the application's, and so can have settings of their own. */
@@ -22,7 +22,7 @@ export class OwnPool implements Source {
   private readonly pool: Pool;
   private readonly settings: string;
   private readonly maxIdle: number;
-  /** For each connection that has its settings, the timer that ends it while it is idle. */
+  /** Has an entry for each connection that has been given our settings: the timer that ends it while it is idle. */
   private readonly idling = new WeakMap<Connection, NodeJS.Timeout | undefined>();
   private readonly retired = new WeakSet<Connection>();
 
@@ -45,11 +45,18 @@ export class OwnPool implements Source {
     this.pool = this.mysql.createPool({
       ...options,
       ...(options.flags && { flags: allowingMultipleStatements(options.flags) }),
-      ...{ connectionLimit: size, maxIdle: size, waitForConnections: true, queueLimit: 0 },
-      ...{ multipleStatements: true, charset: 'UTF8MB4_GENERAL_CI', typeCast: true, debug: false },
+      connectionLimit: size,
+      maxIdle: size,
+      waitForConnections: true,
+      queueLimit: 0,
+      multipleStatements: true,
+      charset: 'UTF8MB4_GENERAL_CI',
+      typeCast: true,
+      debug: false,
       ...(deadline !== undefined && { connectTimeout: deadline }),
     });
-    // A reset would undo the session's settings. Before 3.22, mysql2 warns if this is among the options.
+    // A reset would undo the session's settings. Before 3.22, mysql2 warns if this is among the options,
+    // so it is set afterwards.
     this.pool.config.resetOnRelease = false;
   }
 
@@ -65,15 +72,15 @@ export class OwnPool implements Source {
       const prepared = lent.then((connection) => this.prepare(connection));
       return await (this.deadline === undefined ? prepared : within(this.deadline, 'The database', prepared));
     } catch (error) {
-      lent.then(sever, () => undefined);
+      lent.then(destroyConnection, () => undefined);
       throw error;
     }
   }
 
   /** An idle connection is ended well before the server would end it. */
   release(connection: Connection): void {
-    if (this.retired.has(connection)) return sever(connection);
-    this.idling.set(connection, setTimeout(() => sever(connection), this.maxIdle).unref());
+    if (this.retired.has(connection)) return destroyConnection(connection);
+    this.idling.set(connection, setTimeout(() => destroyConnection(connection), this.maxIdle).unref());
     connection.release();
   }
 
@@ -83,16 +90,16 @@ export class OwnPool implements Source {
 
   /** Ends every connection that is open now: at once if it is idle, and otherwise when it is given back. */
   retire(): void {
-    for (const connection of this.pool._allConnections.toArray()) this.retired.add(connection);
+    for (const connection of openConnections(this.pool)) this.retired.add(connection);
     endIdle(this.pool);
   }
 
   close(): void {
-    const connections = this.pool._allConnections.toArray();
+    const connections = openConnections(this.pool);
     if (!this.pool._closed) this.pool.end(() => undefined);
     for (const connection of connections) {
       clearTimeout(this.idling.get(connection));
-      sever(connection);
+      destroyConnection(connection);
     }
   }
 
@@ -101,10 +108,8 @@ export class OwnPool implements Source {
       clearTimeout(this.idling.get(connection));
     } else {
       // The pool replaces a connection that dies. If that fails too, the next statement reports it.
-      this.idling.set(
-        connection.on('error', () => undefined),
-        undefined,
-      );
+      connection.on('error', () => undefined);
+      this.idling.set(connection, undefined);
       const hasSnapshotIsolation = (await sendText(this.mysql, connection, this.settings)).at(-1)!.rows.length > 0;
       if (hasSnapshotIsolation) await sendText(this.mysql, connection, `SET ${SETTING_OFF}`);
     }
@@ -112,12 +117,12 @@ export class OwnPool implements Source {
   }
 }
 
-/** It is marked as mysql2 marks the loss of a connection, and so counts as transient. */
+/** mysql2 marks the loss of a connection as `fatal`. This error has the same mark, so that it counts as transient. */
 function closed(): MessagingError {
   return Object.assign(new MessagingError('The worker has closed its connections.'), { fatal: true });
 }
 
-/** To mysql2, a flag that is taken away counts for more than the option multipleStatements. */
+/** In mysql2, the application's flag -MULTI_STATEMENTS would override our option multipleStatements. */
 function allowingMultipleStatements(flags: string | readonly string[]): string[] {
   const all = typeof flags === 'string' ? flags.toUpperCase().split(/\s*,+\s*/) : flags;
   return all.filter((flag) => flag !== '-MULTI_STATEMENTS');

@@ -6,7 +6,7 @@ import type { Result } from '../../drivers/mysql-statement';
 
 type Send = (sql: string) => Promise<Result[]>;
 
-/** Gives a row if the server has the setting. It reads no table, so it begins no snapshot. */
+/** Gives a row if the server has the setting. The statement reads no table, so it begins no snapshot. */
 export const FIND_SETTING = `SHOW SESSION VARIABLES LIKE 'innodb_snapshot_isolation'`;
 export const SETTING_OFF = 'innodb_snapshot_isolation = OFF';
 

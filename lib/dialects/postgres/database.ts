@@ -1,9 +1,10 @@
 import type { ClientBase, Pool, PoolClient } from 'pg';
 import type { DataSource } from 'typeorm';
 import { MessagingError } from '../../contracts/errors';
+import { requireClientInternals } from '../../drivers/postgres-client';
+import type { SendOptions } from '../../drivers/postgres-statement';
 import type { Session } from '../../storage/store';
-import { cancelPostgres, lastPostgresDriver, postgresDriver, retirePostgres } from '../../typeorm/postgres-driver';
-import type { SendOptions } from '../../typeorm/postgres-statement';
+import { cancelPostgres, evictOnRelease, lastPostgresDriver, postgresDriver } from '../../typeorm/postgres-driver';
 import { explain } from './explain';
 import { isFromServer, isReadOnly } from './failures';
 
@@ -14,8 +15,9 @@ export type Query = <Row>(sql: string, parameters?: unknown[]) => Promise<Row[]>
 export class Database {
   /** The schema's name, ready to be written into SQL. */
   readonly schema: string;
-  /** How often a server has answered "read-only", and for each connection, what that count was at its first use. */
+  /** How often a server has answered "read-only". */
   private readOnlyAnswers = 0;
+  /** For each connection, what that count was when we first used it. */
   private readonly firstUses = new WeakMap<PoolClient, number>();
 
   constructor(
@@ -82,18 +84,20 @@ export class Database {
   }
 
   /**
-   * Lends a connection to `work`. After a failover each one in the pool may be read-only, so `work` is tried on as many
-   * as the pool held at the first refusal, and on one more, which is new.
+   * Lends a connection to `work`. After a failover every connection in the pool may be read-only, so `work` is tried on
+   * as many as the pool held at the first refusal, and then on a new one.
    */
   private async borrow<T>(pool: Pool, work: (client: PoolClient) => Promise<T>): Promise<T> {
     let triesLeft: number | undefined;
     for (;;) {
       const client = await this.connect(pool);
       try {
+        requireClientInternals(client);
         const result = await work(client);
         client.release();
         return result;
       } catch (error) {
+        // Unless the server has answered with the error, it may still be running the statement.
         if (!isFromServer((error as Error | undefined)?.cause ?? error)) cancelPostgres(this.dataSource, client);
         // Ending the connection rolls back, and unlike ROLLBACK it cannot hang or hide the first error.
         client.release(true);
@@ -105,7 +109,7 @@ export class Database {
 
   /**
    * After a switchover the old primary may stay up and answer reads, which are all that an idle worker's claims are. So
-   * one read-only answer, such as to a renewal, ends every connection that was in use before it.
+   * a single read-only answer, such as to a renewal, makes this end every connection that was in use before it.
    */
   private async connect(pool: Pool): Promise<PoolClient> {
     for (;;) {
@@ -124,7 +128,7 @@ export class Database {
     try {
       return (await send(client, sql, values, options)) as Row[];
     } catch (error) {
-      if (isReadOnly(error)) retirePostgres(client);
+      if (isReadOnly(error)) evictOnRelease(client);
       throw this.failure(error, sql);
     }
   }

@@ -3,7 +3,7 @@ import type { Pool } from 'pg';
 import { MAX_TIMER_MS } from '../../support/duration';
 import { pause } from '../../support/waiting';
 import { openOwnPool } from '../../typeorm/postgres-own-pool';
-import { lockedOut, PATIENCE_MS, PAUSE_MS, type Holder } from '../migration-target';
+import { lockedOut, GIVE_UP_AFTER_MS, PAUSE_MS, type LockHolder } from '../migration-target';
 import { lockedBy, type Script } from '../schema-files';
 import type { Database, Query } from './database';
 
@@ -12,8 +12,8 @@ const QUICK_BYTES = 16 * 1024 * 1024;
 
 const INDEX = /^(CREATE (?:UNIQUE )?INDEX) IF NOT EXISTS (\w+)([^;]+);/gm;
 
-/** Describes the row `a` of pg_stat_activity. */
-export const HOLDER = `concat_ws(', ', 'user ' || a.usename, 'application ' || nullif(a.application_name, ''),
+/** SQL for the `details` of a lock's holder, from the row of pg_stat_activity that is called `a`. */
+export const HOLDER_DETAILS = `concat_ws(', ', 'user ' || a.usename, 'application ' || nullif(a.application_name, ''),
   nullif(a.backend_type, 'client backend'), a.state, 'since ' || date_trunc('second', a.xact_start))`;
 
 /** Builds indexes concurrently, which waits for older transactions but makes no writer wait. */
@@ -35,25 +35,26 @@ export class Indexer {
 
   async build(script: Script): Promise<void> {
     const { db } = this;
-    // One connection holds the turn and one watches. They are not the application's, whose pool may have only one.
+    // One connection holds the lock that keeps other hosts from building, and one watches the build. They are our own,
+    // since the application's pool may have only the one connection on which the build runs.
     const { pool, close } = openOwnPool(db.dataSource, { max: 2 });
     try {
-      while (!(await db.transaction((query) => this.buildInTurn(script, query, pool), pool))) await sleep(PAUSE_MS);
+      while (!(await db.transaction((query) => this.tryToBuild(script, query, pool), pool))) await sleep(PAUSE_MS);
     } finally {
       await close();
     }
   }
 
   /**
-   * A build waits for every transaction that has a snapshot. So other hosts ask again and do not wait for the turn, and
-   * the transaction that has it stays idle.
+   * Resolves with false if another host is building. A build waits for every transaction that has a snapshot, and a
+   * statement that waits for a lock has one. So hosts only try the lock, and the transaction that holds it stays idle.
    */
-  private async buildInTurn(script: Script, turn: Query, pool: Pool): Promise<boolean> {
+  private async tryToBuild(script: Script, locking: Query, pool: Pool): Promise<boolean> {
     const { db } = this;
     const lock = 'SELECT WHERE pg_try_advisory_xact_lock(hashtextextended($1, 0))';
-    if ((await turn(lock, [`typeorm-outbox ${db.schemaName} indexes`])).length === 0) return false;
+    if ((await locking(lock, [`typeorm-outbox ${db.schemaName} indexes`])).length === 0) return false;
     // A statement with no parameters also ends the snapshot of the one before it.
-    await turn('SET LOCAL idle_in_transaction_session_timeout = 0');
+    await locking('SET LOCAL idle_in_transaction_session_timeout = 0');
 
     for (const [, create, name, definition] of script.sql.matchAll(INDEX)) {
       const [index] = await db.in('autocommit')<{ state: string }>(
@@ -61,6 +62,7 @@ export class Indexer {
         [`${db.schema}.${name}`],
       );
       if (index?.state === 'true') continue;
+      // A build that was cut off has left an invalid index behind.
       if (index) await this.runWatched(`DROP INDEX CONCURRENTLY IF EXISTS ${db.schema}.${name}`, script, pool);
       await this.runWatched(`${create} CONCURRENTLY IF NOT EXISTS ${name}${definition}`, script, pool);
     }
@@ -68,8 +70,8 @@ export class Indexer {
   }
 
   /**
-   * Runs a statement, and cancels it once others have held it up for too long. It cannot be given a lock_timeout: it
-   * runs in no transaction, and a setting for the session would reach other clients of a PgBouncer.
+   * Runs a statement, and cancels it once others have held it up for too long. It cannot be given a lock_timeout, since
+   * it runs in no transaction, and a setting for the session would reach other clients of a PgBouncer.
    */
   private async runWatched(sql: string, script: Script, pool: Pool): Promise<void> {
     const { db } = this;
@@ -83,17 +85,18 @@ export class Indexer {
     );
     void failure.then(() => ended.abort());
 
-    for (let freeAt = performance.now(); ;) {
+    let unblockedAt = performance.now();
+    for (;;) {
       await pause(PAUSE_MS, ended.signal);
       if (ended.signal.aborted) break;
-      const holders = await watch<Holder>(
-        `SELECT holder::text AS transaction, holder AS session, ${HOLDER} AS details
+      const holders = await watch<LockHolder>(
+        `SELECT holder::text AS transaction, holder AS session, ${HOLDER_DETAILS} AS details
          FROM (${running}) builder CROSS JOIN unnest(pg_blocking_pids(builder.pid)) holder
          LEFT JOIN pg_catalog.pg_stat_activity a ON a.pid = holder`,
         [sql],
       );
-      if (holders.length === 0) freeAt = performance.now();
-      if (performance.now() - freeAt < PATIENCE_MS) continue;
+      if (holders.length === 0) unblockedAt = performance.now();
+      if (performance.now() - unblockedAt < GIVE_UP_AFTER_MS) continue;
       await watch(`SELECT pg_cancel_backend(pid) FROM (${running}) builder`, [sql]);
       if (await failure) throw lockedOut(db.schemaName, lockedBy([script]), holders);
     }
@@ -101,7 +104,7 @@ export class Indexer {
     if (error) throw error;
   }
 
-  /** With no transaction around it, and no `query_timeout`, which would stop only the waiting and not the build. */
+  /** Runs a statement in no transaction and with no `query_timeout`, which would stop only our waiting and not the build. */
   private async runBare(sql: string): Promise<void> {
     const client = await this.db.pool.connect();
     try {

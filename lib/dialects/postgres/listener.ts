@@ -9,7 +9,7 @@ export function channelOf(db: Database): string {
   return `outbox_${db.schemaName}`;
 }
 
-/** Keeps one connection listening. It is not from a shared pool, where a LISTEN would outlive the connection's release. */
+/** Keeps one connection listening. That connection is our own, since in a shared pool a LISTEN would outlive its release. */
 export class PostgresListener {
   private readonly closing = new AbortController();
   private readonly finished: Promise<void>;
@@ -67,10 +67,12 @@ export class PostgresListener {
       client.on('notification', ({ payload }) => this.listener.onNotification(payload ?? ''));
       await query(`LISTEN "${channelOf(this.db)}"`);
       this.listener.onConnected();
-      // A proxy can drop traffic and keep the socket open. Only a question that goes unanswered shows it.
-      for (await pause(this.pingInterval, over); !over.aborted; await pause(this.pingInterval, over)) {
+      // A proxy can drop traffic and keep the socket open. Only a query that goes unanswered shows that.
+      for (;;) {
+        await pause(this.pingInterval, over);
+        if (over.aborted) return;
         const [row] = await query<{ state: string }>(`SELECT current_setting('transaction_read_only') AS state`);
-        // After a failover the old primary may still answer, but commits and their signals happen elsewhere.
+        // After a failover the old primary may still answer, but commits and their notifications happen elsewhere.
         if (row!.state === 'on') throw new MessagingError('The server has become read-only.');
         onHealthy();
       }

@@ -3,12 +3,12 @@ import { ConfigurationError } from '../../contracts/errors';
 import { transactionOn } from '../../typeorm/open-transaction';
 import { postgresPoolSize } from '../../typeorm/postgres-driver';
 import { READ_ONLY } from '../../drivers/postgres-errors';
-import { LOCK_WAIT_MS, type Holder, type MigrationSteps, type MigrationTarget } from '../migration-target';
+import { LOCK_WAIT_MS, type LockHolder, type MigrationSteps, type MigrationTarget } from '../migration-target';
 import { Migrator } from '../migrator';
 import { SchemaFiles } from '../schema-files';
 import type { Database, Query } from './database';
 import { codeOf, LOCK_TIMEOUT } from './failures';
-import { HOLDER, Indexer } from './indexer';
+import { HOLDER_DETAILS, Indexer } from './indexer';
 
 /** The first version with `gen_random_uuid`. */
 const LOWEST_VERSION = 13;
@@ -28,7 +28,7 @@ export async function checkServer(query: Query): Promise<void> {
 }
 
 export async function readVersion(db: Database, query: Query): Promise<number> {
-  // Read from the catalog table, since to_regclass can answer from a cache that predates the lock.
+  // This reads the catalog's table, since to_regclass can answer from a cache that is older than the migration lock.
   const tables = await query(
     `SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = $1 AND tablename = 'schema_version'`,
     [db.schemaName],
@@ -81,9 +81,9 @@ class PostgresMigration implements MigrationTarget {
     return result;
   }
 
-  async holders(runner: QueryRunner | undefined, tables: readonly string[]): Promise<Holder[]> {
-    return this.on(runner)<Holder>(
-      `SELECT DISTINCT l.virtualtransaction AS transaction, coalesce(l.pid, 0) AS session, ${HOLDER} AS details
+  async holders(runner: QueryRunner | undefined, tables: readonly string[]): Promise<LockHolder[]> {
+    return this.on(runner)<LockHolder>(
+      `SELECT DISTINCT l.virtualtransaction AS transaction, coalesce(l.pid, 0) AS session, ${HOLDER_DETAILS} AS details
        FROM pg_catalog.pg_locks l LEFT JOIN pg_catalog.pg_stat_activity a ON a.pid = l.pid
        WHERE l.granted AND l.pid IS DISTINCT FROM pg_backend_pid()
          AND l.database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())
@@ -109,16 +109,16 @@ class PostgresMigration implements MigrationTarget {
     const limitWaits = (limit: string): Promise<unknown> =>
       query(`SELECT set_config('lock_timeout', $1, true)`, [limit]);
     return {
-      async takeTurn() {
-        // Held by the transaction rather than the session, so it also works through PgBouncer.
+      async takeMigrationLock() {
+        // The lock is held by the transaction rather than the session, so it also works through PgBouncer.
         await query('SELECT pg_advisory_xact_lock(hashtextextended($1, 0))', [`typeorm-outbox ${db.schemaName}`]);
       },
       version: () => readVersion(db, query),
       run: async (sql) => void (await query(sql)),
-      async briefly(work) {
+      async withShortLockWaits(work) {
         const [before] = await query<{ value: string }>(`SELECT current_setting('lock_timeout') AS value`);
         await limitWaits(String(LOCK_WAIT_MS));
-        // A failure needs no reset, since it is rolled back.
+        // After a failure the setting needs no reset, since the rollback undoes it.
         const result = await work();
         await limitWaits(before!.value);
         return result;

@@ -13,7 +13,8 @@ export class WorkerPool {
   ) {
     this.own = openOwnPool(db.dataSource, {
       max: size,
-      // This one bounds the application's onConnect. Our statements carry their own, since a URL's would win over it.
+      // This option only bounds the application's onConnect hook. Our statements each carry their own timeout, since
+      // one in the connection's URL would override the option.
       query_timeout: timeout,
       connectionTimeoutMillis: timeout,
       idleTimeoutMillis: idleTimeout,

@@ -2,12 +2,12 @@ import type { ClientBase, QueryResult, Submittable } from 'pg';
 import { MAX_TIMER_MS } from '../support/duration';
 import { readJson } from '../support/read-json';
 import { within } from '../support/waiting';
-import { requireMethods } from './assumptions';
+import { requireMethods } from './internals';
 
 export interface SendOptions {
   /**
-   * For a statement outside any transaction: it gets one of its own, under READ COMMITTED whatever the default is just
-   * now. A failure leaves that transaction aborted, so the connection must then be ended.
+   * Gives a statement that is outside any transaction one of its own, under READ COMMITTED whatever the session's
+   * default is. A failure leaves that transaction open and aborted, so the caller must then end the connection.
    */
   readonly readCommitted?: boolean;
   /** In milliseconds. With none, the connection's own `query_timeout` applies. */
@@ -39,7 +39,7 @@ interface PgTypes {
   readonly arrayParser: { create(text: string, parse: Parser): { parse(): unknown[] } };
 }
 
-// The level belongs to one transaction, so nothing stays set on a connection that a pooler shares.
+// The isolation level is set for one transaction and not for the session, which a pooler may share with other clients.
 const START = 'BEGIN ISOLATION LEVEL read committed';
 const END = 'END';
 
@@ -60,18 +60,21 @@ const TYPES: readonly [number, number, Parser][] = [
   [3802, 3807, readJson], // jsonb
 ];
 
-/** Our statements read their results in the same way whatever type parsers or `binary` the application has set. */
+/**
+ * Makes the function that sends all of our statements. It reads results in the same way whatever type parsers or
+ * `binary` option the application has set, and can send a statement's BEGIN and END in the same round trip.
+ */
 export function statementSender(Query: QueryClass, pgTypes: unknown): Send {
   requireMethods('pg', 'Query', Query.prototype, ['submit', '_getRows']);
   const types = ownTypes(pgTypes as PgTypes);
 
   class Statement extends Query {
     query_timeout?: number;
-    /** A statement with parameters must stand alone in its text, so its transaction is sent around it. */
+    /** A statement with parameters must stand alone in its text, so BEGIN and END are then sent around it. */
     isSurrounded = false;
 
     override submit(connection: Connection): Error | null {
-      // A client with `binary` has just turned it on.
+      // A client that has the option `binary` sets this flag just before it submits a query.
       this.binary = false;
       if (!this.isSurrounded) return super.submit(connection);
       connection.stream.cork?.();
@@ -98,13 +101,15 @@ export function statementSender(Query: QueryClass, pgTypes: unknown): Send {
         text: readCommitted && !hasValues ? `${START}; ${sql}\n; ${END}` : sql,
         values,
         types,
+        // In a transaction of its own, the last result is that of END.
         callback: (error, results) =>
           error ? reject(error) : resolve([results].flat().at(readCommitted ? -2 : -1)!.rows),
       });
       statement.isSurrounded = readCommitted && hasValues;
-      // pg's own timer would fail a statement whose answer is waiting to be read, after a blocked event loop.
+      // After a blocked event loop, pg's own timer would fail a statement whose answer is waiting to be read. So that
+      // timer is put off for as long as possible, and `within` keeps the time.
       statement.query_timeout = timeout && MAX_TIMER_MS;
-      // A subclass's query() may be async. Failures reach the callback, unless it refuses the statement outright.
+      // The query() of a subclass of Client may be async, and may reject without ever calling the callback.
       Promise.resolve(client.query(statement as unknown as Submittable)).catch(reject);
     });
     return timeout === undefined ? answer : within(timeout, 'Query read timeout: PostgreSQL', answer);

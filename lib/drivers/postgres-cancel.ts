@@ -1,13 +1,9 @@
 import type { Client } from 'pg';
+import type { ClientInternals } from './postgres-client';
 
-const PATIENCE_MS = 5000;
+const CANCEL_TIMEOUT_MS = 5000;
 
-/** What `pg` has for its own `cancel`, which never uses TLS. */
-interface Internals {
-  readonly readyForQuery?: boolean;
-  readonly processID: number | null;
-  readonly secretKey: number | null;
-}
+/** The members that pg uses for its own `cancel`. That method is of no use here, since it never uses TLS. */
 type Connection = Client['connection'] & {
   readonly ssl: unknown;
   readonly sslNegotiation?: 'postgres' | 'direct';
@@ -19,13 +15,14 @@ type Connection = Client['connection'] & {
 /**
  * Asks the server to abort the statement that a client is waiting for, if there is one. Closing the socket is not
  * enough: a statement that waits for a lock would keep its backend, and take effect when nobody is left to hear of it.
- * The request needs a socket of its own. It is taken from a `twin` of the client, so that it has the same tunnel and TLS.
+ * The request needs a socket of its own. `newClient` makes an unconnected client with the same options, whose socket
+ * therefore has the same tunnel and TLS.
  */
-export function cancelStatement(client: Client, twin: () => Client): void {
-  const { readyForQuery, processID, secretKey } = client as unknown as Internals;
+export function cancelStatement(client: Client, newClient: () => Client): void {
+  const { readyForQuery, processID, secretKey } = client as unknown as ClientInternals;
   if (readyForQuery !== false || processID === null || secretKey === null) return;
-  const connection = twin().connection as Connection;
-  const giveUp = setTimeout(() => connection.stream.destroy(), PATIENCE_MS).unref();
+  const connection = newClient().connection as Connection;
+  const giveUp = setTimeout(() => connection.stream.destroy(), CANCEL_TIMEOUT_MS).unref();
   connection.on('error', () => undefined).once('end', () => clearTimeout(giveUp));
   if (connection.ssl && connection.sslNegotiation !== 'direct')
     connection.once('connect', () => connection.requestSsl());

@@ -1,6 +1,7 @@
-// A transactional handler may take another role with SET LOCAL ROLE, or in a function, and nothing on the wire shows it.
-// So every acknowledgement switches to the role that the connection began with. The handler's role is then put back, since
-// deferred triggers and the subscribers of the commit must not get more rights than the handler had.
+// A transactional handler may take another role, with SET LOCAL ROLE or inside a function, and the server's answers do not
+// show it. That role may have no rights on our tables, so every acknowledgement switches to the role that the connection
+// began with. The handler's role is then put back, since deferred triggers and the subscribers of the commit must not get
+// more rights than the handler had.
 import type { ClientBase } from 'pg';
 import type { Send } from './postgres-statement';
 
@@ -11,7 +12,7 @@ const RESTORE = `set_config('role', current_setting('typeorm_outbox.handler_role
 export class OwnRole {
   private readonly switchOver: string;
 
-  /** `role` is the value of the setting, which is 'none' for the role that has logged in. */
+  /** `role` is the connection's first value of the setting `role`. That is 'none' for the role that has logged in. */
   constructor(
     private readonly client: ClientBase,
     private readonly send: Send,
@@ -20,6 +21,7 @@ export class OwnRole {
     this.switchOver = `SELECT ${REMEMBER} AS before, set_config('role', ${client.escapeLiteral(role)}, true)`;
   }
 
+  /** If `work` fails the role is not put back, since the transaction is then rolled back. */
   async run<T>(work: () => Promise<T>): Promise<T> {
     const [row] = (await this.send(this.client, this.switchOver)) as { before: string }[];
     const result = await work();
@@ -27,7 +29,10 @@ export class OwnRole {
     return result;
   }
 
-  /** The switch is a statement of its own, since the names in the next are looked up before any of that runs. */
+  /**
+   * The same for a SELECT with no FROM, as one text. The switch is a statement of its own, since the server looks up the
+   * names in a statement, which takes rights, before it runs any part of that statement.
+   */
   around(select: string): string {
     return `${this.switchOver}; ${select}, ${RESTORE}`;
   }
