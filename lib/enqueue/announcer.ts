@@ -5,16 +5,18 @@ import type { Reporter } from '../support/reporter';
 import type { Settings } from '../support/settings';
 
 /** After this long, an announcement that has not returned no longer holds up the next. */
-const PATIENCE_MS = 5000;
+const STALLED_AFTER_MS = 5000;
 
+/** All announcements of this process, so that its workers hear of work even where the database cannot tell them. */
 const inProcess = new Subject<{ tables: string; notification: Notification }>();
 
 /**
- * Tells workers of committed work, so that they need not wait for their next poll. It runs after the commit, which
- * keeps NOTIFY's global lock off the caller's transaction, and all that piles up during one announcement joins the next.
+ * Tells workers of committed work, so that they need not wait for their next poll. It runs after the commit, since
+ * NOTIFY takes a global lock that the caller's transaction must not hold. Notifications that arrive while one announcement
+ * is being sent go together in the next.
  */
 export class Announcer {
-  /** What is announced in this process. */
+  /** What any host of this process announces for the same tables. */
   readonly local$: Observable<Notification>;
   private readonly unsent = new Set<Notification>();
   private address: string | undefined;
@@ -31,7 +33,7 @@ export class Announcer {
     );
   }
 
-  /** Names the tables among all that this process uses. */
+  /** Text that tells this host's tables from those of other databases and schemas. */
   private get tables(): string {
     return (this.address ??= this.store.pool.address() + this.settings.schema);
   }
@@ -42,7 +44,7 @@ export class Announcer {
       inProcess.next({ tables: this.tables, notification });
       this.unsent.add(notification);
     }
-    if (this.sendingSince === undefined || performance.now() - this.sendingSince > PATIENCE_MS) void this.send();
+    if (this.sendingSince === undefined || performance.now() - this.sendingSince > STALLED_AFTER_MS) void this.send();
   }
 
   private async send(): Promise<void> {
@@ -53,7 +55,7 @@ export class Announcer {
       try {
         await this.store.announce(notifications);
       } catch (error) {
-        // Not logged: polling delivers anyway, and the usual cause is a DataSource destroyed just after a commit.
+        // This is not logged. Polling delivers anyway, and the usual cause is a DataSource destroyed just after a commit.
         this.reporter.events.next({ type: 'error', operation: 'announce a commit', error: describeError(error) });
       }
     }

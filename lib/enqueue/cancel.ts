@@ -43,15 +43,15 @@ export async function cancelMatching(writer: Writer, matching: Matching): Promis
   return writeCancel(writer, (session) => writer.outbox.store.cancelAll(session, matching));
 }
 
-/** Runs a cancel in the writer's transaction. If it has asked a running message to stop, the commit tells the workers. */
+/** Runs a cancel in the writer's transaction. If a running message was asked to stop, workers hear of it after the commit. */
 export function writeCancel<Result extends CancelResult | CancelAllResult>(
   writer: Writer,
   cancel: (session: Session) => Promise<Result>,
 ): Promise<Result> {
   return writer.write(async (session, notifications) => {
     const result = await cancel(session);
-    if (typeof result === 'object' ? result.requested > 0 : result === 'requested')
-      notifications.add(CANCEL_NOTIFICATION);
+    const wasRequested = typeof result === 'object' ? result.requested > 0 : result === 'requested';
+    if (wasRequested) notifications.add(CANCEL_NOTIFICATION);
     return result;
   });
 }

@@ -64,16 +64,33 @@ export function createDefinition<D extends Definition>(
     stream: settings.failedStream ?? settings.stream,
     source: definition,
   });
-  // Not enumerable: it points back at the definition, and the cycle would trip JSON.stringify.
+  // `failed` is not enumerable, since it points back at the definition and JSON.stringify would throw on the cycle.
   return Object.freeze(Object.defineProperty(definition, 'failed', { value: failed }));
 }
 
-/** Declares a message type whose payload a schema checks. Web hosts and workers share the result. */
+/**
+ * Declares a message type whose payload a schema checks. Web hosts and workers share the result.
+ *
+ * @example
+ * ```ts
+ * const OrderPaid = defineMessage('order.paid', {
+ *   schema: z.object({ orderId: z.number() }),
+ *   retry: { maxAttempts: 5 },
+ * });
+ * ```
+ */
 export function defineMessage<Output, Input>(
   name: string,
   options: DefinitionOptions & { schema: PayloadSchema<Output, Input> },
 ): MessageDefinition<Output, Input>;
-/** Declares a message type whose payload is the JSON type `T`. */
+/**
+ * Declares a message type whose payload is the JSON type `T`. Nothing checks the payload's shape at run time.
+ *
+ * @example
+ * ```ts
+ * const OrderPaid = defineMessage<{ orderId: number }>('order.paid');
+ * ```
+ */
 export function defineMessage<T = unknown>(name: string, options?: DefinitionOptions): MessageDefinition<T>;
 export function defineMessage(storedName: string, options: DefinitionOptions = {}): MessageDefinition {
   return createDefinition<MessageDefinition>('message', storedName, messageOptions, options);
@@ -81,7 +98,7 @@ export function defineMessage(storedName: string, options: DefinitionOptions = {
 
 export type Kind = 'message' | 'job' | 'failure' | 'event' | 'subscription' | 'throttle' | 'signal';
 
-/** What a value is a definition of, if it is one. */
+/** The kind of a definition, or undefined for a value that is no definition. */
 export function kindOf(value: unknown): Kind | undefined {
   const candidate = value as Partial<SubscriptionDefinition> | null | undefined;
   if (typeof candidate?.name !== 'string') return undefined;

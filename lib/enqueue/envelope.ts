@@ -51,7 +51,7 @@ type Options = z.output<typeof enqueueOptions>;
 /** The limits of an enqueue that need no database. */
 export type EnvelopeRules = Pick<Settings, 'streams' | 'maxPayloadBytes'>;
 
-/** A message that is due now and has nothing but its type and payload, to be spread and added to. */
+/** A message that is due now and has nothing but its type and payload. Callers add to a copy of it. */
 export function bareMessage(
   fields: Pick<NewMessage, 'type' | 'stream' | 'priority' | 'retry' | 'payload'>,
 ): NewMessage {
@@ -80,7 +80,7 @@ export function retryText({ retry }: Definition): string | null {
   return retry ? JSON.stringify(retry) : null;
 }
 
-/** How each kind of definition is made, and what to do with one that was passed to the wrong method. */
+/** For each kind of definition: its name in an error, the function that makes it, and how it is used. */
 const USES = {
   message: ['a message', 'defineMessage', 'Enqueue a message with messaging.queue(tx).enqueue().'],
   job: ['a job', 'defineJob', 'Schedule a job with messaging.jobs(tx).schedule().'],
@@ -88,6 +88,7 @@ const USES = {
   event: ['an event', 'defineEvent', 'Publish an event with messaging.queue(tx).publish().'],
 } as const;
 
+/** Refuses anything but a definition of this kind, and says what to do with what was given. */
 export function requireKind(value: unknown, kind: keyof typeof USES, method: string): void {
   const found = kindOf(value);
   if (found === kind) return;
@@ -106,7 +107,7 @@ export class Envelopes {
   private readonly scope: Scope;
   private readonly retry: string | null;
 
-  /** `inherited` applies where the current async scope has nothing to say. */
+  /** `inherited` is the scope of the run whose context gave the queue. It applies if there is no current async scope. */
   constructor(
     private readonly definition: Definition | EventDefinition,
     private readonly rules: EnvelopeRules,
@@ -116,13 +117,18 @@ export class Envelopes {
     this.retry = definition.kind === 'event' ? null : retryText(definition);
   }
 
+  /**
+   * Makes the row of one message. `subject` begins the text of an error, and `schema` checks the options in `given`.
+   * The result is a promise only if the payload's own schema is asynchronous.
+   */
   seal(subject: string, payload: unknown, given: unknown, schema: z.ZodType = enqueueOptions): Eventually<NewMessage> {
     const { definition, scope } = this;
     const options = given === undefined ? {} : (parseOrThrow(schema, given, subject, ValidationError) as Options);
     const conflict = findConflict(options, definition.kind === 'event');
     if (conflict) throw new ValidationError(`${subject}: ${conflict}`);
     const stream = options.stream ?? definition.stream;
-    // Nothing waits in an event's own stream, so its publisher need not declare that.
+    // A stream must be declared only if a message may wait in it. The dispatcher, which has `envelopeOptions`, stores
+    // nothing, and an event's deliveries wait in the streams of its subscriptions.
     const mayWait = schema !== envelopeOptions && (definition.kind !== 'event' || stream !== definition.stream);
     if (mayWait) requireStream(this.rules.streams, stream, subject, ValidationError);
     const tenantId = options.tenantId ?? scope.tenantId ?? null;
@@ -132,7 +138,8 @@ export class Envelopes {
     const metadata = fields ? encodeMetadata(subject, fields) : null;
     const id = uuidv7();
     const isDueAndNew = (options.delay || options.availableAt || options.key) === undefined;
-    const isFiled = definition.kind !== 'event' && definition.throttle !== undefined && isDueAndNew;
+    // A throttled message that is due at once goes straight into its group. Workers add the others when they are due.
+    const hasGroupId = definition.kind !== 'event' && definition.throttle !== undefined && isDueAndNew;
     const finish = (text: string | null): NewMessage => ({
       id,
       type: definition.name,
@@ -142,7 +149,7 @@ export class Envelopes {
       payload: text,
       metadata,
       extras: options.group === undefined ? null : JSON.stringify({ group: options.group }),
-      groupId: isFiled ? groupIdOf(options.group ?? tenantId) : undefined,
+      groupId: hasGroupId ? groupIdOf(options.group ?? tenantId) : undefined,
       entityId: entityId ?? null,
       userId: userId ?? null,
       tenantId,

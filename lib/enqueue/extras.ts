@@ -11,9 +11,9 @@ export interface Extras {
   readonly next?: NextJob;
   /** The event that a subscription's message is for. */
   readonly eventId?: string;
-  /** The group that was asked for. */
+  /** The throttle group that the enqueue named. */
   readonly group?: string;
-  /** For a child, the id of the workflow's step. */
+  /** For a workflow's child, the id of the step that started it. */
   readonly step?: string;
 }
 
@@ -21,7 +21,7 @@ export function readExtras(text: string | null): Extras {
   return text === null ? {} : ((readJson(text) as Extras | null) ?? {});
 }
 
-/** One text of the extras. Damaged extras count as none, and those that lack it are not parsed. */
+/** Reads one text field of stored extras. Damaged extras count as none, and extras that lack the field are not parsed. */
 export function textIn(extras: string | null | undefined, field: 'eventId' | 'group' | 'step'): string | undefined {
   if (!extras?.includes(`"${field}"`)) return undefined;
   try {

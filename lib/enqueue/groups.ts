@@ -6,7 +6,7 @@ export function digestOf(text: string): string {
   return [hex.slice(0, 8), hex.slice(8, 12), hex.slice(12, 16), hex.slice(16, 20), hex.slice(20, 32)].join('-');
 }
 
-/** The id under which the messages of a group are filed. Those with no group share one, since no name is empty. */
+/** The id of a throttle group. Messages with no group share the id of the empty name, which no group can have. */
 export function groupIdOf(group: string | null | undefined): string {
   return digestOf(group ?? '');
 }

@@ -17,6 +17,7 @@ import type { Outbox, Writer } from './writer';
 type Verb = 'enqueue' | 'publish';
 type Sealable = Definition | EventDefinition;
 
+/** What `messaging.queue()` and `context.queue` give. It checks each message, and writes it through its writer. */
 export class ScopedQueue implements IMessageQueue {
   constructor(
     protected readonly writer: Writer,
@@ -55,7 +56,7 @@ export class ScopedQueue implements IMessageQueue {
       }
       const { payload, ...options } = item;
       const message = envelopes.seal(subject, payload, Object.keys(options).length > 0 ? options : undefined);
-      // If a later item is refused, nobody awaits this one.
+      // If a later item is refused, nobody awaits this item, and its rejection would end the process.
       if (types.isPromise(message)) message.catch(() => undefined);
       return message;
     });
@@ -67,7 +68,10 @@ export class ScopedQueue implements IMessageQueue {
   }
 }
 
-/** An event under the name of a message or a job would never reach its handler, and nor would the reverse. */
+/**
+ * Refuses an event under a name that this host handles as a message or a job, and the reverse. What was written would
+ * never reach that handler.
+ */
 export function requireOwnName(outbox: Outbox, verb: string, type: Sealable): void {
   const other = kindOf(outbox.handled?.(type.name));
   if (other === undefined || other === type.kind) return;
@@ -90,12 +94,13 @@ const enqueue: Save = (store, session, messages, notifications) => {
   return store.enqueue(session, messages);
 };
 
-/** Writes messages in the order of the calls, even while an asynchronous schema is still looking at some. */
+/** Writes messages in the order of the calls, even while an asynchronous schema is still checking some of them. */
 export function writeMessages(writer: Writer, sealed: Eventually<NewMessage>[], save = enqueue): Promise<string[]> {
   const { store, settings } = writer.outbox;
   const ready = sealed.some(types.isPromise)
     ? Promise.all(sealed.map((message) => Promise.resolve(message)))
     : (sealed as NewMessage[]);
+  // The write awaits this only after the transaction's earlier writes, and a rejection until then would be unhandled.
   if (types.isPromise(ready)) ready.catch(() => undefined);
   return writer.write(async (session, notifications) => {
     const messages = await ready;

@@ -1,5 +1,5 @@
 import { isSubscription } from '../enqueue/define-message';
-import type { HandlerMark } from '../handlers/registry';
+import type { HandlerFingerprint } from '../handlers/registry';
 import { quote } from '../support/text';
 import { detailsOf, liveWorkers, shareStream, type WorkerDetails } from '../worker/details';
 import type { Runtime, Upkeep } from '../worker/runtime';
@@ -25,10 +25,10 @@ async function warnOfRivals({ store, workerStore, settings, registry, instanceId
   const others = (await liveWorkers(workerStore.connections.in('autocommit'))).filter(
     (other) => other.instanceId !== instanceId && shareStream(own, other),
   );
-  for (const [type, marks] of own.handlers) {
+  for (const [type, fingerprints] of own.handlers) {
     const rival = others.find((other) => {
       const theirs = other.handlers.find(([name]) => name === type)?.[1];
-      return theirs?.every((a) => marks.every((b) => differ(a, b, areOtherServices(own, other))));
+      return theirs?.every((a) => fingerprints.every((b) => differ(a, b, areOtherServices(own, other))));
     });
     if (!rival) continue;
     const fix = isSubscription(registry.routes.get(type)!.definition)
@@ -41,7 +41,7 @@ async function warnOfRivals({ store, workerStore, settings, registry, instanceId
 }
 
 /** A deploy changes a function's text, so that tells two handlers apart only where they are in different services. */
-function differ(a: HandlerMark, b: HandlerMark, areOtherServices: boolean): boolean {
+function differ(a: HandlerFingerprint, b: HandlerFingerprint, areOtherServices: boolean): boolean {
   return a.name && b.name ? a.name !== b.name : areOtherServices && a.digest !== b.digest;
 }
 

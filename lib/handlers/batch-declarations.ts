@@ -51,7 +51,21 @@ export function batchHandler<T>(
   run: (messages: Delivery<T>[], context: BatchContext) => unknown,
   options: BatchOptions,
 ): HandlerRegistration;
-/** Makes a function the handler of a message type that takes many messages in one call. */
+/**
+ * Makes a function the handler of a message type that takes many messages in one call.
+ *
+ * @example
+ * ```ts
+ * const confirmOrders = batchHandler(
+ *   OrderPlaced,
+ *   async (messages, { manager }) => {
+ *     const ids = messages.map(({ payload }) => payload.orderId);
+ *     await manager.update(Order, ids, { confirmed: true });
+ *   },
+ *   { size: 100, wait: '1s' },
+ * );
+ * ```
+ */
 export function batchHandler<T>(
   type: MessageDefinition<T, unknown>,
   run: (messages: Message<T>[], context: BatchContext) => unknown,

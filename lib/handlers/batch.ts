@@ -8,7 +8,7 @@ import type { Route } from './registry';
 /** The messages of one call of a batch handler, and those of them that fail by themselves. */
 export class Batch {
   readonly messages: ReadonlyMap<string, Message>;
-  /** Those that the handler gets. */
+  /** The messages whose payloads could be parsed. The handler gets only these. */
   readonly readable: Message[] = [];
   private readonly failures = new Map<string, unknown>();
   private state: 'open' | 'abandoned' | 'closed' = 'open';
@@ -20,13 +20,14 @@ export class Batch {
     this.messages = new Map(messages.map((message) => [message.id, message]));
   }
 
-  /** The first message, without what it need not share with the others. It names the scope of the run. */
-  lead(): Message {
+  /** The message that stands for the batch and gives it its scope: the first, without the fields that others may not share. */
+  representative(): Message {
     const first = this.readable[0] ?? this.messages.values().next().value!;
     const tenantId = this.route.batch?.acrossTenants ? undefined : first.tenantId;
     return { ...first, tenantId, correlationId: undefined };
   }
 
+  /** Parses each payload. A message that cannot be read fails by itself, and the others go on. */
   async read(damage: ReadonlyMap<string, Error> | undefined): Promise<void> {
     for (const message of this.messages.values()) {
       try {
@@ -50,7 +51,7 @@ export class Batch {
     if (this.state === 'open' && !this.failures.has(id)) this.failures.set(id, error);
   }
 
-  /** The attempt has ended while the handler runs, as after a timeout. What it reports from now on is too late. */
+  /** The attempt has ended while the handler runs, as after a timeout. Failures that it reports from now on are ignored. */
   abandon(): void {
     if (this.state === 'open') this.state = 'abandoned';
   }
@@ -60,7 +61,10 @@ export class Batch {
     this.state = 'closed';
   }
 
-  /** A batch that is given back or cancelled has no failures, since stopping it may be what caused them. */
+  /**
+   * One message's outcome, given that of the whole call. In a batch that was released or cancelled no message counts as
+   * failed, since the interruption may be what caused its failure.
+   */
   outcomeOf(id: string, ofAll: Outcome): Outcome {
     if (this.failures.has(id) && ofAll.kind !== 'released' && ofAll.kind !== 'cancelled')
       return { kind: 'threw', error: this.failures.get(id), isFinal: ofAll.kind === 'threw' && ofAll.isFinal };

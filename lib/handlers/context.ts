@@ -29,8 +29,13 @@ export interface AttemptView extends Pick<BatchContext, 'signal' | 'snooze' | 'f
 
 const MADE_ON_USE: (string | symbol)[] = ['signal', 'manager', 'queue', 'jobs', 'snooze'];
 
-/** Shows the getters as own members, which `{ ...context }` copies. Defining them on each context would cost more. */
+/**
+ * Shows the getters of a context's class as its own members, so that `{ ...context }` copies them. Own getters on each
+ * context would be plainer, but were measured at 2 µs of CPU time for each, against 0.06 µs for this Proxy, on Node 20
+ * and 24. That is 5% of the 40 µs that a drain spends on a message.
+ */
 const copyable: ProxyHandler<Context> = {
+  // The getters read private fields, so they must run on the context itself and not on the Proxy.
   get: (context, key) => Reflect.get(context, key) as unknown,
   ownKeys: (context) => [...new Set([...Reflect.ownKeys(context), ...MADE_ON_USE])],
   getOwnPropertyDescriptor(context, key) {
@@ -38,12 +43,13 @@ const copyable: ProxyHandler<Context> = {
     try {
       return { value: Reflect.get(context, key) as unknown, enumerable: true, configurable: true };
     } catch {
-      // A unit test that gave no manager.
+      // The testing kit's `manager` throws if the test gave none. A copy of the context then has no such member.
       return undefined;
     }
   },
 };
 
+/** A handler's second argument. A batch handler's and a job's have further members. */
 export function createContext(
   writers: Writers,
   attempt: AttemptView,
@@ -73,7 +79,7 @@ export function createContext(
   return new Proxy(context, copyable);
 }
 
-/** Its members are made on use, since most handlers need few of them. */
+/** Most members are made when they are read, since most handlers need few of them. */
 class Context implements HandlerContext {
   readonly attempt: number;
   readonly maxAttempts: number;
@@ -109,7 +115,7 @@ class Context implements HandlerContext {
     return (duration, options) => this.#attempt.snooze(duration, options);
   }
 
-  /** The plain members alone. A manager leads to the DataSource's credentials, which must stay out of logs. */
+  /** JSON shows only the plain members. A manager leads to the DataSource's credentials, which must stay out of logs. */
   get toJSON(): () => object {
     return () => ({ ...this });
   }

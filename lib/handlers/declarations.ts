@@ -11,7 +11,7 @@ import { quote } from '../support/text';
 export interface Declaration {
   readonly definition: Definition | FailureDefinition;
   readonly transactional: boolean;
-  /** Recurring schedules of a job. Only the jobs layer looks inside. */
+  /** The recurring schedules of a job. Only lib/jobs knows their shape. */
   readonly recurring: readonly object[];
   readonly batch?: Batching;
 }
@@ -34,7 +34,7 @@ export type HandlerDecorator<Instance> = (
   context?: ClassDecoratorContext,
 ) => void;
 
-// A registered symbol, so that handlers declared through a second copy of the package are still found.
+// The symbol is a registered one, so that handlers declared through a second copy of the package are still found.
 const DECLARATIONS = Symbol.for('typeorm-outbox.declarations');
 
 export const handlerOptions = optionsObject({ transactional: z.boolean().default(false) });
@@ -50,7 +50,7 @@ export function isHandlerClass(value: unknown): value is new (...args: never[]) 
   return typeof value === 'function' && declarationsOf(value).length > 0;
 }
 
-/** Decorators run from the bottom up, so each goes in front, and the list reads as the source does. */
+/** Decorators run from the bottom up, so each declaration goes in front, and the list is in the order of the source. */
 function declare<T extends object>(target: T, declaration: Declaration): T {
   const own = Object.hasOwn(target, DECLARATIONS) ? declarationsOf(target) : [];
   const same = own.find(({ definition }) => definition === declaration.definition);
@@ -65,8 +65,9 @@ function declare<T extends object>(target: T, declaration: Declaration): T {
 }
 
 /**
- * Declares a class, given what a decorator was called with. On a member, that is a context of another `kind` under the
- * standard convention, and a key or a parameter's index under the older one. Builds that check no types let it through.
+ * Declares a class, given the arguments that a decorator was called with. A build that checks no types lets a decorator
+ * stand on a member, which is refused here. The second argument is then a context of another `kind` with standard
+ * decorators. With `experimentalDecorators` it is the member's key, and the third may be a parameter's index.
  */
 export function declareClass(decorator: string, declaration: Declaration, [target, where, index]: unknown[]): object {
   const { kind = 'class' } = Object(where) as { kind?: string };
@@ -97,17 +98,18 @@ type Handled = MessageDefinition | SubscriptionDefinition | FailureDefinition;
 
 export function messageDeclaration(type: Handled, options: HandlerOptions = {}): Declaration {
   if (!hasKind(type, 'message', 'failure')) {
-    const hint = hasKind(type, 'job')
-      ? 'isWorkflow' in type && type.isWorkflow
-        ? 'Run a workflow with @Workflow or workflow().'
-        : 'Run a job with @Job or job().'
-      : hasKind(type, 'event')
-        ? `An event is handled through a subscription: event.subscription('name').`
-        : 'If it is undefined, look for a circular import.';
-    throw new ConfigurationError(`A message handler needs what defineMessage() returned, or its .failed. ${hint}`);
+    throw new ConfigurationError(`A message handler needs what defineMessage() returned, or its .failed. ${hintFor(type)}`);
   }
   const { transactional } = parseOrThrow(handlerOptions, options, `Bad handler of '${type.name}'`);
   return { definition: type, transactional, recurring: [] };
+}
+
+/** What to do with a value that was given in place of a message's definition. */
+function hintFor(type: Handled): string {
+  if (hasKind(type, 'event')) return `An event is handled through a subscription: event.subscription('name').`;
+  if (!hasKind(type, 'job')) return 'If it is undefined, look for a circular import.';
+  const isWorkflow = 'isWorkflow' in type && type.isWorkflow;
+  return isWorkflow ? 'Run a workflow with @Workflow or workflow().' : 'Run a job with @Job or job().';
 }
 
 /** Marks a class as a subscriber of an event. */
@@ -115,7 +117,19 @@ export function MessageHandler<T>(
   type: SubscriptionDefinition<T, unknown>,
   options?: HandlerOptions,
 ): HandlerDecorator<IMessageHandler<Delivery<T>>>;
-/** Marks a class as a handler of a message type. */
+/**
+ * Marks a class as a handler of a message type.
+ *
+ * @example
+ * ```ts
+ * @MessageHandler(OrderPlaced, { transactional: true })
+ * class MarkConfirmed {
+ *   async handle({ payload }: Message<OrderPlaced>, { manager }: HandlerContext) {
+ *     await manager.update(Order, payload.orderId, { confirmed: true });
+ *   }
+ * }
+ * ```
+ */
 export function MessageHandler<T>(
   type: MessageDefinition<T, unknown>,
   options?: HandlerOptions,
@@ -130,19 +144,46 @@ export function MessageHandler(type: Handled, options?: HandlerOptions): Handler
   return (...args) => void declareClass('MessageHandler', declaration, args);
 }
 
-/** Makes a function a subscriber of an event. */
+/**
+ * Makes a function a subscriber of an event.
+ *
+ * @example
+ * ```ts
+ * const billShipment = handler(OrderShipped.subscription('billing'), async ({ payload }) => {
+ *   await charge(payload.orderId);
+ * });
+ * ```
+ */
 export function handler<T>(
   type: SubscriptionDefinition<T, unknown>,
   run: (message: Delivery<T>, context: HandlerContext) => unknown,
   options?: HandlerOptions,
 ): HandlerRegistration;
-/** Makes a function the handler of a message type. */
+/**
+ * Makes a function the handler of a message type. List the result in the option `handlers`.
+ *
+ * @example
+ * ```ts
+ * const chargeOrder = handler(OrderPlaced, async ({ payload }) => {
+ *   await charge(payload.orderId);
+ * });
+ * ```
+ */
 export function handler<T>(
   type: MessageDefinition<T, unknown>,
   run: (message: Message<T>, context: HandlerContext) => unknown,
   options?: HandlerOptions,
 ): HandlerRegistration;
-/** Makes a function the handler of the failures of a message type or a job. */
+/**
+ * Makes a function the handler of the failures of a message type or a job.
+ *
+ * @example
+ * ```ts
+ * const reportFailure = handler(OrderPlaced.failed, ({ message, error }) => {
+ *   console.error(`Message ${message.id} has failed: ${error.message}`);
+ * });
+ * ```
+ */
 export function handler<T>(
   type: FailureDefinition<T>,
   run: (failure: MessageFailed<T>, context: HandlerContext) => unknown,

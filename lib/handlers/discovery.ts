@@ -3,7 +3,7 @@ import type { HandlerSource } from '../contracts/options';
 import { hasKind } from '../enqueue/define-message';
 import { declarationsOf } from './declarations';
 
-/** The handlers among the sources, in order and each once. Globs are passed over. */
+/** The handlers among the sources, in order and each once. Globs are skipped, since their files load later. */
 export function findHandlers(sources: readonly HandlerSource[]): object[] {
   const found = sources.flatMap((source, index) => {
     if (typeof source === 'string') return [];
@@ -18,7 +18,7 @@ function isHandler(value: unknown): value is object {
   return declarationsOf(value).length > 0 || declarationsOf((value as object | undefined)?.constructor).length > 0;
 }
 
-/** A handler itself, or those that a module namespace or an array holds. */
+/** The source itself if it is a handler, or else the handlers that it holds as a module namespace or an array. */
 export function handlersIn(source: unknown): object[] {
   if (isHandler(source)) return [source];
   return typeof source === 'object' && source !== null ? Object.values(source).flat().filter(isHandler) : [];

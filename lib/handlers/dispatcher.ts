@@ -9,6 +9,7 @@ import { rawMessage } from './read-message';
 import type { Registry } from './registry';
 import { conclude } from './transaction';
 
+/** Runs a message's handlers once in this process, with no row in the database and no retry. */
 export class Dispatcher implements IMessageDispatcher {
   constructor(
     private readonly outbox: Outbox,
@@ -20,7 +21,7 @@ export class Dispatcher implements IMessageDispatcher {
   async send(type: MessageDefinition, payload: unknown, options?: EnvelopeOptions): Promise<void> {
     const { settings, store } = this.outbox;
     requireKind(type, 'message', 'send');
-    // Through the stored form, so that a handler sees exactly what it would from the queue.
+    // The payload goes through its stored form, so that a handler sees exactly what it would from the queue.
     const row = await new Envelopes(type, settings).seal(
       `Cannot send '${type.name}'`,
       payload,

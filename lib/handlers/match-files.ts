@@ -5,8 +5,8 @@ import { escapePath, glob } from 'tinyglobby';
 const SEPARATOR = /\\(?![()[\]{}!+@|. ])/;
 
 /**
- * The absolute paths that a glob matches. A glob is mostly built from `__dirname` or by `path.join`, so as much of it
- * as exists on disk is a path, whatever characters it holds, and backslashes may separate its folders.
+ * The absolute paths that a glob matches. A glob is mostly built from `__dirname` or by `path.join`. So its leading
+ * folders that exist on disk are taken literally, whatever characters they hold, and backslashes may separate them.
  */
 export function matchFiles(pattern: string): Promise<string[]> {
   const hasEscapes = pattern.includes('/') && !SEPARATOR.test(pattern);

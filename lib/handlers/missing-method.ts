@@ -13,8 +13,9 @@ export function requireHandlerMethods(type: new (...args: never[]) => object, in
 }
 
 /**
- * Whether `new type()` is certain to have no such method. A field or a constructor may add one, which only an instance
- * shows. One is made here only for a class that shows no sign of that, so a sound class is still first made for a run.
+ * Whether `new type()` is certain to have no such method. A field or a constructor may add the method, which only an
+ * instance would show. But a handler should first be constructed for a run. So an instance is made here only if the
+ * class's source gives no sign of adding the method, which means that the class is very likely wrong anyway.
  */
 export function surelyLacks(type: new () => object, method: string): boolean {
   if (method in Object(type.prototype)) return false;
@@ -25,7 +26,7 @@ export function surelyLacks(type: new () => object, method: string): boolean {
   try {
     return typeof Reflect.get(new type(), method) !== 'function';
   } catch {
-    // Its constructor may need what only a run has, such as a tenant.
+    // The constructor may need what only a run has, such as a tenant.
     return false;
   }
 }

@@ -9,7 +9,7 @@ const MAX_TEXT = 1000;
 const amount = z.number().min(0).optional();
 const progress = optionsObject({ done: amount, total: amount, text: z.string().optional() });
 
-/** The fields that were given, checked. */
+/** Checks a job's report of its progress, and keeps only the fields that were given. */
 export function checkProgress(given: unknown): Progress {
   const { done, total, text } = parseOrThrow(progress, given, 'Bad progress', ValidationError);
   return {

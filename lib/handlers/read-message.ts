@@ -32,7 +32,10 @@ export function rawMessage(row: StoredEnvelope, stream: string, content: Content
   return content.extras === null ? message : Object.assign(message, eventIdOf(content.extras));
 }
 
-/** Neither SQL nor a publisher knows the definition of what it writes, so the worker refuses a message with no tenant too. */
+/**
+ * An enqueue checks `requireTenant` already. But a message may come from SQL, or from an event's publisher, and neither
+ * knows the definition that it is handled under. So the worker checks again.
+ */
 function requireTenant({ definition }: Route, { tenantId }: Message): void {
   if (tenantId !== undefined || definition.kind === 'failure' || !definition.requireTenant) return;
   throw new InvalidMessageError(
@@ -51,15 +54,12 @@ export function readInPlace(route: Route, message: Message, damage: Error | unde
     definition.kind === 'failure'
       ? readFailure(definition, message.payload)
       : parsePayload(definition.schema, message.payload);
-  return payload instanceof Promise ? assignLater(message, payload) : assign(message, payload);
-}
-
-function assign(message: { payload: unknown }, payload: unknown): undefined {
-  message.payload = payload;
-}
-
-async function assignLater(message: Message, payload: Promise<unknown>): Promise<void> {
-  assign(message, await payload);
+  const assign = (parsed: unknown): void => {
+    (message as { payload: unknown }).payload = parsed;
+  };
+  if (payload instanceof Promise) return payload.then(assign);
+  assign(payload);
+  return undefined;
 }
 
 async function readFailure({ source }: FailureDefinition, stored: unknown): Promise<MessageFailed> {
@@ -69,12 +69,12 @@ async function readFailure({ source }: FailureDefinition, stored: unknown): Prom
   try {
     payload = await parsePayload(source.schema, payload);
   } catch {
-    // That it no longer parses may be the very failure, and the handler must still hear of it.
+    // The message may have failed for the very reason that its payload does not parse. The handler gets it as stored.
   }
   return { ...failure, message: { ...failure.message, payload, createdAt: new Date(failure.message.createdAt) } };
 }
 
-/** As {@link rawMessage}, with what is not JSON given as its text. */
+/** Like {@link rawMessage}, except that a payload or metadata that is not JSON is given as its text. */
 export function damagedMessage(row: StoredEnvelope, stream: string, content: Content): Message {
   return rawMessage(row, stream, content, (text) => {
     try {

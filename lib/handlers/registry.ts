@@ -7,17 +7,17 @@ import { isSubscription } from '../enqueue/define-message';
 import { declarationsOf, methodOf, type Batching, type Declaration } from './declarations';
 import { missingMethod, surelyLacks } from './missing-method';
 
-/** What tells a handler from those of other workers, for a warning. */
-export interface HandlerMark {
-  /** Of its class or function. Empty if it has none, or one so short that a minifier may have chosen it. */
+/** Tells a handler from those of other workers, so that a warning can say when workers handle a type differently. */
+export interface HandlerFingerprint {
+  /** The name of the class or function. Empty if there is none, or it is so short that a minifier may have chosen it. */
   readonly name: string;
-  /** Of its text. */
+  /** A hash of the handler's source text. */
   readonly digest: string;
 }
 
 /** One handler of a type. */
 export interface Handler {
-  readonly mark: HandlerMark;
+  readonly fingerprint: HandlerFingerprint;
   readonly transactional: boolean;
   call(input: unknown, context: HandlerContext, message: Message): unknown;
 }
@@ -25,11 +25,13 @@ export interface Handler {
 /** All that this host does with one stored type. */
 export interface Route {
   readonly definition: Definition | FailureDefinition;
+  /** They run in this order, within one attempt. */
   readonly handlers: Handler[];
+  /** The recurring schedules that a job declares. */
   readonly recurring: object[];
-  /** Whether any handler is. */
+  /** Whether any of the handlers is transactional. */
   transactional: boolean;
-  /** If its only handler takes many messages at a time. */
+  /** Set if the route's only handler takes many messages at a time. */
   readonly batch?: Batching;
 }
 
@@ -49,7 +51,7 @@ export class Registry {
     for (const source of handlers) {
       const own = declarationsOf(source);
       for (const declaration of own.length > 0 ? own : declarationsOf(source.constructor)) {
-        this.add(declaration, { ...this.toHandler(source, declaration), mark: markOf(source) });
+        this.add(declaration, { ...this.toHandler(source, declaration), fingerprint: fingerprintOf(source) });
       }
     }
   }
@@ -89,7 +91,8 @@ export class Registry {
     this.definitions.set(definition.name, definition);
   }
 
-  private toHandler(source: object, { definition, transactional }: Declaration): Omit<Handler, 'mark'> {
+  /** The source is a decorated class, an instance of such a class, or what `handler()` and the like returned. */
+  private toHandler(source: object, { definition, transactional }: Declaration): Omit<Handler, 'fingerprint'> {
     const name = methodOf(definition);
     const missing = (): Error => missingMethod(definition);
     const callOn = (instance: object, input: unknown, context: HandlerContext): unknown => {
@@ -116,7 +119,7 @@ export class Registry {
   }
 }
 
-function markOf(source: object): HandlerMark {
+function fingerprintOf(source: object): HandlerFingerprint {
   const isRegistration = typeof source !== 'function' && declarationsOf(source).length > 0;
   const code: unknown =
     typeof source === 'function' ? source : Reflect.get(source, isRegistration ? 'run' : 'constructor');

@@ -5,13 +5,13 @@ import type { Reporter } from '../support/reporter';
 /** An attempt's outcome once its transaction is over. */
 export interface Conclusion {
   readonly outcome: Outcome;
-  /** Whether the transaction has decided the claim, so that nothing is left to write. */
+  /** Set if the transaction has decided the claim, so that the worker has nothing left to write. */
   readonly result?: 'Succeeded' | 'lost';
-  /** Whether the connection or the server failed the attempt, and all of it was rolled back. */
+  /** Whether the connection or the server failed the attempt, and all of its writes were rolled back. */
   readonly hadTrouble?: boolean;
 }
 
-/** Commits the transaction of handlers that have returned, and rolls back any other. It never rejects. */
+/** Commits the transaction if the handlers have returned, and otherwise rolls it back. It never rejects. */
 export async function conclude(
   transaction: HandlerTransaction,
   given: Outcome,
@@ -27,14 +27,15 @@ export async function conclude(
       outcome = { kind: 'threw', error };
     }
   }
-  // Read first, since a connection that breaks during the rollback did not cause the failure.
+  // This is read before closing, since a connection that breaks during the rollback did not cause the failure.
   const hadTrouble = transaction.hasTrouble;
-  const fate = await transaction.close();
+  const closed = await transaction.close();
   if (transaction.subscriberError)
     reporter.problem("run a subscriber of a handler's transaction", transaction.subscriberError.thrown);
-  if (fate === 'committed') return { outcome: given, result: 'Succeeded' };
+  if (closed === 'committed') return { outcome: given, result: 'Succeeded' };
   if (isLost) return { outcome, result: 'lost' };
-  if (fate === 'rolledBack' || given.kind === 'cancelled') return { outcome, hadTrouble };
-  const error = endedByHandler(fate, given.kind === 'threw' ? { cause: given.error } : undefined);
+  if (closed === 'rolledBack' || given.kind === 'cancelled') return { outcome, hadTrouble };
+  // The handler's writes have committed with no acknowledgement, so another attempt would repeat them.
+  const error = endedByHandler(closed, given.kind === 'threw' ? { cause: given.error } : undefined);
   return { outcome: { kind: 'threw', error, isFinal: true } };
 }

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import type { ThrottleDefinition } from '../contracts/throttles';
-import { ownDefinition, type HandlerMark, type Registry } from '../handlers/registry';
+import { ownDefinition, type HandlerFingerprint, type Registry } from '../handlers/registry';
 import { liveInstances } from '../storage/admin-reads';
 import type { ApplicationPool } from '../storage/application-pool';
 import type { Connection } from '../storage/dialect';
@@ -20,7 +20,7 @@ export interface WorkerDetails {
   readonly consumers: Settings['consumers'];
   readonly types: readonly string[];
   /** The handlers of each message type and subscription. */
-  readonly handlers: readonly (readonly [type: string, marks: readonly HandlerMark[]])[];
+  readonly handlers: readonly (readonly [type: string, fingerprints: readonly HandlerFingerprint[]])[];
   readonly keepFor: number;
   /** The streams whose finished messages it looks after. */
   readonly retains: readonly string[];
@@ -37,7 +37,7 @@ export function detailsOf(settings: Settings, { routes }: Registry, pool: Applic
     pid: process.pid,
     consumers: settings.consumers,
     types: [...routes.keys()],
-    handlers: ofMessages.map(([type, { handlers }]) => [type, handlers.map(({ mark }) => mark)]),
+    handlers: ofMessages.map(([type, { handlers }]) => [type, handlers.map(({ fingerprint }) => fingerprint)]),
     keepFor: settings.retention.keepFor,
     retains: [...retainedStreams(settings).keys()],
     throttles: [...routes].flatMap(([type, route]) => {

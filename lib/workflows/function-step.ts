@@ -146,7 +146,7 @@ class StepAttempt {
       definition: { ...plan.route.definition, schema: undefined } as Route['definition'],
       handlers: [
         {
-          mark: plan.route.handlers[0]!.mark,
+          fingerprint: plan.route.handlers[0]!.fingerprint,
           transactional,
           call: (_, context) => this.callWork(context as JobContext),
         },
