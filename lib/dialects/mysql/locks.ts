@@ -5,7 +5,7 @@ import type { Lock } from '../../storage/dialect';
 import { allOf, selectList } from '../../storage/sql';
 import { lockName } from '../lock-name';
 import type { Channel } from './channel';
-import { LOCK_WAIT_SECONDS } from './own-pool';
+import { LOCK_WAIT_SECONDS } from './session-settings';
 import { fromStandard, list, text, type MysqlSql } from './sql';
 
 // Rows are found without a lock, and then locked by their primary key. A lock through another index would also take

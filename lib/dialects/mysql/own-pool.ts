@@ -4,13 +4,9 @@ import { within } from '../../support/waiting';
 import { mysql2Of, mysqlOptions } from '../../typeorm/mysql-driver';
 import { endIdle, openConnections, destroyConnection, type Connection, type Mysql2, type Pool } from '../../drivers/mysql2';
 import { sendText } from '../../drivers/mysql-statement';
+import { LOCK_WAIT_SECONDS, SQL_MODE } from './session-settings';
 import { FIND_SETTING, SETTING_OFF } from './snapshot-isolation';
 import type { Source } from './source';
-
-export const LOCK_WAIT_SECONDS = 5;
-
-/** The mode of our own sessions. A migration uses it too, since procedures keep the mode in which they were created. */
-export const SQL_MODE = `'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'`;
 
 /** The largest `wait_timeout` that a server on Windows accepts. */
 const MAX_SILENCE_SECONDS = 2_147_483;

@@ -1,6 +1,6 @@
 import { ConfigurationError } from '../../contracts/errors';
 import { SchemaFiles } from '../schema-files';
-import { SQL_MODE } from './own-pool';
+import { SQL_MODE } from './session-settings';
 
 /** MySQL's schema began at version 2, so a request for version 1 gets version 2. */
 const FIRST_VERSION = 2;
