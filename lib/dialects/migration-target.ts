@@ -16,7 +16,9 @@ export interface LockHolder {
   /** An id that tells the transaction from later ones of the same session. */
   readonly transaction: string;
   readonly session: number;
-  /** The user, the program and the like, as far as the server shows them. Never a statement, which may hold a payload. */
+  /**
+   * The user, the program and the like, as far as the server shows them. Never a statement, which may hold a payload.
+   */
   readonly details: string;
 }
 
@@ -34,8 +36,8 @@ export interface MigrationSteps {
 export interface MigrationTarget {
   poolSize(): number;
   /**
-   * Checks the server's version, and runs `work` in a transaction: on the runner if there is one, else on the pool. In a
-   * runner's open transaction it is a savepoint, which is rolled back if `work` fails or `keep` is false.
+   * Checks the server's version, and runs `work` in a transaction: on the runner if there is one, else on the pool. In
+   * a runner's open transaction it is a savepoint, which is rolled back if `work` fails or `keep` is false.
    */
   transaction<T>(
     runner: QueryRunner | undefined,
@@ -59,8 +61,9 @@ export interface MigrationTarget {
 }
 
 /**
- * Repeats an attempt at a schema change until it resolves with true. The pause between attempts lets through the sessions
- * that have queued behind the last one. Resolves with false if {@link GIVE_UP_AFTER_MS} has passed without success.
+ * Repeats an attempt at a schema change until it resolves with true. The pause between attempts lets through the
+ * sessions that have queued behind the last one. Resolves with false if {@link GIVE_UP_AFTER_MS} has passed without
+ * success.
  */
 export async function retryWhileLocked(attempt: () => Promise<boolean>): Promise<boolean> {
   const deadline = performance.now() + GIVE_UP_AFTER_MS;

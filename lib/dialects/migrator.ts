@@ -2,8 +2,8 @@
 // the table queues behind it, so one long transaction of the application's could stop all enqueues.
 //
 // The invariant is that an upgrade never makes others queue for longer than LOCK_WAIT_MS for each lock. For example, a
-// report has held a lock on `pending` for a minute. The migrator sees that, asks for no lock, and looks again. After ten
-// seconds it gives up with an error that names the report's session, and the schema works as before.
+// report has held a lock on `pending` for a minute. The migrator sees that, asks for no lock, and looks again. After
+// ten seconds it gives up with an error that names the report's session, and the schema works as before.
 //
 // Migrations of one schema exclude each other with an advisory lock, the migration lock, which holds up nobody else.
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -55,7 +55,10 @@ export class Migrator {
     await this.upgrade(runner, await this.install(runner, to), to);
   }
 
-  /** The version, read without the migration lock and with no lock kept. An install that has not committed counts as none. */
+  /**
+   * The version, read without the migration lock and with no lock kept. An install that has not committed counts as
+   * none.
+   */
   private async peekVersion(runner: QueryRunner | undefined): Promise<number> {
     try {
       return await this.target.transaction(runner, (steps) => steps.withShortLockWaits(() => steps.version()), false);
@@ -86,7 +89,8 @@ export class Migrator {
     const indexes = scripts.filter((script) => indexer?.accepts(script));
     if (!indexer || indexes.length === 0) return this.applyWithRetries(runner, scripts);
 
-    const isQuick = !(await indexer.isSlow(lockedBy(indexes))) && (await this.lastingHolders(runner, scripts)).length === 0;
+    const isQuick =
+      !(await indexer.isSlow(lockedBy(indexes))) && (await this.lastingHolders(runner, scripts)).length === 0;
     if (isQuick && (await this.tryToApply(runner, scripts))) return;
     let done = 0;
     for (const script of indexes) {
@@ -110,13 +114,16 @@ export class Migrator {
       if (await retryWhileLocked(attempt)) return;
       if (lasting.length === 0) lasting = await this.target.holders(runner, tables);
     } catch (error) {
-      // With XACT_ABORT, SQL Server ends the runner's whole transaction at a lock's timeout, so there is no next attempt.
+      // With XACT_ABORT, SQL Server ends the runner's whole transaction at a lock's timeout, so there is no next
+      // attempt.
       if (!(error instanceof NoTransactionError)) throw error;
     }
     throw lockedOut(this.schemaName, tables, lasting);
   }
 
-  /** The transactions that keep their locks through a pause. Asking for one of those locks would only make others queue. */
+  /**
+   * The transactions that keep their locks through a pause. Asking for one of those locks would only make others queue.
+   */
   private async lastingHolders(runner: QueryRunner | undefined, scripts: readonly Script[]): Promise<LockHolder[]> {
     const tables = lockedBy(scripts);
     const before = new Set((await this.target.holders(runner, tables)).map(({ transaction }) => transaction));

@@ -1,6 +1,6 @@
-// SQL Server sends a notice whenever a transaction begins or ends, and tedious keeps the current transaction's descriptor
-// from them. tedious has an event for a rollback, but none for a COMMIT in a batch. So this monitor listens for rollbacks,
-// and takes any other change of the descriptor for a commit.
+// SQL Server sends a notice whenever a transaction begins or ends, and tedious keeps the current transaction's
+// descriptor from them. tedious has an event for a rollback, but none for a COMMIT in a batch. So this monitor listens
+// for rollbacks, and takes any other change of the descriptor for a commit.
 import { MessagingError } from '../contracts/errors';
 import { changedInternals, requireFields, requireMethods } from './internals';
 import { evictOnRelease, type Connection, type Transaction } from './mssql';
@@ -28,7 +28,9 @@ export class MssqlTransactionMonitor implements TransactionMonitor {
     end: (): void => void (this.hasTrouble = true),
   };
 
-  /** `transaction` has just begun. `latest` gives the one that its runner has now, since a subscriber may begin another. */
+  /**
+   * `transaction` has just begun. `latest` gives the one that its runner has now, since a subscriber may begin another.
+   */
   constructor(
     private readonly transaction: Transaction,
     private readonly latest: () => Transaction | undefined,

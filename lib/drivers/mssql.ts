@@ -79,7 +79,9 @@ export function evictOnRelease(connection: Connection): void {
   connection.hasError = true;
 }
 
-/** A request takes its connection from a pool. This stands in for the pool, and always hands out the same connection. */
+/**
+ * A request takes its connection from a pool. This stands in for the pool, and always hands out the same connection.
+ */
 function poolOfOne(pool: Pool, connection: Connection): Pool {
   const acquire = (_: unknown, use: (...args: unknown[]) => void): void => use(null, connection, pool.config);
   return { connected: true, config: pool.config, acquire, release: () => undefined } as unknown as Pool;

@@ -28,7 +28,9 @@ const DDL = startingWith('CREATE|ALTER|DROP|RENAME|TRUNCATE|GRANT|REVOKE|LOCK|AN
 export const PROBE = 'DO 0';
 
 const failWith = (why: string): string => `SIGNAL SQLSTATE '40000' SET MESSAGE_TEXT = '${why}'`;
-const HALF_WRITTEN = failWith('A write of typeorm-outbox has failed part-way, so this transaction must be rolled back.');
+const HALF_WRITTEN = failWith(
+  'A write of typeorm-outbox has failed part-way, so this transaction must be rolled back.',
+);
 const ROLLED_BACK = failWith('The transaction of this handler has been rolled back.');
 
 /** What mysql2 makes of an answer that has no rows. */

@@ -41,7 +41,8 @@ export function sendText(
       if (isOne) return resolve([toResult(answer as Answer, fields as Field[])]);
       resolve((answer as Answer[]).map((one, n) => toResult(one, fields[n] as Field[])));
     };
-    // `false` turns the casting of values off, unless the application has set a function. Only a function overrides that.
+    // `false` turns the casting of values off, unless the application has set a function. Only a function overrides
+    // that.
     const typeCast = typeof connection.config.typeCast === 'function' && asBytes;
     const command = mysql.createQuery({ sql, typeCast, rowsAsArray: true, nestTables: false }, undefined, done, {});
     prepare?.(command);

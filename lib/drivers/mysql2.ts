@@ -16,7 +16,9 @@ export interface Command extends EventEmitter {
   sql?: string;
   /** Whether the command may be sent before the earlier ones have their answers. mysql2 works it out if it is unset. */
   _pipelinable?: boolean;
-  /** Called with no packet to send the statement, and then with each packet of the answer. The last call returns true. */
+  /**
+   * Called with no packet to send the statement, and then with each packet of the answer. The last call returns true.
+   */
   execute(packet: Packet | undefined, connection: Connection): boolean;
 }
 

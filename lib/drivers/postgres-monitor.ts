@@ -1,5 +1,5 @@
-// PostgreSQL tells a client nearly all that a `TransactionMonitor` needs. Each statement that completes is reported with
-// a tag, such as COMMIT, and each round trip ends with the status of the session's transaction.
+// PostgreSQL tells a client nearly all that a `TransactionMonitor` needs. Each statement that completes is reported
+// with a tag, such as COMMIT, and each round trip ends with the status of the session's transaction.
 import type { Client, ClientBase } from 'pg';
 import { activeQueryText } from './postgres-client';
 import { CONFLICT, READ_ONLY, TROUBLE } from './postgres-errors';
@@ -27,7 +27,9 @@ export class ConnectionMonitor {
   status: (typeof STATUSES)[StatusLetter] | undefined;
   isBroken = false;
   wasReadOnly = false;
-  /** Whether an error suggests that the session's defaults, such as its isolation level, are no longer what they were. */
+  /**
+   * Whether an error suggests that the session's defaults, such as its isolation level, are no longer what they were.
+   */
   defaultsMayHaveChanged = false;
   /** The handler's transaction that is being monitored on this connection, if there is one. */
   transaction: PostgresTransactionMonitor | undefined;
@@ -53,8 +55,8 @@ export class ConnectionMonitor {
     } else if (tag === 'COMMIT' || tag === 'PREPARE TRANSACTION') {
       transaction.endedAs = 'committed';
     } else if (tag === 'ROLLBACK') {
-      // A rollback to a savepoint has the same tag and status as ROLLBACK AND CHAIN, and only the text tells them apart.
-      // So the transaction has ended once the query has completed more rollbacks than its text has savepoints.
+      // A rollback to a savepoint has the same tag and status as ROLLBACK AND CHAIN, and only the text tells them
+      // apart. So the transaction has ended once the query has completed more rollbacks than its text has savepoints.
       const toSavepoints = activeQueryText(this.client)?.match(ROLLBACK_TO_SAVEPOINT)?.length ?? 0;
       if (++this.rollbacks > toSavepoints) transaction.endedAs = 'rolledBack';
     }
@@ -72,7 +74,8 @@ export class ConnectionMonitor {
   private onReady(letter: StatusLetter): void {
     this.status = STATUSES[letter];
     this.rollbacks = 0;
-    // A transaction that is over with no COMMIT tag was rolled back, as when its COMMIT failed on a deferred constraint.
+    // A transaction that is over with no COMMIT tag was rolled back, as when its COMMIT failed on a deferred
+    // constraint.
     if (this.status === 'idle' && this.transaction) this.transaction.endedAs ??= 'rolledBack';
   }
 }

@@ -1,7 +1,7 @@
-// A transactional handler may take another role, with SET LOCAL ROLE or inside a function, and the server's answers do not
-// show it. That role may have no rights on our tables, so every acknowledgement switches to the role that the connection
-// began with. The handler's role is then put back, since deferred triggers and the subscribers of the commit must not get
-// more rights than the handler had.
+// A transactional handler may take another role, with SET LOCAL ROLE or inside a function, and the server's answers do
+// not show it. That role may have no rights on our tables, so every acknowledgement switches to the role that the
+// connection began with. The handler's role is then put back, since deferred triggers and the subscribers of the commit
+// must not get more rights than the handler had.
 import type { ClientBase } from 'pg';
 import type { Send } from './postgres-statement';
 
@@ -30,8 +30,8 @@ export class OwnRole {
   }
 
   /**
-   * The same for a SELECT with no FROM, as one text. The switch is a statement of its own, since the server looks up the
-   * names in a statement, which takes rights, before it runs any part of that statement.
+   * The same for a SELECT with no FROM, as one text. The switch is a statement of its own, since the server looks up
+   * the names in a statement, which takes rights, before it runs any part of that statement.
    */
   around(select: string): string {
     return `${this.switchOver}; ${select}, ${RESTORE}`;

@@ -1,15 +1,16 @@
 // A transactional handler's writes must commit together with the acknowledgement of its message, or not at all. But the
-// handler has the connection too, and can end the transaction behind our back: with `query('COMMIT')`, with DDL on MySQL,
-// or by losing a deadlock and catching the error. TypeORM's flags know only of what went through its own methods, so
-// they would still say that the transaction is open, and each later statement would commit by itself.
+// handler has the connection too, and can end the transaction behind our back: with `query('COMMIT')`, with DDL on
+// MySQL, or by losing a deadlock and catching the error. TypeORM's flags know only of what went through its own
+// methods, so they would still say that the transaction is open, and each later statement would commit by itself.
 //
 // A monitor therefore listens to the server's answers on the connection, whoever sent the statement. The invariant is
 // that the monitor has taken in an answer before the sender of that statement gets it. So code that has awaited
 // its statements can trust `endedAs`, with no further round trip.
 //
-// For example, a handler inserts an invoice, sends COMMIT, and returns. The monitor sets `endedAs` to 'committed' as the
-// answer to that COMMIT arrives. The worker then writes no acknowledgement, and fails the message with no retry, since
-// a retry would insert the invoice again. Had the handler sent ROLLBACK, nothing would be left, and it would be retried.
+// For example, a handler inserts an invoice, sends COMMIT, and returns. The monitor sets `endedAs` to 'committed' as
+// the answer to that COMMIT arrives. The worker then writes no acknowledgement, and fails the message with no retry,
+// since a retry would insert the invoice again. Had the handler sent ROLLBACK, nothing would be left, and it would be
+// retried.
 //
 // Each driver has its own monitor, since each protocol tells something different. `TypeormHandlerTransaction` is what
 // acts on a monitor's findings.
@@ -29,8 +30,8 @@ export interface TransactionMonitor {
   /** Whether the connection is outside any transaction, and fit for the pool's next borrower. */
   readonly isReusable: boolean;
   /**
-   * Call this before the COMMIT, since a server may answer a COMMIT with no error and yet commit nothing. In such a case
-   * this either rejects or sets `endedAs`.
+   * Call this before the COMMIT, since a server may answer a COMMIT with no error and yet commit nothing. In such a
+   * case this either rejects or sets `endedAs`.
    */
   assertCommittable(): Promise<void>;
   /** Runs `work` with the rights that the connection began with. Absent where a transaction cannot switch its role. */

@@ -12,8 +12,8 @@ const inProcess = new Subject<{ tables: string; notification: Notification }>();
 
 /**
  * Tells workers of committed work, so that they need not wait for their next poll. It runs after the commit, since
- * NOTIFY takes a global lock that the caller's transaction must not hold. Notifications that arrive while one announcement
- * is being sent go together in the next.
+ * NOTIFY takes a global lock that the caller's transaction must not hold. Notifications that arrive while one
+ * announcement is being sent go together in the next.
  */
 export class Announcer {
   /** What any host of this process announces for the same tables. */
@@ -55,7 +55,8 @@ export class Announcer {
       try {
         await this.store.announce(notifications);
       } catch (error) {
-        // This is not logged. Polling delivers anyway, and the usual cause is a DataSource destroyed just after a commit.
+        // This is not logged. Polling delivers anyway, and the usual cause is a DataSource destroyed just after a
+        // commit.
         this.reporter.events.next({ type: 'error', operation: 'announce a commit', error: describeError(error) });
       }
     }

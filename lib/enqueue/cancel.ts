@@ -43,7 +43,10 @@ export async function cancelMatching(writer: Writer, matching: Matching): Promis
   return writeCancel(writer, (session) => writer.outbox.store.cancelAll(session, matching));
 }
 
-/** Runs a cancel in the writer's transaction. If a running message was asked to stop, workers hear of it after the commit. */
+/**
+ * Runs a cancel in the writer's transaction. If a running message was asked to stop, workers hear of it after the
+ * commit.
+ */
 export function writeCancel<Result extends CancelResult | CancelAllResult>(
   writer: Writer,
   cancel: (session: Session) => Promise<Result>,

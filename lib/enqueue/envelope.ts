@@ -107,7 +107,9 @@ export class Envelopes {
   private readonly scope: Scope;
   private readonly retry: string | null;
 
-  /** `inherited` is the scope of the run whose context gave the queue. It applies if there is no current async scope. */
+  /**
+   * `inherited` is the scope of the run whose context gave the queue. It applies if there is no current async scope.
+   */
   constructor(
     private readonly definition: Definition | EventDefinition,
     private readonly rules: EnvelopeRules,

@@ -21,7 +21,9 @@ export function readExtras(text: string | null): Extras {
   return text === null ? {} : ((readJson(text) as Extras | null) ?? {});
 }
 
-/** Reads one text field of stored extras. Damaged extras count as none, and extras that lack the field are not parsed. */
+/**
+ * Reads one text field of stored extras. Damaged extras count as none, and extras that lack the field are not parsed.
+ */
 export function textIn(extras: string | null | undefined, field: 'eventId' | 'group' | 'step'): string | undefined {
   if (!extras?.includes(`"${field}"`)) return undefined;
   try {

@@ -25,7 +25,9 @@ export class Writer {
     private readonly target: WriteTarget,
   ) {}
 
-  /** Runs `work` after the transaction's earlier writes. What it adds to `notifications` is announced after the commit. */
+  /**
+   * Runs `work` after the transaction's earlier writes. What it adds to `notifications` is announced after the commit.
+   */
   async write<T>(work: (session: Session, notifications: Set<Notification>) => Promise<T>): Promise<T> {
     const { announcer } = this.outbox;
     const notifications = new Set<Notification>();

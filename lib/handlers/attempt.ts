@@ -1,16 +1,18 @@
-// An attempt runs user code that we cannot stop. A handler may outlive its timeout, ignore its signal, or catch the error
-// with which it snoozed, and a middleware may forget to await it. The worker still needs one answer, and needs it in time.
+// An attempt runs user code that we cannot stop. A handler may outlive its timeout, ignore its signal, or catch the
+// error with which it snoozed, and a middleware may forget to await it. The worker still needs one answer, and needs it
+// in time.
 //
 // The invariant is that the listener hears exactly one outcome, and that this is a success only if every handler of the
-// route has returned. The outcome is separate from the end of the handlers: an attempt that is over while its code still
-// runs is overdue, and tells its listener a second time, with `onLateReturn`, when that code has ended.
+// route has returned. The outcome is separate from the end of the handlers: an attempt that is over while its code
+// still runs is overdue, and tells its listener a second time, with `onLateReturn`, when that code has ended.
 //
-// For example, a handler with a timeout of 5 s hangs in a request for 8 s. At 5 s its signal is aborted, and the listener
-// gets the outcome 'threw' with a TimeoutError. At 8 s the handler returns. Its value is dropped, and `onLateReturn` tells
-// the worker that a retry can no longer overlap with it.
+// For example, a handler with a timeout of 5 s hangs in a request for 8 s. At 5 s its signal is aborted, and the
+// listener gets the outcome 'threw' with a TimeoutError. At 8 s the handler returns. Its value is dropped, and
+// `onLateReturn` tells the worker that a retry can no longer overlap with it.
 //
-// From the outside in, a handler is called within: the trace, the tenant's scope, the middleware, and a feature's `around`.
-// An attempt writes nothing to the database. Whoever starts it also ends its transaction and stores its outcome.
+// From the outside in, a handler is called within: the trace, the tenant's scope, the middleware, and a feature's
+// `around`. An attempt writes nothing to the database. Whoever starts it also ends its transaction and stores its
+// outcome.
 import { AsyncResource } from 'node:async_hooks';
 import type { Duration } from '../contracts/duration';
 import { MessagingError, ValidationError } from '../contracts/errors';
@@ -123,7 +125,9 @@ export class Attempt {
     this.message = this.batch?.representative() ?? (plan.input as Message);
   }
 
-  /** The signal is made on first use. Making one takes 3 µs on Node 20, and a drain spends 40 µs on a message in all. */
+  /**
+   * The signal is made on first use. Making one takes 3 µs on Node 20, and a drain spends 40 µs on a message in all.
+   */
   get signal(): AbortSignal {
     this.aborter ??= { controller: new AbortController(), context: new AsyncResource('typeorm-outbox.signal') };
     const { controller } = this.aborter;
@@ -249,7 +253,9 @@ export class Attempt {
     this.onReturn(outcome);
   }
 
-  /** Parses the payloads. Gives a promise only if it has to wait, so that a handler starts in the same tick if it can. */
+  /**
+   * Parses the payloads. Gives a promise only if it has to wait, so that a handler starts in the same tick if it can.
+   */
   private read(): Promise<void> | undefined {
     const { route, damage } = this.plan;
     return this.batch ? this.readBatch(this.batch) : readInPlace(route, this.message, damage?.get(this.message.id));

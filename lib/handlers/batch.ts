@@ -20,7 +20,10 @@ export class Batch {
     this.messages = new Map(messages.map((message) => [message.id, message]));
   }
 
-  /** The message that stands for the batch and gives it its scope: the first, without the fields that others may not share. */
+  /**
+   * The message that stands for the batch and gives it its scope: the first, without the fields that others may not
+   * share.
+   */
   representative(): Message {
     const first = this.readable[0] ?? this.messages.values().next().value!;
     const tenantId = this.route.batch?.acrossTenants ? undefined : first.tenantId;
@@ -51,7 +54,9 @@ export class Batch {
     if (this.state === 'open' && !this.failures.has(id)) this.failures.set(id, error);
   }
 
-  /** The attempt has ended while the handler runs, as after a timeout. Failures that it reports from now on are ignored. */
+  /**
+   * The attempt has ended while the handler runs, as after a timeout. Failures that it reports from now on are ignored.
+   */
   abandon(): void {
     if (this.state === 'open') this.state = 'abandoned';
   }

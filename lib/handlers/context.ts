@@ -115,7 +115,9 @@ class Context implements HandlerContext {
     return (duration, options) => this.#attempt.snooze(duration, options);
   }
 
-  /** JSON shows only the plain members. A manager leads to the DataSource's credentials, which must stay out of logs. */
+  /**
+   * JSON shows only the plain members. A manager leads to the DataSource's credentials, which must stay out of logs.
+   */
   get toJSON(): () => object {
     return () => ({ ...this });
   }

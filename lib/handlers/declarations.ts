@@ -98,7 +98,9 @@ type Handled = MessageDefinition | SubscriptionDefinition | FailureDefinition;
 
 export function messageDeclaration(type: Handled, options: HandlerOptions = {}): Declaration {
   if (!hasKind(type, 'message', 'failure')) {
-    throw new ConfigurationError(`A message handler needs what defineMessage() returned, or its .failed. ${hintFor(type)}`);
+    throw new ConfigurationError(
+      `A message handler needs what defineMessage() returned, or its .failed. ${hintFor(type)}`,
+    );
   }
   const { transactional } = parseOrThrow(handlerOptions, options, `Bad handler of '${type.name}'`);
   return { definition: type, transactional, recurring: [] };

@@ -5,7 +5,9 @@ export function missingMethod(definition: Declaration['definition']): Error {
   return new ConfigurationError(`The handler of '${definition.name}' has no method ${methodOf(definition)}().`);
 }
 
-/** For a container that makes handlers: throws unless an instance has the `handle` or `execute` that its class declares. */
+/**
+ * For a container that makes handlers: throws unless an instance has the `handle` or `execute` that its class declares.
+ */
 export function requireHandlerMethods(type: new (...args: never[]) => object, instance: object): void {
   for (const { definition } of declarationsOf(type)) {
     if (typeof Reflect.get(instance, methodOf(definition)) !== 'function') throw missingMethod(definition);

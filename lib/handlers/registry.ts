@@ -9,7 +9,9 @@ import { missingMethod, surelyLacks } from './missing-method';
 
 /** Tells a handler from those of other workers, so that a warning can say when workers handle a type differently. */
 export interface HandlerFingerprint {
-  /** The name of the class or function. Empty if there is none, or it is so short that a minifier may have chosen it. */
+  /**
+   * The name of the class or function. Empty if there is none, or it is so short that a minifier may have chosen it.
+   */
   readonly name: string;
   /** A hash of the handler's source text. */
   readonly digest: string;

@@ -6,7 +6,9 @@ import { ownDefinition, type Route } from './registry';
 
 const MAX_CACHED = 1000;
 
-/** Finds a message's retry policy: the one stored with it, else that of this host's definition, else the host's default. */
+/**
+ * Finds a message's retry policy: the one stored with it, else that of this host's definition, else the host's default.
+ */
 export class RetryPolicies {
   /** Parsed policies, by their stored text. */
   private readonly stored = new Map<string, RetryPolicy | undefined>();

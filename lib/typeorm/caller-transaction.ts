@@ -5,7 +5,14 @@ import type { TransactionScope } from '../contracts/transaction-scope';
 import type { CallerTransaction } from '../storage/transaction';
 import { requireTransactionDepth } from './internals';
 import { transactionOn } from './open-transaction';
-import { autocommits, enclosingSavepoint, hasEnded, stateOf, watchTransactions, type TransactionLevel } from './transaction-watch';
+import {
+  autocommits,
+  enclosingSavepoint,
+  hasEnded,
+  stateOf,
+  watchTransactions,
+  type TransactionLevel,
+} from './transaction-watch';
 
 const FIX =
   "Pass the manager given by dataSource.transaction(async (tx) => …), or 'autocommit' to write outside any transaction.";
@@ -68,8 +75,8 @@ function join(dataSource: DataSource, runner: QueryRunner, savepoint: Transactio
 
 /**
  * If the transaction began before we subscribed, a ROLLBACK may be on its way that no hook has told us of. A statement
- * queues behind that ROLLBACK, so the runner's flags are true once it has its answer. SQL Server's driver does not queue
- * the statement, and rejects it.
+ * queues behind that ROLLBACK, so the runner's flags are true once it has its answer. SQL Server's driver does not
+ * queue the statement, and rejects it.
  */
 async function awaitUnseenRollback(runner: QueryRunner): Promise<void> {
   try {

@@ -29,10 +29,14 @@ export function addressOf({ options, driver }: DataSource): string {
   return JSON.stringify([options.type, server, host, port, driver.database]);
 }
 
-/** The DataSource's manager, except that it never reads from a replica, which may lack the rows committed with a message. */
+/**
+ * The DataSource's manager, except that it never reads from a replica, which may lack the rows committed with a
+ * message.
+ */
 export function primaryManager(dataSource: DataSource): EntityManager {
   const { manager } = dataSource;
-  // A library such as typeorm-transactional may have put a transaction's manager there, which is on the primary already.
+  // A library such as typeorm-transactional may have put a transaction's manager there, which is on the primary
+  // already.
   if (!(dataSource.options as Replicated).replication || manager.queryRunner) return manager;
   if (!primaryManagers.has(dataSource)) {
     const view = Object.create(dataSource, { defaultReplicationModeForReads: { value: () => 'master' } }) as DataSource;

@@ -6,7 +6,9 @@ export interface Owner {
   checkStatement(text: string): string;
   /** Whether the transaction has ended on the server. */
   hasEnded(): boolean;
-  /** Called when the DataSource is being destroyed. The owner must take the runner back, since TypeORM waits for that. */
+  /**
+   * Called when the DataSource is being destroyed. The owner must take the runner back, since TypeORM waits for that.
+   */
   onClosing(): Promise<void>;
 }
 
@@ -17,7 +19,9 @@ type Broadcast = (event: string, ...rest: unknown[]) => Promise<void>;
 export class GuardedRunner {
   /** What a subscriber threw once the transaction had ended. On SQL Server, TypeORM would let that end the process. */
   subscriberError: { readonly thrown: unknown } | undefined;
-  /** How many statements have no answer yet. Some may not have reached the connection, since subscribers can delay them. */
+  /**
+   * How many statements have no answer yet. Some may not have reached the connection, since subscribers can delay them.
+   */
   unanswered = 0;
   private answerWaiters: (() => void)[] = [];
   private readonly restore: () => void;
@@ -41,8 +45,9 @@ export class GuardedRunner {
       }
     }) as never;
 
-    // At `destroy()`, TypeORM's PostgreSQL driver releases the runners in this list until the list is empty. This runner
-    // ignores `release()`, which would make that loop endless. So a stand-in takes its place, and tells the owner.
+    // At `destroy()`, TypeORM's PostgreSQL driver releases the runners in this list until the list is empty. This
+    // runner ignores `release()`, which would make that loop endless. So a stand-in takes its place, and tells the
+    // owner.
     const { connectedQueryRunners: open = [] } = runner.connection.driver as { connectedQueryRunners?: object[] };
     const standIn = { release: () => owner.onClosing() };
     const release = runner.release.bind(runner);

@@ -5,9 +5,10 @@
 // The invariant is that the result of `close()` says what the server did, as the `TransactionMonitor` saw it, and that
 // no statement of the handler's is passed on once the transaction has been lost, since it would commit by itself.
 //
-// For example, a handler times out between two INSERTs. The worker calls `close()`, which refuses all further statements
-// of the handler, waits briefly for those under way, and rolls back. The second INSERT rejects, and `close()` gives
-// 'rolledBack'. Had a statement hung, the connection would have been ended instead, which rolls back too.
+// For example, a handler times out between two INSERTs. The worker calls `close()`, which refuses all further
+// statements of the handler, waits briefly for those under way, and rolls back. The second INSERT rejects, and
+// `close()` gives 'rolledBack'. Had a statement hung, the connection would have been ended instead, which rolls back
+// too.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { EntityManager, QueryRunner } from 'typeorm';
 import { MessagingError } from '../contracts/errors';

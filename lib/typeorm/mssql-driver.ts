@@ -5,7 +5,9 @@ import { evictOnRelease, withPlainResults, type Mssql, type Pool, type Transacti
 import { hasNumber, READ_ONLY } from '../drivers/mssql-errors';
 import { connectionOf, missingPool } from './internals';
 
-/** The parts of TypeORM's SqlServerDriver that are used. Taking `mssql` from it means that we never load it ourselves. */
+/**
+ * The parts of TypeORM's SqlServerDriver that are used. Taking `mssql` from it means that we never load it ourselves.
+ */
 interface Driver {
   readonly master?: Pool;
   readonly mssql: Mssql;
@@ -24,7 +26,9 @@ export function mssqlOf(dataSource: DataSource): Mssql {
   return driverOf(dataSource).mssql;
 }
 
-/** The application's pool of connections to the primary. Each pool is checked once, and `initialize()` makes a new one. */
+/**
+ * The application's pool of connections to the primary. Each pool is checked once, and `initialize()` makes a new one.
+ */
 export function mssqlPool(dataSource: DataSource): Pool {
   const driver = driverOf(dataSource);
   const pool = driver.master;

@@ -59,8 +59,8 @@ function monitorOfRunner(connected: QueryRunner): ConnectionMonitor {
 }
 
 /**
- * Ends a connection and its session. The server notices a closed socket only after the statement that it is running, and
- * keeps the session's locks until then. So if a statement is running, a new connection kills the session.
+ * Ends a connection and its session. The server notices a closed socket only after the statement that it is running,
+ * and keeps the session's locks until then. So if a statement is running, a new connection kills the session.
  */
 export function abortMysql(dataSource: DataSource, connection: Connection): void {
   const { threadId, _command: running } = connection;
@@ -80,7 +80,9 @@ export function abortMysql(dataSource: DataSource, connection: Connection): void
   });
 }
 
-/** After a restart or a failover the id may be that of another session, so the session must be running our statement. */
+/**
+ * After a restart or a failover the id may be that of another session, so the session must be running our statement.
+ */
 async function killIfRunning(mysql: Mysql2, connection: Connection, threadId: number, sql: string): Promise<void> {
   const look = `SELECT LEFT(info, 60) AS text FROM information_schema.processlist WHERE id = ${threadId}`;
   const [session] = (await sendText(mysql, connection, look))[0]!.rows as { text: string | null }[];

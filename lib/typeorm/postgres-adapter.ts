@@ -6,7 +6,13 @@ import { monitorOf, PostgresTransactionMonitor } from '../drivers/postgres-monit
 import { OwnRole } from '../drivers/postgres-role';
 import type { DriverAdapter, SessionDefaults } from './driver-adapter';
 import { connectionOf, requireConnection } from './internals';
-import { cancelPostgres, evictOnRelease, lastPostgresDriver, postgresDriver, postgresPoolSize } from './postgres-driver';
+import {
+  cancelPostgres,
+  evictOnRelease,
+  lastPostgresDriver,
+  postgresDriver,
+  postgresPoolSize,
+} from './postgres-driver';
 
 const READ_DEFAULTS = `SELECT current_setting('default_transaction_isolation') = 'read committed' AS "isReadCommitted",
   current_setting('transaction_read_only') = 'on' AS "isReadOnly", current_setting('role') AS role`;

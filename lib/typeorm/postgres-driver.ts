@@ -42,7 +42,10 @@ export function postgresDriver(dataSource: DataSource): PostgresDriver {
   return known;
 }
 
-/** Like {@link postgresDriver}, but it also works after `destroy()`, when connections of our own have yet to finish or be ended. */
+/**
+ * Like {@link postgresDriver}, but it also works after `destroy()`, when connections of our own have yet to finish or
+ * be ended.
+ */
 export function lastPostgresDriver(dataSource: DataSource): PostgresDriver {
   const isConnected = Boolean((dataSource.driver as unknown as Driver).master);
   return (isConnected ? undefined : drivers.get(dataSource)) ?? postgresDriver(dataSource);

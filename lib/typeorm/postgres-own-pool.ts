@@ -21,7 +21,8 @@ export function openOwnPool(dataSource: DataSource, limits: PoolConfig): OwnPool
   const clients = new Set<Client>();
   // The pool tells of a client only once it has connected, and close() must also reach those still trying.
   function TrackedClient(): Client {
-    // The options are read for each connection, since an application may change its pool's password or host while it runs.
+    // The options are read for each connection, since an application may change its pool's password or host while it
+    // runs.
     const current = lastPostgresDriver(dataSource);
     const client = new current.Client(connectionOptions(current, overrides));
     clients.add(client);

@@ -71,8 +71,8 @@ export function autocommits(runner: QueryRunner): boolean {
 }
 
 /**
- * Resolves once the queries that wait on a SQL Server runner have been sent. That driver refuses a ROLLBACK while a query
- * is running, and a ROLLBACK that slips in between two queries leaves the rest to commit by themselves. The other
+ * Resolves once the queries that wait on a SQL Server runner have been sent. That driver refuses a ROLLBACK while a
+ * query is running, and a ROLLBACK that slips in between two queries leaves the rest to commit by themselves. The other
  * runners have no such queue, since their drivers put the ROLLBACK behind the earlier queries.
  */
 export async function queuedQueries(runner: QueryRunner): Promise<void> {

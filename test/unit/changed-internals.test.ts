@@ -61,14 +61,16 @@ describe('mysql2', () => {
 });
 
 test('a client of pg must show its running query, under the old name or the new', () => {
-  const client = (fields: object) => ({ connection: {}, readyForQuery: true, processID: 1, secretKey: 1, ...fields }) as never;
+  const client = (fields: object) =>
+    ({ connection: {}, readyForQuery: true, processID: 1, secretKey: 1, ...fields }) as never;
   expect(() => requireClientInternals(client({ activeQuery: null }))).not.toThrow();
   expect(() => requireClientInternals(client({ _activeQuery: null }))).not.toThrow();
   expect(() => requireClientInternals(client({}))).toThrow(refusal('pg', 'Client._activeQuery'));
 });
 
 describe('mssql', () => {
-  const monitor = (transaction: object) => () => new MssqlTransactionMonitor(transaction as Transaction, () => undefined);
+  const monitor = (transaction: object) => () =>
+    new MssqlTransactionMonitor(transaction as Transaction, () => undefined);
 
   test('a transaction that does not show its connection is refused', () => {
     expect(monitor({})).toThrow(refusal('mssql', 'Transaction._acquiredConnection'));
@@ -84,7 +86,7 @@ describe('TypeORM', () => {
   const Task = defineMessage('task');
 
   test('a runner that does not count its transactions is refused', async () => {
-    const dataSource = await new DataSource(stubbedOptions(() => [])).initialize();
+    const dataSource = await new DataSource(stubbedOptions(() => [[{}]])).initialize();
     const runner: QueryRunner = without(dataSource.createQueryRunner(), 'transactionDepth');
 
     const enqueued = createMessaging({ dataSource }).queue(runner).enqueue(Task, 1);

@@ -92,7 +92,10 @@ export class Database {
     });
   }
 
-  /** Lends one connection to `work`, which may send {@link BEGIN} by itself. The pool's isolation level is then restored. */
+  /**
+   * Lends one connection to `work`, which may send {@link BEGIN} by itself. The pool's isolation level is then
+   * restored.
+   */
   borrow<T>(source: Source, work: (run: Run) => Promise<T>): Promise<T> {
     const level = configuredIsolation(source.pool);
     return this.lend(source, work, level === 'READ COMMITTED' ? undefined : `SET TRANSACTION ISOLATION LEVEL ${level}`);

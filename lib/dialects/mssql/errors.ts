@@ -65,7 +65,10 @@ export function isReadOnly(error: unknown): boolean {
   return hasNumber(error, [READ_ONLY]);
 }
 
-/** Azure refuses logins while it moves a database. tedious leaves out the number that would tell that from a bad password. */
+/**
+ * Azure refuses logins while it moves a database. tedious leaves out the number that would tell that from a bad
+ * password.
+ */
 export function isLoginRefused(error: unknown): boolean {
   return (error as DriverError).code === 'ELOGIN';
 }

@@ -13,7 +13,9 @@ const DRIVER_ERRORS = ['ConnectionError', 'RequestError', 'TransactionError', 'M
 /** Where the server quotes a value: a duplicate key, text that is too long, and a conversion that failed. */
 const QUOTED_VALUE = /(?<=The duplicate key value is |Truncated value: ).*|(?<= value )'.*'/s;
 
-/** Turns a driver's error into TypeORM's QueryFailedError, with no parameter in it. Any other error is left as it is. */
+/**
+ * Turns a driver's error into TypeORM's QueryFailedError, with no parameter in it. Any other error is left as it is.
+ */
 export function withoutValues(error: unknown, sql = ''): unknown {
   if (!DRIVER_ERRORS.includes((error as DriverError).name)) return error;
   hideValues(error as DriverError);

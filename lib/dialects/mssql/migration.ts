@@ -143,7 +143,8 @@ export class MssqlMigration implements MigrationTarget {
     const { db } = this;
     return {
       async takeMigrationLock() {
-        // The lock is asked for in short waits, since another host's migration may outlast the driver's request timeout.
+        // The lock is asked for in short waits, since another host's migration may outlast the driver's request
+        // timeout.
         for (let isLocked = false; !isLocked;) {
           const { recordset } = await run((request) =>
             request.input('resource', `typeorm-outbox ${db.schemaName}`).query<{ status: number }>(

@@ -4,8 +4,8 @@ import { tooLarge } from './errors';
 import { NOW_VARIABLE, type MysqlSql } from './sql';
 
 /**
- * The length up to which rows go into one statement, and statements into one round trip. Only a statement that is longer
- * is checked against the server's `max_allowed_packet`.
+ * The length up to which rows go into one statement, and statements into one round trip. Only a statement that is
+ * longer is checked against the server's `max_allowed_packet`.
  */
 export const PACKET_LENGTH = 900_000;
 
@@ -23,7 +23,9 @@ export async function query<Row>(channel: Channel, statement: string): Promise<R
   return (await channel.send([statement]))[0]!.rows as Row[];
 }
 
-/** Sends statements on one connection. If they use the current time, it first reads the schema's clock into a variable. */
+/**
+ * Sends statements on one connection. If they use the current time, it first reads the schema's clock into a variable.
+ */
 export class Link {
   constructor(
     private readonly sql: MysqlSql,

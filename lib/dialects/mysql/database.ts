@@ -46,8 +46,8 @@ export class Database {
   }
 
   /**
-   * One operation in a caller's transaction. The server undoes only the statement that fails, and the transaction goes on.
-   * So if the operation has written anything by then, the transaction is kept from committing.
+   * One operation in a caller's transaction. The server undoes only the statement that fails, and the transaction goes
+   * on. So if the operation has written anything by then, the transaction is kept from committing.
    */
   inCaller(transaction: OpenTransaction): Channel {
     let hasWritten = false;
@@ -91,8 +91,8 @@ export class Database {
   }
 
   /**
-   * Reads what has been committed by now, for a caller that is in a transaction. Callers may hold the whole pool, and would
-   * wait for each other for ever. So if the pool has no connection to spare, this uses one of its own.
+   * Reads what has been committed by now, for a caller that is in a transaction. Callers may hold the whole pool, and
+   * would wait for each other for ever. So if the pool has no connection to spare, this uses one of its own.
    */
   readLatest(statements: readonly string[]): Promise<Result[]> {
     if (hasSpareConnection(this.dataSource)) return this.read(statements);

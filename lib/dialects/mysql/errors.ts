@@ -31,7 +31,9 @@ export function isFromServer(error: unknown): boolean {
   return (error as DriverError | undefined)?.sqlState !== undefined;
 }
 
-/** Whether the connection or the server has failed in a known way. Any other error may come from a row, and would recur. */
+/**
+ * Whether the connection or the server has failed in a known way. Any other error may come from a row, and would recur.
+ */
 export function isTransient(error: unknown): boolean {
   if (isFromServer(error)) return hasErrno(error, [DEADLOCK, ...READ_ONLY, ...TROUBLE, ...REFUSED]);
   return error instanceof DeadlineError || (error as DriverError | undefined)?.fatal === true;

@@ -15,7 +15,9 @@ import { fromStandard, list, text, type MysqlSql } from './sql';
 /** From 1000 on, MariaDB turns a list into a subquery, which may scan. */
 export const MAX_LIST = 500;
 
-/** A call that takes a named lock for the session, and gives 1 if it did. Names are shared by all databases of a server. */
+/**
+ * A call that takes a named lock for the session, and gives 1 if it did. Names are shared by all databases of a server.
+ */
 export function getLock(seconds: number, ...name: string[]): string {
   const digest = lockName(...name).slice(0, 40);
   return `GET_LOCK(CONCAT('${digest}', CRC32(DATABASE())), ${seconds})`;
@@ -82,7 +84,9 @@ export async function withFreeKeys<Row extends Keyed>(channel: Channel, sql: Mys
   return rows.filter(({ keyId }) => keyId === null || won.has(keyId));
 }
 
-/** A key may be gone by now. To read it with a lock would then lock the gap, so a row is put in its place and removed. */
+/**
+ * A key may be gone by now. To read it with a lock would then lock the gap, so a row is put in its place and removed.
+ */
 async function waitForKeys(channel: Channel, sql: MysqlSql, keyIds: readonly string[]): Promise<void> {
   await channel.write(
     slices(keyIds, MAX_LIST).flatMap((some) => [

@@ -6,8 +6,9 @@ import { hasErrno, INTERRUPTED } from './errors';
 import { SHORT_LOCK_WAIT, type Step } from './scripts';
 
 // DDL needs an exclusive metadata lock, which it cannot get while an open transaction has used the table or procedure.
-// While the DDL waits, all other users queue behind it. The server's own limit on that wait is a second at the least, so
-// a second connection interrupts the statement sooner. After a pause, in which the queue gets through, it is sent again.
+// While the DDL waits, all other users queue behind it. The server's own limit on that wait is a second at the least,
+// so a second connection interrupts the statement sooner. After a pause, in which the queue gets through, it is sent
+// again.
 
 /** Applies steps on `link`. `sendBeside` uses another connection of the same user. */
 export async function applySteps(

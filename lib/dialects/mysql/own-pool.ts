@@ -2,7 +2,14 @@ import type { DataSource } from 'typeorm';
 import { MessagingError } from '../../contracts/errors';
 import { within } from '../../support/waiting';
 import { mysql2Of, mysqlOptions } from '../../typeorm/mysql-driver';
-import { endIdle, openConnections, destroyConnection, type Connection, type Mysql2, type Pool } from '../../drivers/mysql2';
+import {
+  endIdle,
+  openConnections,
+  destroyConnection,
+  type Connection,
+  type Mysql2,
+  type Pool,
+} from '../../drivers/mysql2';
 import { sendText } from '../../drivers/mysql-statement';
 import { LOCK_WAIT_SECONDS, SQL_MODE } from './session-settings';
 import { FIND_SETTING, SETTING_OFF } from './snapshot-isolation';
@@ -22,7 +29,9 @@ export class OwnPool implements Source {
   private readonly idling = new WeakMap<Connection, NodeJS.Timeout | undefined>();
   private readonly retired = new WeakSet<Connection>();
 
-  /** The server ends a connection after `hold` ms of silence, so that a process that freezes does not keep its locks. */
+  /**
+   * The server ends a connection after `hold` ms of silence, so that a process that freezes does not keep its locks.
+   */
   constructor(
     dataSource: DataSource,
     size: number,

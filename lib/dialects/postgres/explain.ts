@@ -12,7 +12,8 @@ export function explain(thrown: unknown, sql: string, schemaName: string): Error
   const error = thrown as DriverError;
   for (const field of REVEALING) Reflect.deleteProperty(error, field);
   if (UNDEFINED_OBJECT.has(error.code ?? '')) return missingSchema(schemaName, queryFailed(sql, error));
-  // An untranslatable character is known by the server's routine, since it shares its code with an error about JSON escapes.
+  // An untranslatable character is known by the server's routine, since it shares its code with an error about JSON
+  // escapes.
   if (error.routine !== 'report_untranslatable_char') return queryFailed(sql, error);
   const problem = `The database's encoding cannot store a character of this text (${error.message}).`;
   return queryFailed(sql, error, `${problem} Leave it out, or use a database that was created with ENCODING 'UTF8'.`);

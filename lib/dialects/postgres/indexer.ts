@@ -104,7 +104,10 @@ export class Indexer {
     if (error) throw error;
   }
 
-  /** Runs a statement in no transaction and with no `query_timeout`, which would stop only our waiting and not the build. */
+  /**
+   * Runs a statement in no transaction and with no `query_timeout`, which would stop only our waiting and not the
+   * build.
+   */
   private async runBare(sql: string): Promise<void> {
     const client = await this.db.pool.connect();
     try {

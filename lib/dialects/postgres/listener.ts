@@ -9,7 +9,10 @@ export function channelOf(db: Database): string {
   return `outbox_${db.schemaName}`;
 }
 
-/** Keeps one connection listening. That connection is our own, since in a shared pool a LISTEN would outlive its release. */
+/**
+ * Keeps one connection listening. That connection is our own, since in a shared pool a LISTEN would outlive its
+ * release.
+ */
 export class PostgresListener {
   private readonly closing = new AbortController();
   private readonly finished: Promise<void>;

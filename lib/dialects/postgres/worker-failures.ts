@@ -7,7 +7,9 @@ import { codeOf, isFromServer } from './failures';
  * server's own I/O, a read-only standby, and idling.
  */
 const TRANSIENT_STATE = /^(08|28|3D|40|53|57P|58|25006|25P03)/;
-/** A pooler's report of a lost connection, a shutdown and a panic. Each ends the session, perhaps just after a commit. */
+/**
+ * A pooler's report of a lost connection, a shutdown and a panic. Each ends the session, perhaps just after a commit.
+ */
 const SESSION_ENDED = /^(08|57P|XX)/;
 /** Node's codes for a socket that has failed, such as ECONNRESET. Those of its other errors begin with ERR_. */
 const SOCKET_CODE = /^(E[A-Z]+|ERR_(SSL|TLS|SOCKET|STREAM)_\w+)$/;
@@ -27,7 +29,9 @@ export function noteIfUnconnected(error: unknown): void {
   if (!wasSent && typeof error === 'object' && error !== null) unconnected.add(error);
 }
 
-/** Whether the same write may succeed later. An unknown error may be one row's fault, and must not hold up other rows. */
+/**
+ * Whether the same write may succeed later. An unknown error may be one row's fault, and must not hold up other rows.
+ */
 export function isTransient(error: unknown): boolean {
   if (unconnected.has(error as object) || error instanceof SchemaError) return true;
   if (isFromServer(error)) return TRANSIENT_STATE.test(codeOf(error));
