@@ -16,7 +16,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Duration } from '../contracts/duration';
 import { MessagingError, ValidationError } from '../contracts/errors';
-import type { HandlerContext, Middleware, Progress, SnoozeOptions } from '../contracts/handler';
+import type { HandlerContext, Progress, SnoozeOptions } from '../contracts/handler';
 import type { Message } from '../contracts/message';
 import type { Outcome } from '../lifecycle/verdict';
 import { Snoozed } from '../support/handler-errors';
