@@ -24,7 +24,8 @@ describe('retry', () => {
     await harness.dataSource.query(`INSERT INTO ${harness.table('cancel_request')} (message_id) VALUES ('${id}')`);
     expect(await admin().retry(id)).toEqual({ matched: 1, changed: 1, requested: 0, skipped: 0 });
     expect(await harness.get(id)).toMatchObject({ state: 'New', attempts: 0, errors: [{ message: 'no' }] });
-    expect([await harness.count('cancel_request'), await harness.count('pending', 'priority = 7')]).toEqual([0, 1]);
+    expect(await harness.count('cancel_request')).toBe(0);
+    expect(await harness.count('pending', 'priority = 7')).toBe(1);
     await runOrder();
     expect(await harness.get(id)).toMatchObject({ state: 'Succeeded', attempts: 1, error: undefined });
   });
@@ -52,7 +53,10 @@ describe('retry', () => {
     await enqueueMany(20);
     await admin().cancel({ all: true });
     const results = await Promise.all([1, 2].map(() => admin().retry({ state: 'Cancelled' }, { batchSize: 5 })));
-    expect([results[0]!.changed + results[1]!.changed, await harness.count('pending')]).toEqual([20, 20]);
+    expect({ retried: results[0]!.changed + results[1]!.changed, pending: await harness.count('pending') }).toEqual({
+      retried: 20,
+      pending: 20,
+    });
   });
 });
 
@@ -186,11 +190,17 @@ describe('an action on a filter', () => {
 });
 
 test('a paused stream is claimed by no worker until it is resumed', async () => {
-  expect([await admin().pause('default'), await admin().pause('default')]).toEqual([true, false]);
+  expect({ paused: await admin().pause('default'), pausedAgain: await admin().pause('default') }).toEqual({
+    paused: true,
+    pausedAgain: false,
+  });
   const [held, other] = [await enqueue(), await enqueue('', {}, Mail)];
   await drain();
   expect(await states(held, other)).toEqual(['New', 'Succeeded']);
-  expect([await admin().resume('default'), await admin().resume('default')]).toEqual([true, false]);
+  expect({ resumed: await admin().resume('default'), resumedAgain: await admin().resume('default') }).toEqual({
+    resumed: true,
+    resumedAgain: false,
+  });
   expect(await runOrder()).toEqual([held]);
 });
 

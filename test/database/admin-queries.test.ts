@@ -46,7 +46,11 @@ describe('list and count', () => {
       [{ state: 'New', blocking: true }, []],
     ];
     for (const [filter, expected] of cases) {
-      expect([filter, await ids(filter), await admin().count(filter)]).toEqual([filter, expected, expected.length]);
+      expect({ filter, listed: await ids(filter), counted: await admin().count(filter) }).toEqual({
+        filter,
+        listed: expected,
+        counted: expected.length,
+      });
     }
   });
 
@@ -135,7 +139,8 @@ describe('get', () => {
   test('takes an id in either case, and gives undefined for any other', async () => {
     const id = await enqueue();
     expect((await admin().get(id.toUpperCase()))!.id).toBe(id);
-    expect([await admin().get(UNKNOWN_ID), await admin().get('nonsense')]).toEqual([undefined, undefined]);
+    expect(await admin().get(UNKNOWN_ID)).toBeUndefined();
+    expect(await admin().get('nonsense')).toBeUndefined();
   });
 });
 

@@ -107,7 +107,8 @@ test('instances lists live workers with what they hold', async () => {
 test('schedules are listed, disabled, enabled and run without their definition', async () => {
   await web().jobs('autocommit').upsertRecurring(defineJob('digest'), { cron: '0 3 * * *' });
   const { schedules } = admin();
-  expect([await schedules.disable('digest'), await schedules.disable('other')]).toEqual([true, false]);
+  expect(await schedules.disable('digest')).toBe(true);
+  expect(await schedules.disable('other')).toBe(false);
   expect(await schedules.list()).toMatchObject([{ id: 'digest', enabled: false }]);
   await schedules.enable('digest');
   expect(await schedules.list()).toMatchObject([{ enabled: true }]);

@@ -29,11 +29,9 @@ describe('failures that differ only by ids and numbers', () => {
     const [, , other] = await enqueueMany(['No order 7', 'No order 81', 'No order yet', 'Gave 503', 'Gave 503']);
     await drain();
     const groups = await admin().failures({ similar: true });
-    expect(groups.map(({ errorMessage, count }) => [errorMessage, count]).sort()).toEqual([
-      ['Gave 503', 2],
-      ['No order yet', 1],
-      ['No order …', 2],
-    ]);
+    expect(groups).toHaveLength(3);
+    const countByMessage = Object.fromEntries(groups.map(({ errorMessage, count }) => [errorMessage, count]));
+    expect(countByMessage).toEqual({ 'Gave 503': 2, 'No order yet': 1, 'No order …': 2 });
     const { filter, example } = groups.find(({ errorMessage }) => errorMessage.endsWith('…'))!;
     expect(example).toMatch(/^No order \d+$/);
     expect((await admin().list(filter)).messages).toHaveLength(2);
@@ -44,7 +42,8 @@ describe('failures that differ only by ids and numbers', () => {
   test('are counted, paged and retried in their thousands', async () => {
     await failMany(2100);
     const [group, ...others] = await admin().failures({ similar: true });
-    expect([group, others]).toMatchObject([{ errorMessage: 'No order …', count: 2100 }, []]);
+    expect(group).toMatchObject({ errorMessage: 'No order …', count: 2100 });
+    expect(others).toEqual([]);
     const { nextCursor } = await admin().list({ ...group!.filter, limit: 1000 });
     expect((await admin().list({ ...group!.filter, cursor: nextCursor })).messages[0]!.id < nextCursor!).toBe(true);
     const [last] = (await admin().failures({ limit: 1000 })).slice(-1);
@@ -75,11 +74,9 @@ test('a filter takes ids, the end of an id, and whether a message is in line', a
   const [plain, inLine] = [await enqueue(), await enqueue('', { orderingKey: 'k' })];
   const ids = async (filter: object) => (await admin().list(filter)).messages.map(({ id }) => id);
   expect(await ids({ idEndsWith: plain.slice(-8).toUpperCase() })).toEqual([plain]);
-  expect([await ids({ parked: true }), await ids({ parked: false }), await ids({ ids: [] })]).toEqual([
-    [inLine],
-    [plain],
-    [],
-  ]);
+  expect(await ids({ parked: true })).toEqual([inLine]);
+  expect(await ids({ parked: false })).toEqual([plain]);
+  expect(await ids({ ids: [] })).toEqual([]);
   expect(JSON.parse((await cli('list', '--parked', '--json')).out).messages).toMatchObject([{ id: inLine }]);
   expect(await admin().cancel({ ids: [plain, inLine], parked: true })).toMatchObject({ changed: 1, skipped: 1 });
   expect(await states(plain, inLine)).toEqual(['New', 'Cancelled']);
@@ -91,7 +88,8 @@ describe("a plan's target", () => {
     const plan = await admin().plan('cancel', { type: 'task' });
     await until(async () => (await admin().overview()).now > new Date(plan.target.createdBefore!));
     const late = await enqueue();
-    expect([plan.count, (await admin().cancel(plan.target)).changed]).toEqual([count, count]);
+    expect(plan.count).toBe(count);
+    expect((await admin().cancel(plan.target)).changed).toBe(count);
     expect(await states(late)).toEqual(['New']);
   });
 
@@ -103,7 +101,8 @@ describe("a plan's target", () => {
     await admin().runNow(older);
     await drain();
     await admin().retry(kept!);
-    expect([count, await admin().delete(target)]).toMatchObject([2, { changed: 1, skipped: 1 }]);
+    expect(count).toBe(2);
+    expect(await admin().delete(target)).toMatchObject({ changed: 1, skipped: 1 });
     expect(await states(older, kept!, gone!)).toEqual(['Failed', 'New', undefined]);
   });
 
@@ -159,7 +158,7 @@ describe("a message's own state", () => {
     await admin().runNow(id);
     await drain();
     const { availableAt, finishedAt, delayed } = (await harness.get(id))!;
-    expect([availableAt, delayed]).toEqual([finishedAt, false]);
+    expect({ availableAt, delayed }).toEqual({ availableAt: finishedAt, delayed: false });
   });
 
   test('tells the attempts before a retry from those after it', async () => {
@@ -221,16 +220,16 @@ test('schedules are found by a part of their id, job or tenant, with a total', a
   await jobs.upsertRecurring(defineJob('sweep'), { id: 'Ünique', cron: '0 3 * * *' });
   const find = async (options: object) => {
     const { schedules, total } = await admin().schedules.search(options);
-    return [schedules.map(({ id }) => id).join(), total];
+    return { ids: schedules.map(({ id }) => id).join(), total };
   };
-  expect(await find({ offset: 1, limit: 1 })).toEqual(['b_1', 3]);
+  expect(await find({ offset: 1, limit: 1 })).toEqual({ ids: 'b_1', total: 3 });
   const texts = ['acme', 'DIG', '_', 'Ün', '%'];
   expect(await Promise.all(texts.map((text) => find({ text })))).toEqual([
-    ['a', 1],
-    ['a,b_1', 2],
-    ['b_1', 1],
-    ['Ünique', 1],
-    ['', 0],
+    { ids: 'a', total: 1 },
+    { ids: 'a,b_1', total: 2 },
+    { ids: 'b_1', total: 1 },
+    { ids: 'Ünique', total: 1 },
+    { ids: '', total: 0 },
   ]);
 });
 
@@ -248,11 +247,9 @@ test("an event's deliveries are found, replayed ones too", async () => {
   for (const id of [plain, labelled]) expect(await types(id)).toEqual(['placed/mail', 'placed/search']);
   expect((await cli('show', early)).out).toMatch(/Deliveries\n.*placed\/search\n$/);
   const other = await web().queue('autocommit').enqueue(defineMessage('other'), {});
-  expect([await types(other), await types(UNKNOWN_ID), await types('nonsense')]).toEqual([
-    undefined,
-    undefined,
-    undefined,
-  ]);
+  expect(await types(other)).toBeUndefined();
+  expect(await types(UNKNOWN_ID)).toBeUndefined();
+  expect(await types('nonsense')).toBeUndefined();
 });
 
 test('a message shows the group that it was given', async () => {

@@ -14,7 +14,8 @@ test('a waiting workflow is no lag, and a list says what it waits for', async ()
   const waitingFor = [{ name: 'approval', kind: 'waitFor', signal: 'approved' }];
   expect((await admin.list({ state: 'New' })).messages.map((m) => m.waitingFor)).toEqual([undefined, waitingFor]);
   expect((await admin.list({ workflow: true })).messages).toMatchObject([{ id }]);
-  expect([await admin.count({ parentId: id }), await admin.count({ parentId: id, state: 'Failed' })]).toEqual([3, 1]);
+  expect(await admin.count({ parentId: id })).toBe(3);
+  expect(await admin.count({ parentId: id, state: 'Failed' })).toBe(1);
   expect((await cli('list --workflow')).out).toMatch(new RegExp(`\n${id} +New \\(waiting\\) +import[^\n]*\n$`));
 });
 

@@ -175,6 +175,7 @@ describe('an entity subscriber', () => {
 
   test('throws after a bare insert(), whose row is already committed', async () => {
     await expect((await setUp()).manager.insert(Customer, { name: 'f' })).rejects.toThrow(NoTransactionError);
-    expect([await harness.count('customer', "name = 'f'"), await harness.count('pending')]).toEqual([1, 0]);
+    expect(await harness.count('customer', "name = 'f'")).toBe(1);
+    expect(await harness.count('pending')).toBe(0);
   });
 });

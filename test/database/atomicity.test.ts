@@ -39,7 +39,9 @@ describe('a message exists if and only if the transaction commits', () => {
       await fail();
     });
     await expect(undone).rejects.toThrow('undo');
-    expect([await ledger.balance(), await harness.count('body'), await harness.count('pending')]).toEqual([0, 0, 0]);
+    expect(await ledger.balance()).toBe(0);
+    expect(await harness.count('body')).toBe(0);
+    expect(await harness.count('pending')).toBe(0);
   });
 
   test('a queue of a QueryRunner follows each of its transactions, and throws between them', async () => {

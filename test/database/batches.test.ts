@@ -77,7 +77,10 @@ describe('what a batch holds', () => {
     await enqueue(5);
     await t.worker([index]);
     await until(async () => (await succeeded()) === 3);
-    expect([calls, await t.count('pending', 'token IS NULL')]).toEqual([[[0, 1, 2]], 2]);
+    expect({ calls, unclaimed: await t.count('pending', 'token IS NULL') }).toEqual({
+      calls: [[0, 1, 2]],
+      unclaimed: 2,
+    });
 
     await queue().enqueue(Changed, 5);
 
@@ -147,7 +150,10 @@ describe('what a batch holds', () => {
 
     await drain([index]);
 
-    expect([Math.max(...calls.map((call) => call.length)), calls.flat()]).toEqual([4, upTo(10)]);
+    expect({ largestBatch: Math.max(...calls.map((call) => call.length)), handled: calls.flat() }).toEqual({
+      largestBatch: 4,
+      handled: upTo(10),
+    });
   });
 
   test('long payloads, read when it starts', async () => {
@@ -197,7 +203,7 @@ describe.each([false, true])(`one bad message among ${MANY} ends only itself (tr
 
     await drain([index]);
 
-    expect([calls, await succeeded()]).toEqual([[upTo(size), [7]], size - 1]);
+    expect({ calls, succeeded: await succeeded() }).toEqual({ calls: [upTo(size), [7]], succeeded: size - 1 });
     expect(await t.get(ids[7])).toMatchObject({ state: 'Failed', attempts: 2, error: { message: 'bad' } });
   });
 
@@ -210,7 +216,8 @@ describe.each([false, true])(`one bad message among ${MANY} ends only itself (tr
 
     await drain([index]);
 
-    expect([calls.length, await succeeded()]).toEqual([1 + size, size - 1]);
+    expect(calls).toHaveLength(1 + size);
+    expect(await succeeded()).toBe(size - 1);
     expect(await t.get(ids[7])).toMatchObject({ state: 'Failed' });
     expect(await ledger.balance()).toBe(transactional ? size - 1 : 0);
   });
@@ -222,7 +229,8 @@ describe.each([false, true])(`one bad message among ${MANY} ends only itself (tr
 
     await drain([index]);
 
-    expect([calls.map((call) => call.length), await succeeded()]).toEqual([[size - 1], size - 1]);
+    expect(calls.map((call) => call.length)).toEqual([size - 1]);
+    expect(await succeeded()).toBe(size - 1);
     expect(await t.get(ids[7])).toMatchObject({ state: 'Failed', attempts: 1 });
   });
 });
@@ -241,7 +249,7 @@ test(`one message among ${MANY} that kills the process ends only itself`, async 
 
   expect(await t.get(ids[7])).toMatchObject({ state: 'Failed', attempts: 2 });
   // The first claim is not charged.
-  expect([await succeeded(), deaths]).toEqual([MANY - 1, 3]);
+  expect({ succeeded: await succeeded(), deaths }).toEqual({ succeeded: MANY - 1, deaths: 3 });
 });
 
 test('an error that forbids a retry does not end the messages that only shared the call', async () => {
@@ -252,7 +260,8 @@ test('an error that forbids a retry does not end the messages that only shared t
 
   await drain([index]);
 
-  expect([await succeeded(), (await t.get(ids[3]))!.state]).toEqual([4, 'Failed']);
+  expect(await succeeded()).toBe(4);
+  expect((await t.get(ids[3]))!.state).toBe('Failed');
 });
 
 describe('a transactional batch', () => {
@@ -267,7 +276,9 @@ describe('a transactional batch', () => {
 
     await drain([indexer({ size: 3, transactional: true }, act).index]);
 
-    expect([await ledger.balance(), await succeeded(), await t.count('pending')]).toEqual([2, 2, 1]);
+    expect(await ledger.balance()).toBe(2);
+    expect(await succeeded()).toBe(2);
+    expect(await t.count('pending')).toBe(1);
   });
 
   test('commits nothing if one claim is lost, and the others keep their attempt', async () => {
@@ -277,7 +288,7 @@ describe('a transactional batch', () => {
     finish.open();
 
     await until(async () => (await succeeded()) === 2);
-    expect([calls, await ledger.balance()]).toEqual([[upTo(3), [0, 2]], 2]);
+    expect({ calls, balance: await ledger.balance() }).toEqual({ calls: [upTo(3), [0, 2]], balance: 2 });
     expect(await t.get(ids[0])).toMatchObject({ attempts: 1, errors: [] });
   });
 });
@@ -336,11 +347,12 @@ describe('for a batch', () => {
 
     const { events } = await drain([index, handler(Changed.failed, ({ payload }) => notices.push(payload))], {
       middleware: (message, _, next) => (message.type === 'changed' && wrapped.push(message.id), next()),
-      onError: (thrown, { message, willRetry }) => errors.push([thrown, message.id, willRetry, currentTenant()]),
+      onError: (thrown, { message, willRetry }) =>
+        errors.push({ thrown, id: message.id, willRetry, tenant: currentTenant() }),
     });
 
     expect(wrapped).toEqual([ids[0]]);
-    expect(errors).toEqual(ids.slice(1).map((id) => [error, id, false, 'acme']));
+    expect(errors).toEqual(ids.slice(1).map((id) => ({ thrown: error, id, willRetry: false, tenant: 'acme' })));
     expect(notices).toHaveLength(2);
     const ofEach = ids.map((id) => events.flatMap((event) => ('id' in event && event.id === id ? event.type : [])));
     expect(ofEach.map(String)).toEqual(['started,succeeded', 'started,failed', 'started,failed']);

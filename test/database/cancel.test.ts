@@ -34,14 +34,13 @@ describe('cancel of a message that is not running', () => {
     const done = await queue().enqueue(Step, 2);
     const ran: number[] = [];
 
-    expect([await jobs().cancel(message), await queue().cancel(task.toUpperCase())]).toEqual([
-      'cancelled',
-      'cancelled',
-    ]);
+    expect(await jobs().cancel(message)).toBe('cancelled');
+    expect(await queue().cancel(task.toUpperCase())).toBe('cancelled');
     await drain(handler(Step, ({ payload }) => ran.push(payload)));
 
     const again = await Promise.all([message, done, randomUUID(), 'no id'].map((id) => queue().cancel(id)));
-    expect([ran, again]).toEqual([[2], ['finished', 'finished', 'unknown', 'unknown']]);
+    expect(ran).toEqual([2]);
+    expect(again).toEqual(['finished', 'finished', 'unknown', 'unknown']);
     expect(await t.get(task)).toMatchObject({ state: 'Cancelled', attempts: 0 });
     expect(await t.get(done)).toMatchObject({ state: 'Succeeded' });
     await expect(queue().cancel(undefined as never)).rejects.toThrow(ValidationError);
@@ -111,7 +110,10 @@ describe('cancel of a running message', () => {
     expect(signal.reason).toMatchObject({ name: 'AbortError', message: 'The message was cancelled.' });
     await worker.stop();
     const ofMessage = worker.events.filter((event) => !(event.type === 'error' && event.operation === 'renew leases'));
-    expect([await t.count('message'), ofMessage.map(({ type }) => type)]).toEqual([1, ['started', 'cancelled']]);
+    expect({ messages: await t.count('message'), eventTypes: ofMessage.map(({ type }) => type) }).toEqual({
+      messages: 1,
+      eventTypes: ['started', 'cancelled'],
+    });
   });
 
   test('needs no lease renewal in its own process', async () => {
@@ -163,7 +165,8 @@ describe('cancel of a running message', () => {
     await tx.commit();
 
     await until(async () => (await t.count('cancel_request')) === 0);
-    expect([signal.aborted, (await t.get(id))!.state]).toEqual([false, 'Succeeded']);
+    expect(signal.aborted).toBe(false);
+    expect((await t.get(id))!.state).toBe('Succeeded');
   });
 
   test('is never heard if its transaction rolls back', async () => {
@@ -228,7 +231,7 @@ describe('snooze', () => {
     await drain(job(Once, act, { transactional: true }));
 
     const { state, attempts, availableAt, createdAt } = (await t.get(id))!;
-    expect([state, attempts, await t.count('message')]).toEqual(['New', 0, 1]);
+    expect({ state, attempts, messages: await t.count('message') }).toEqual({ state: 'New', attempts: 0, messages: 1 });
     expect(+availableAt - +createdAt).toBeGreaterThanOrEqual(3_600_000);
   });
 
@@ -248,7 +251,11 @@ describe('RetryAfterError', () => {
     await drain(handler(Step, () => Promise.reject(new RetryAfterError('busy', '2h'))));
 
     const { state, attempts, availableAt, errors } = (await t.get(id))!;
-    expect([state, attempts, +availableAt - +errors[0]!.failedAt]).toEqual(['New', 1, 7_200_000]);
+    expect({ state, attempts, waitMillis: +availableAt - +errors[0]!.failedAt }).toEqual({
+      state: 'New',
+      attempts: 1,
+      waitMillis: 7_200_000,
+    });
   });
 
   test('spends attempts', async () => {

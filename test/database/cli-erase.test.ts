@@ -29,7 +29,9 @@ test('erase fails while a handler goes on, and succeeds once that has ended', as
   await enqueue('ann');
   await started.opened;
   const { code, out, err } = await cli('erase --user ann --timeout 100ms --yes --json');
-  expect([code, JSON.parse(out), err]).toEqual([1, { erased: 0, remaining: 1 }, expect.stringMatching(/Run it again/)]);
+  expect(code).toBe(1);
+  expect(JSON.parse(out)).toEqual({ erased: 0, remaining: 1 });
+  expect(err).toMatch(/Run it again/);
   finish.open();
   expect(await cli('erase --user ann --yes')).toMatchObject({ code: 0, out: 'Erased 1 message.\n' });
 });

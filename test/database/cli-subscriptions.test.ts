@@ -45,7 +45,8 @@ test('remove ends a subscription, and asks first if a live worker handles it', a
   await publish(2);
 
   const { admin } = harness.host();
-  expect([await admin.count({ type: Mail.name }), await admin.count({ type: Search.name })]).toEqual([1, 0]);
+  expect(await admin.count({ type: Mail.name })).toBe(1);
+  expect(await admin.count({ type: Search.name })).toBe(0);
 });
 
 test('replay delivers what a subscription has not had, once, and show names the event', async () => {

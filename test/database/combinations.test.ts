@@ -114,13 +114,19 @@ test.each(['1', '2'])('every mix of features does what the model says, with seed
     await runner.startTransaction();
     const id = await write(web, runner.manager, send);
     await runner[send.rollsBack ? 'rollbackTransaction' : 'commitTransaction']().then(() => runner.release());
-    expect([send, [...ids].find(([, known]) => known === id)?.[0]]).toEqual([send, duplicate?.first]);
+    expect({ send, duplicateOf: [...ids].find(([, known]) => known === id)?.[0] }).toEqual({
+      send,
+      duplicateOf: duplicate?.first,
+    });
     if (send.rollsBack) return;
     const message = model.commit(send);
     ids.set(message.first, id);
     if (send.cancel !== 'waiting') return;
     const [row] = await stored({ entityId: String(message.last.number) });
-    expect([send, await web.queue('autocommit').cancel(row!.id)]).toEqual([send, model.cancel(message)]);
+    expect({ send, cancelResult: await web.queue('autocommit').cancel(row!.id) }).toEqual({
+      send,
+      cancelResult: model.cancel(message),
+    });
   }
 
   async function runAll() {

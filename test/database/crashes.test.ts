@@ -19,7 +19,8 @@ test('killed before its ack, a transactional handler takes effect once, when its
   await harness.worker([handler(Deposit, (_, { manager }) => ledger.add(manager, 10), { transactional: true })]);
   const done = await harness.reaches(id, 'Succeeded');
   expect(done).toMatchObject({ attempts: 2, errors: [{ name: 'WorkerLostError', instanceId: 'pod' }] });
-  expect([await ledger.balance(), await harness.count('message')]).toEqual([10, 1]);
+  expect(await ledger.balance()).toBe(10);
+  expect(await harness.count('message')).toBe(1);
 });
 
 test('a restart takes back its own claims at once, and charges only those that had a slot', async () => {
@@ -66,7 +67,7 @@ test('after stop() the process ends by itself, although a handler never returns'
   await Promise.all([worker.says('started'), worker.says('hang')]);
   await until(() => harness.count('message', `state = 'Succeeded'`));
   worker.signal('SIGTERM');
-  expect([await worker.exited, worker.output()]).toEqual([0, '']);
+  expect({ exitCode: await worker.exited, output: worker.output() }).toEqual({ exitCode: 0, output: '' });
   expect(await harness.get(hung!)).toMatchObject({ state: 'New', attempts: 0 });
   expect(await harness.count('instance')).toBe(0);
 });

@@ -23,7 +23,8 @@ test('a condition that is typed and not entered applies, and the dialog names it
   await hasRows(page, 2);
   await button(page, 'Yes, cancel').click();
   await shows(page, 'Cancelled 2 messages.');
-  expect([await count({ state: 'Cancelled', tenantId: 'acme' }), await count({ state: 'New' })]).toEqual([2, 3]);
+  expect(await count({ state: 'Cancelled', tenantId: 'acme' })).toBe(2);
+  expect(await count({ state: 'New' })).toBe(3);
 });
 
 test('a condition that is typed stays when a state is picked', async () => {
@@ -98,9 +99,10 @@ test('a slow double click acts once, though the button has changed by its second
     await page.mouse.down({ clickCount: 2 });
     await page.mouse.up({ clickCount: 2 });
     await page.waitForResponse(/api=(schedules|overview)/);
-    expect([posts.length, await page.getByRole('dialog').count()]).toEqual([1, 0]);
+    expect({ posts: posts.length, dialogs: await page.getByRole('dialog').count() }).toEqual({ posts: 1, dialogs: 0 });
   }
-  expect([await count(), await admin.schedules.list()]).toMatchObject([1, [{ enabled: false }]]);
+  expect(await count()).toBe(1);
+  expect(await admin.schedules.list()).toMatchObject([{ enabled: false }]);
 });
 
 test('the retry of a cancelled message says that it will not wait for its due time', async () => {

@@ -33,13 +33,12 @@ test('messages are counted, found, grouped and changed', async () => {
 
   const [{ errorHash }] = await get('failures', { similar: true });
   const { count, filter } = await get('plan', { action: 'retry', errorHash });
-  expect([count, (await post('retry', { ...filter, step: true })).changed]).toEqual([2, 2]);
+  expect(count).toBe(2);
+  expect((await post('retry', { ...filter, step: true })).changed).toBe(2);
   for (const action of ['runNow', 'cancel', 'delete']) expect((await post(action, { id })).changed).toBe(1);
   expect(await get('count', { type: Charge.name })).toBe(2);
-  expect([await post('pause', { stream: 'default' }), await post('resume', { stream: 'default' })]).toEqual([
-    true,
-    true,
-  ]);
+  expect(await post('pause', { stream: 'default' })).toBe(true);
+  expect(await post('resume', { stream: 'default' })).toBe(true);
 });
 
 test('schedules are searched, switched and run', async () => {

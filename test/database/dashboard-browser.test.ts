@@ -203,5 +203,8 @@ test('the theme follows the system, and a choice outlasts a reload', async () =>
   await button(page, 'Dark theme').click();
   await page.reload();
   await shows(page, 'Streams');
-  expect([dark, await background()]).toEqual(['rgb(13, 15, 20)', 'rgb(246, 247, 249)']);
+  expect({ dark, afterSwitch: await background() }).toEqual({
+    dark: 'rgb(13, 15, 20)',
+    afterSwitch: 'rgb(246, 247, 249)',
+  });
 });

@@ -79,7 +79,8 @@ test('a hook that goes by the subscription still hides its messages, and a slash
   const plain = await host.queue('autocommit').enqueue(defineMessage('cards/list'), CARD);
   const url = await kit.serve(hiding(({ type }) => type !== 'paid' && type !== 'cards/list'));
   const payloadOf = async (id: string) => (await call(url, 'GET', { api: 'message', id })).body.message.payload;
-  expect([await payloadOf(delivery!.id), await payloadOf(plain)]).toEqual(['***', CARD]);
+  expect(await payloadOf(delivery!.id)).toBe('***');
+  expect(await payloadOf(plain)).toEqual(CARD);
 });
 
 test.each([

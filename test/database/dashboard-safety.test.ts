@@ -38,7 +38,8 @@ describe('authorize', () => {
     const url = await kit.serve({ authorize: authorize as never, logger: recorder().logger });
     for (const query of ['', '?asset=app.js', '?api=messages']) {
       const response = await fetch(url + query, { headers: OWN });
-      expect([response.status, await response.text()]).toEqual([403, expect.stringContaining('not allowed')]);
+      expect(response.status).toBe(403);
+      expect(await response.text()).toContain('not allowed');
     }
     expect((await call(url, 'POST', { api: 'delete', id })).status).toBe(403);
     expect(await harness.get(id)).toBeDefined();

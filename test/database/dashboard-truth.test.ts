@@ -214,7 +214,8 @@ test('the keyboard skips to the results, and keeps its place after Back and afte
   await page.locator('.page-head:focus').waitFor();
   await page.goBack();
   await oldest.and(page.locator(':focus')).waitFor();
-  expect([top > 500, await page.evaluate('scrollY')]).toEqual([true, top]);
+  expect(top).toBeGreaterThan(500);
+  expect(await page.evaluate('scrollY')).toBe(top);
 });
 
 test('Back returns to the link that was followed, though the focus moved on before the page changed', async () => {

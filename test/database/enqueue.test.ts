@@ -185,7 +185,8 @@ describe('bad input is refused with its field named, and the transaction stays u
       await expect(refused).rejects.toThrow(text);
       await ledger.add(tx, 1);
     });
-    expect([await ledger.balance(), await harness.count('body')]).toEqual([1, 0]);
+    expect(await ledger.balance()).toBe(1);
+    expect(await harness.count('body')).toBe(0);
   });
 
   test('one bad item keeps out the whole of an enqueueMany', async () => {
@@ -212,6 +213,7 @@ test('names, ids and metadata at their limits are kept whole, also in a MessageF
 test('65,536 messages in one call are stored together', async () => {
   const items = Array.from({ length: 65_536 }, (_, payload) => ({ payload }));
   const ids = await harness.dataSource.transaction((tx) => harness.host().queue(tx).enqueueMany(Any, items));
-  expect([await harness.count('pending'), new Set(ids).size]).toEqual([65_536, 65_536]);
+  expect(await harness.count('pending')).toEqual(65_536);
+  expect(new Set(ids).size).toEqual(65_536);
   expect(await harness.get(ids[65_535]!)).toMatchObject({ payload: 65_535 });
 }, 120_000);

@@ -58,7 +58,8 @@ describe('erase', () => {
 
     expect(await admin().erase({ userId: 'secret' })).toEqual({ erased: 5, remaining: 0 });
 
-    expect([await tablesWith('secret'), await admin().count({ userId: 'other' })]).toEqual([[], 5]);
+    expect(await tablesWith('secret')).toEqual([]);
+    expect(await admin().count({ userId: 'other' })).toBe(5);
   });
 
   test("follows a workflow to its children, their children and their notices, which lack the user's id", async () => {
@@ -81,7 +82,7 @@ describe('erase', () => {
 
     expect(await admin().erase({ userId: 7 })).toEqual({ erased: 5, remaining: 0 });
 
-    for (const table of TABLES.split(' ')) expect([table, await t.count(table)]).toEqual([table, 0]);
+    for (const table of TABLES.split(' ')) expect({ table, rows: await t.count(table) }).toEqual({ table, rows: 0 });
   });
 
   test("takes a child's result from a parent that is not erased", async () => {
@@ -94,7 +95,8 @@ describe('erase', () => {
 
     expect(await admin().erase({ userId: 7 })).toEqual({ erased: 1, remaining: 0 });
 
-    expect([await tablesWith('secret'), (await t.get(id))!.state]).toEqual([[], 'Succeeded']);
+    expect(await tablesWith('secret')).toEqual([]);
+    expect((await t.get(id))!.state).toBe('Succeeded');
   });
 
   test("takes a child's error from the step of a parent that is not erased", async () => {
@@ -212,7 +214,8 @@ describe('inherit', () => {
 
     await drain([batchHandler(Note, (_, { jobs }) => jobs.schedule(First), { size: 2 })], { inherit: ['userId'] });
 
-    expect([await admin().count(), await admin().count({ userId: 'u' })]).toEqual([2, 1]);
+    expect(await admin().count()).toBe(2);
+    expect(await admin().count({ userId: 'u' })).toBe(1);
     expect(() => t.host({ inherit: ['user'] as never })).toThrow('inherit');
   });
 });
@@ -234,7 +237,8 @@ describe('cancelAll', () => {
     );
 
     await t.reaches(running, 'Cancelled');
-    expect([result, await t.count('pending')]).toEqual([{ cancelled: 2, requested: 1 }, 2]);
+    expect(result).toEqual({ cancelled: 2, requested: 1 });
+    expect(await t.count('pending')).toBe(2);
   });
 
   testLocking('is undone by a rollback, and reaches what its own transaction has enqueued', async () => {
@@ -245,7 +249,8 @@ describe('cancelAll', () => {
     expect(await tx.queue.cancelAll({ userId: 'u' })).toEqual({ cancelled: 1002, requested: 0 });
     await tx.rollback();
 
-    expect([await t.count('pending'), await t.count('outcome')]).toEqual([1001, 0]);
+    expect(await t.count('pending')).toBe(1001);
+    expect(await t.count('outcome')).toBe(0);
   });
 
   test('lets the rest of an ordering key run, and finds a message by its key', async () => {

@@ -16,11 +16,12 @@ beforeAll(() => void misleading.push(JSON.parse(JSON.stringify({ 'CORP\\\\ann': 
 test('a key with a backslash reaches a handler and an operator unchanged', async () => {
   const Grant = defineMessage('grant', { schema: roles });
   const seen: unknown[] = [];
-  const grant = handler(Grant, ({ payload, metadata }) => void seen.push(payload, metadata));
+  const grant = handler(Grant, ({ payload, metadata }) => void seen.push({ payload, metadata }));
   const host = harness.host({ consumers, handlers: [grant] });
   const id = await host.queue('autocommit').enqueue(Grant, ROLES, { metadata: ROLES });
   await host.drain();
-  expect([...seen, (await harness.get(id))!.payload]).toEqual([ROLES, ROLES, ROLES]);
+  expect(seen).toEqual([{ payload: ROLES, metadata: ROLES }]);
+  expect((await harness.get(id))!.payload).toEqual(ROLES);
 });
 
 test('it is unchanged in steps, signals and results', async () => {

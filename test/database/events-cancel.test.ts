@@ -27,7 +27,10 @@ const openTransaction = () => leaveOpen(t);
 test('cancel calls off a delayed event with its deliveries, and no other', async () => {
   for (const subscription of [Mail, Billing]) await drain(subscription);
   const [id] = [await queue().publish(Due, 1, later), await queue().publish(Due, 2, later)];
-  expect([await queue().cancel(id), await queue().cancel(id)]).toEqual(['cancelled', 'finished']);
+  expect({ first: await queue().cancel(id), second: await queue().cancel(id) }).toEqual({
+    first: 'cancelled',
+    second: 'finished',
+  });
   expect(await t.get(id)).toMatchObject({ state: 'Cancelled' });
   expect(await admin().deliveries(id)).toMatchObject([{ state: 'Cancelled' }, { state: 'Cancelled' }]);
   expect({ waiting: await waiting(), replayed: await replayedToNewSubscriber() }).toEqual({ waiting: 2, replayed: 1 });
@@ -66,7 +69,8 @@ test('an event that every subscriber has had is history, and one that some still
   await drain(Mail);
   expect(await queue().cancel(done)).toBe('finished');
   expect(await queue().cancelAll({ entityId: 7 })).toEqual({ cancelled: 2, requested: 0 });
-  expect([await t.get(done), await t.get(open)]).toMatchObject([{ state: 'Succeeded' }, { state: 'Cancelled' }]);
+  expect(await t.get(done)).toMatchObject({ state: 'Succeeded' });
+  expect(await t.get(open)).toMatchObject({ state: 'Cancelled' });
 });
 
 test('a running delivery is asked to stop', async () => {
@@ -105,7 +109,8 @@ test('the deliveries of an event that is no longer kept can still be called off'
   await drain(Mail);
   const ids = [await queue().publish(Due, 1, later), await queue().publish(Due, 2, later)];
   await admin().delete(ids);
-  expect([await queue().cancel(ids[0]!), await waiting()]).toEqual(['cancelled', 1]);
+  expect(await queue().cancel(ids[0]!)).toBe('cancelled');
+  expect(await waiting()).toBe(1);
   expect(await queue().cancelAll({ type: Due })).toEqual({ cancelled: 1, requested: 0 });
   expect(await queue().cancel('ffffffff-ffff-7fff-bfff-ffffffffffff')).toBe('unknown');
 });
@@ -128,7 +133,8 @@ test('a recorder answers as the database does', async () => {
   for (const each of [queue(), createRecorder().queue()]) {
     const [delayed, due] = [await each.publish(Due, 1, later), await each.publish(Due, 2)];
     await each.publish(Due, 3, later);
-    expect([await each.cancel(delayed), await each.cancel(due)]).toEqual(['cancelled', 'finished']);
+    expect(await each.cancel(delayed)).toBe('cancelled');
+    expect(await each.cancel(due)).toBe('finished');
     expect(await each.cancelAll({ type: Due })).toEqual({ cancelled: 1, requested: 0 });
   }
 });

@@ -54,11 +54,11 @@ test.each([
   await second.commit();
   await publish(5, { orderingKey });
 
-  const got: [version: number, attempt: number][] = [];
-  const record = handler(Mail, ({ payload }, { attempt }) => void got.push([payload, attempt]));
+  const got: { version: number; attempt: number }[] = [];
+  const record = handler(Mail, ({ payload }, { attempt }) => void got.push({ version: payload, attempt }));
   await Promise.all([t.worker([record]), t.worker([record])]);
   await until(() => got.length === 5);
-  expect(got).toEqual([1, 2, 3, 4, 5].map((version) => [version, 1]));
+  expect(got).toEqual([1, 2, 3, 4, 5].map((version) => ({ version, attempt: 1 })));
 });
 
 test("a late event goes before a later event of another type, which the subscriber's other worker handles", async () => {

@@ -30,7 +30,7 @@ test('each subscription gets a message of its own, with the envelope, while no w
 
   expect(await t.get(eventId)).toMatchObject({ type: 'order.placed', state: 'Succeeded', payload: { n: 1 } });
   expect(await web.admin.count({ state: 'New' })).toBe(2);
-  expect([await mail.drained(), await billing.drained()]).toEqual([[1], [1]]);
+  expect({ mail: await mail.drained(), billing: await billing.drained() }).toEqual({ mail: [1], billing: [1] });
   expect(mail.got).toMatchObject([{ ...envelope, eventId, type: 'order.placed/mail' }]);
   expect(billing.got).toMatchObject([{ ...envelope, eventId, type: 'order.placed/billing' }]);
   expect(new Set([eventId, mail.got[0].id, billing.got[0].id]).size).toBe(3);
@@ -197,7 +197,7 @@ describe('a transaction that is open when a subscription is stored', () => {
     const mail = await subscriber(Mail);
     await runner.commitTransaction();
     const billing = await subscriber(Billing);
-    expect([await mail.drained(), await billing.drained()]).toEqual([[1, 2, 3], []]);
+    expect({ mail: await mail.drained(), billing: await billing.drained() }).toEqual({ mail: [1, 2, 3], billing: [] });
   });
 
   test('does not hold up the removal of a subscription that it has delivered to', async () => {
@@ -217,7 +217,10 @@ describe('operators', () => {
       { event: 'order.placed', name: 'mail', type: 'order.placed/mail', stream: 'default', live: true },
     ]);
     await publish(1);
-    expect([await subscriptions.remove(Billing.name), await subscriptions.remove(Billing.name)]).toEqual([true, false]);
+    expect({
+      removed: await subscriptions.remove(Billing.name),
+      removedAgain: await subscriptions.remove(Billing.name),
+    }).toEqual({ removed: true, removedAgain: false });
     await publish(2);
     expect(await billing.drained()).toEqual([1]);
     expect(await subscriptions.replay(Billing.name)).toBe(1);
@@ -279,7 +282,8 @@ describe('retention', () => {
       .publishMany(Audited, Array(3).fill({ payload: null }));
     await t.worker([Other], { retention });
     await until(async () => (await t.count('event')) === 0);
-    expect([await t.count('body'), await t.count('outcome')]).toEqual([0, 0]);
+    expect(await t.count('body')).toBe(0);
+    expect(await t.count('outcome')).toBe(0);
   });
 
   test('spares an event that is still owed to a subscription whose worker is down', async () => {

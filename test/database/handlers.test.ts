@@ -79,7 +79,8 @@ describe('the dispatcher', () => {
     const error = new RangeError('no');
     const [run, hear] = [jest.fn().mockRejectedValue(error), jest.fn()];
     await expect(dispatcher(handler(Greet, run), handler(Greet.failed, hear)).send(Greet, '')).rejects.toBe(error);
-    expect([run.mock.calls.length, hear.mock.calls.length]).toEqual([1, 0]);
+    expect(run).toHaveBeenCalledTimes(1);
+    expect(hear).not.toHaveBeenCalled();
   });
 
   test('rejects a bad payload, a type with no handler and a run past its timeout', async () => {
@@ -99,7 +100,8 @@ describe('the dispatcher', () => {
     const direct = dispatcher(handler(Greet, run, { transactional: true }));
     await expect(direct.send(Greet, 'fail')).rejects.toThrow('undo');
     await direct.send(Greet, 'pass');
-    expect([await ledger.balance(), await harness.count('body')]).toEqual([10, 1]);
+    expect(await ledger.balance()).toBe(10);
+    expect(await harness.count('body')).toBe(1);
   });
 });
 

@@ -31,31 +31,36 @@ function audit() {
 
 test.each(['beforeTransactionCommit', 'afterTransactionCommit'])('what %s writes is kept', async (hook) => {
   const { worker } = await runWith({ [hook]: audit() });
-  expect([await endingOf(worker), await ledger.balance()]).toEqual(['succeeded', 11]);
+  expect(await endingOf(worker)).toBe('succeeded');
+  expect(await ledger.balance()).toBe(11);
 });
 
 test('what afterTransactionRollback writes is kept', async () => {
   const { worker } = await runWith({ afterTransactionRollback: audit() }, () => {
     throw new Error('no');
   });
-  expect([await endingOf(worker), await ledger.balance()]).toEqual(['failed', 1]);
+  expect(await endingOf(worker)).toBe('failed');
+  expect(await ledger.balance()).toBe(1);
 });
 
 test('a hook that throws after the commit is reported, and the message has succeeded', async () => {
   const { worker, id } = await runWith({ afterTransactionCommit: () => Promise.reject(new Error('audit is down')) });
-  expect([await endingOf(worker), await ledger.balance()]).toEqual(['succeeded', 10]);
+  expect(await endingOf(worker)).toBe('succeeded');
+  expect(await ledger.balance()).toBe(10);
   expect(await harness.get(id)).toMatchObject({ state: 'Succeeded', errors: [] });
   expect(worker.logs).toEqual([expect.stringContaining('audit is down')]);
 });
 
 test('a hook that hangs after the commit does not change the result', async () => {
   const { worker } = await runWith({ afterTransactionCommit: () => gate().opened }, undefined, { queryTimeout: '3s' });
-  expect([await endingOf(worker), await ledger.balance()]).toEqual(['succeeded', 10]);
+  expect(await endingOf(worker)).toBe('succeeded');
+  expect(await ledger.balance()).toBe(10);
 });
 
 test('a hook that throws before the commit fails the attempt, and nothing is written', async () => {
   const { worker, id } = await runWith({ beforeTransactionCommit: () => Promise.reject(new Error('vetoed')) });
-  expect([await endingOf(worker), await ledger.balance()]).toEqual(['failed', 0]);
+  expect(await endingOf(worker)).toBe('failed');
+  expect(await ledger.balance()).toBe(0);
   expect((await harness.get(id))!.error).toMatchObject({ message: 'vetoed' });
 });
 
@@ -78,6 +83,7 @@ describe('if TypeORM commits in another way', () => {
     };
     const { worker, id } = await runWith({});
     expect(await endingOf(worker)).toBe('succeeded');
-    expect([(await harness.get(id))!.state, await ledger.balance()]).toEqual(['Succeeded', 10]);
+    expect((await harness.get(id))!.state).toBe('Succeeded');
+    expect(await ledger.balance()).toBe(10);
   });
 });

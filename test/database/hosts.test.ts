@@ -75,7 +75,8 @@ describe('consumers', () => {
   test('start() does not warn a host that is told to consume nothing, but one that is not told', async () => {
     const web = await harness.worker([succeed], bindOptions({ env: { MESSAGING_CONSUMERS: 'none' } }));
     const forgetful = await harness.worker([succeed], { consumers: undefined });
-    expect([web.logs, forgetful.logs]).toEqual([[], [expect.stringContaining('has no consumer here')]]);
+    expect(web.logs).toEqual([]);
+    expect(forgetful.logs).toEqual([expect.stringContaining('has no consumer here')]);
   });
 });
 
@@ -92,7 +93,8 @@ describe('stop()', () => {
     await until(async () => (await inState('InProgress')) === 5);
     finish.open();
     await stopped;
-    expect([await inState('Succeeded'), await inState('New', 'attempts = 0')]).toEqual([5, 15]);
+    expect(await inState('Succeeded')).toBe(5);
+    expect(await inState('New', 'attempts = 0')).toBe(15);
   });
 
   test('aborts handlers after shutdownTimeout and releases them uncharged, and start() resumes', async () => {
@@ -119,7 +121,8 @@ describe('retention', () => {
     await harness.reaches(kept, 'Succeeded');
     await enqueue();
     await until(async () => (await harness.count('body')) === 2);
-    expect([(await harness.get(kept))!.state, (await harness.get(waiting))!.state]).toEqual(['Succeeded', 'New']);
+    expect((await harness.get(kept))!.state).toBe('Succeeded');
+    expect((await harness.get(waiting))!.state).toBe('New');
   });
 
   test('counts from the finish, however old the message is', async () => {

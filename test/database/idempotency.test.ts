@@ -47,7 +47,7 @@ test('a bulk enqueue drops repeats within it and before it, and keeps its order'
   const keys = ['z', 'm', undefined, 'a', 'z'];
   const items = keys.map((idempotencyKey, n) => ({ payload: n + 1, idempotencyKey, orderingKey: 'o' }));
   const ids = await queue().enqueueMany(Paid, items);
-  expect([ids[1], ids[4]]).toEqual([first, ids[0]]);
+  expect({ repeatOfEarlier: ids[1], repeatWithin: ids[4] }).toEqual({ repeatOfEarlier: first, repeatWithin: ids[0] });
   await t.host({ consumers: { default: {} }, handlers: [handler(Paid, ({ payload }) => got.push(payload))] }).drain();
   expect(got).toEqual([0, 1, 3, 4]);
 });
@@ -70,7 +70,11 @@ test('racing callers get one message and no error, in whichever order they name 
     });
   const alone = await Promise.all([1, 2, 3, 4].map(() => race(['alone'])));
   const several = await Promise.all(['abc', 'cba', 'bca', 'cab'].map((keys) => race([...keys])));
-  expect([new Set(alone).size, new Set(several).size, await t.count('pending')]).toEqual([1, 1, 4]);
+  expect({
+    resultsForOneKey: new Set(alone).size,
+    resultsForSeveralKeys: new Set(several).size,
+    pending: await t.count('pending'),
+  }).toEqual({ resultsForOneKey: 1, resultsForSeveralKeys: 1, pending: 4 });
 });
 
 test('the window counts from the first enqueue, and after it the key is free', async () => {
@@ -102,5 +106,6 @@ test.each([
   const refused = queue().enqueue(Paid, 1, options);
   await expect(refused).rejects.toThrow(ValidationError);
   await expect(refused).rejects.toThrow(reason);
-  expect([await t.count('body'), await t.count('idempotency_key')]).toEqual([0, 0]);
+  expect(await t.count('body')).toBe(0);
+  expect(await t.count('idempotency_key')).toBe(0);
 });

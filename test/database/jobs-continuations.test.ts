@@ -17,12 +17,13 @@ test('a continuation inherits the correlation id and tenant, but neither the par
   await drain(
     job(First, (_, { attempt }) => attempt === 1 && Promise.reject(new Error('once'))),
     job(Last, (params, { attempt, maxAttempts, tenantId, correlationId }) => {
-      runs.push([params, attempt, maxAttempts, tenantId, correlationId]);
+      runs.push({ params, attempt, maxAttempts, tenantId, correlationId });
       throw new Error('always');
     }),
   );
 
-  expect(runs).toEqual([1, 2, 3].map((attempt) => [undefined, attempt, 3, 'acme', 'c']));
+  const inEveryRun = { params: undefined, maxAttempts: 3, tenantId: 'acme', correlationId: 'c' };
+  expect(runs).toEqual([1, 2, 3].map((attempt) => ({ ...inEveryRun, attempt })));
 });
 
 test.each([false, true])('it is written with the success, with transactional %s', async (transactional) => {
@@ -48,15 +49,15 @@ test('a job that fails has no continuation', async () => {
 
 test("one given to schedule has its own parameters, replaces the definition's, and continues in turn", async () => {
   const runs: unknown[] = [];
-  const record = (params: unknown, { jobType }: JobContext) => runs.push([jobType, params]);
+  const record = (params: unknown, { jobType }: JobContext) => runs.push({ jobType, params });
   await jobs().schedule(First, { n: 1 }, { continueWith: { job: Notify, params: { to: 'a' } } });
 
   await drain(job(First, record), job(Notify, record), job(Last, record));
 
   expect(runs).toEqual([
-    ['first', { n: 1 }],
-    ['notify', { to: 'a' }],
-    ['last', undefined],
+    { jobType: 'first', params: { n: 1 } },
+    { jobType: 'notify', params: { to: 'a' } },
+    { jobType: 'last', params: undefined },
   ]);
 });
 

@@ -73,7 +73,10 @@ describe('a job', () => {
     const done = await t.reaches(soon, 'Succeeded');
     expect(+done.finishedAt! - +done.createdAt).toBeGreaterThanOrEqual(99);
     const waiting = (await t.get(delayed))!;
-    expect([waiting.state, +waiting.availableAt - +waiting.createdAt]).toEqual(['New', 3_600_000]);
+    expect({ state: waiting.state, delayMillis: +waiting.availableAt - +waiting.createdAt }).toEqual({
+      state: 'New',
+      delayMillis: 3_600_000,
+    });
     expect(await t.get(timed)).toMatchObject({ state: 'New', availableAt });
   });
 
@@ -175,6 +178,7 @@ describe('with workers and the host', () => {
     await until(() => named('retention').state.runCount > 1 && named('schedules').state.runCount > 1);
     await worker.stop();
 
-    expect([named('retention').state.nextRunAt, named('schedules').state.nextRunAt]).toEqual([undefined, undefined]);
+    expect(named('retention').state.nextRunAt).toBeUndefined();
+    expect(named('schedules').state.nextRunAt).toBeUndefined();
   });
 });

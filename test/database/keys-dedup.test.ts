@@ -23,7 +23,8 @@ test("'ignore' is the default, and returns the id of the message that waits", as
   const before = await t.get(id);
 
   expect(await queue().enqueue(Step, 2, { key })).toBe(id);
-  expect([await t.get(id), await t.count('message')]).toEqual([before, 1]);
+  expect(await t.get(id)).toEqual(before);
+  expect(await t.count('message')).toBe(1);
 });
 
 test("'replace' swaps the payload and the due time, later or sooner", async () => {
@@ -78,7 +79,8 @@ test.each([
   const keyed = (payload: number, key: string) => ({ payload, key, onConflict });
   const ids = await queue().enqueueMany(Step, [keyed(1, 'z'), { payload: 2 }, keyed(3, 'a'), keyed(4, 'z')]);
 
-  expect([ids[3], await t.count('message')]).toEqual([ids[0], 3]);
+  expect(ids[3]).toBe(ids[0]);
+  expect(await t.count('message')).toBe(3);
   expect(await Promise.all(ids.map(t.get))).toMatchObject([{ payload }, { payload: 2 }, { payload: 3 }, { payload }]);
 });
 
@@ -150,7 +152,7 @@ test.each([
   const id = await racing;
   await b[endB]();
 
-  expect([(await t.get(id))!.payload, await t.count('message')]).toEqual([payload, 1]);
+  expect({ payload: (await t.get(id))!.payload, messages: await t.count('message') }).toEqual({ payload, messages: 1 });
 });
 
 test.each(modes)(

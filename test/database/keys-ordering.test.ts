@@ -142,7 +142,7 @@ describe('blockKeyOnFailure', () => {
     expect(await queue().cancel(head)).toBe('cancelled');
     await drain();
 
-    expect([ran, (await t.get(head))!.state]).toEqual([[1, 2, 3], 'Cancelled']);
+    expect({ ran, headState: (await t.get(head))!.state }).toEqual({ ran: [1, 2, 3], headState: 'Cancelled' });
   });
 
   test('keeps the head from retention', async () => {

@@ -38,15 +38,17 @@ async function tryOut(limits: readonly (readonly [string, RegExp])[]) {
     { NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ''} --max-old-space-size=512` },
   );
   await child.says('ready');
-  const outcomes: string[][] = [];
+  const outcomes: object[] = [];
   for (const [name] of limits) {
     for (const times of [1, 10]) {
       child.send([name, times]);
       await child.says(`${name} × ${times}`);
     }
-    outcomes.push([name, child.said.at(-4)!, child.said.at(-2)!]);
+    outcomes.push({ name, atLimit: child.said.at(-4), atTenTimes: child.said.at(-2) });
   }
-  expect(outcomes).toEqual(limits.map(([name, refusal]) => [name, 'works', expect.stringMatching(refusal)]));
+  expect(outcomes).toEqual(
+    limits.map(([name, refusal]) => ({ name, atLimit: 'works', atTenTimes: expect.stringMatching(refusal) })),
+  );
 }
 
 describe('in 512 MB, a limit can be used to the full, and ten times as much is refused', () => {

@@ -34,7 +34,8 @@ describe.each([
   describe.each(Object.entries(WAYS))('by %s', (way, send) => {
     test.each([undefined, 'acme'])('holds for the tenant %s', async (tenantId) => {
       const id = await send(first, tenantId);
-      expect([await send(second, tenantId), await send(first, tenantId)]).toEqual([id, id]);
+      expect(await send(second, tenantId)).toBe(id);
+      expect(await send(first, tenantId)).toBe(id);
     });
 
     // The release's enqueueMany takes its keys without naming their tenants, so it cannot share a tenant's lock.

@@ -76,16 +76,16 @@ test('request-scoped providers are shared by the handlers of a message, and new 
   @MessageHandler(Ping)
   class First {
     constructor(@Inject(UnitOfWork) private readonly work: UnitOfWork) {}
-    handle = () => void seen.push([this.work.number, this.work.message.payload]);
+    handle = () => void seen.push({ unitOfWork: this.work.number, payload: this.work.message.payload });
   }
   @MessageHandler(Ping)
   class Second extends First {}
   await ping([UnitOfWork, First, Second], [10, 20]);
   expect(seen).toEqual([
-    [1, 10],
-    [1, 10],
-    [2, 20],
-    [2, 20],
+    { unitOfWork: 1, payload: 10 },
+    { unitOfWork: 1, payload: 10 },
+    { unitOfWork: 2, payload: 20 },
+    { unitOfWork: 2, payload: 20 },
   ]);
 });
 
@@ -100,7 +100,7 @@ test.each([
     handle = () => void seen.push(this);
   }
   await ping([Scoped], [1, 2]);
-  expect([seen.length, new Set(seen).size]).toEqual([2, count]);
+  expect({ runs: seen.length, instances: new Set(seen).size }).toEqual({ runs: 2, instances: count });
 });
 
 test.each<[string, Provider[]]>([
@@ -208,7 +208,7 @@ describe.each([Scope.DEFAULT, Scope.REQUEST])('in the scope %s', (scope) => {
     await jobs.signal(id!, Approved, 'ada');
 
     expect(await messaging.resultOf(Import, id!)).toBe('a.csv by ada');
-    expect([seen, made]).toEqual([['a.csv', 'ada'], scope === Scope.REQUEST ? 2 : 1]);
+    expect({ seen, instances: made }).toEqual({ seen: ['a.csv', 'ada'], instances: scope === Scope.REQUEST ? 2 : 1 });
   });
 
   test('a batch handler is found, and its throttle holds', async () => {

@@ -90,7 +90,8 @@ test('isSnooze tells a middleware a snooze from an error', async () => {
   const run = handler(Task, (_, { snooze }) => (seen.length === 0 ? snooze(0) : Promise.reject(new Error())));
   await harness.worker([run], { middleware });
   await harness.reaches(await enqueue(), 'Failed');
-  expect([...seen, isSnooze(null)]).toEqual([true, false, false, false]);
+  expect(seen).toEqual([true, false, false]);
+  expect(isSnooze(null)).toBe(false);
 });
 
 test('a copy of the context keeps all of its members', async () => {
@@ -102,7 +103,9 @@ test('a copy of the context keeps all of its members', async () => {
   const members = { attempt: 1, jobId: id, signal: expect.any(AbortSignal), snooze: expect.any(Function) };
   expect(copies).toMatchObject([members, members]);
   for (const { manager, queue, jobs } of copies) {
-    expect([manager.query, queue.enqueue, jobs.schedule]).toEqual(Array(3).fill(expect.any(Function)));
+    expect(manager.query).toEqual(expect.any(Function));
+    expect(queue.enqueue).toEqual(expect.any(Function));
+    expect(jobs.schedule).toEqual(expect.any(Function));
   }
 });
 

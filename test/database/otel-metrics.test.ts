@@ -96,7 +96,8 @@ test('what a throttle holds back has a gauge, and is no lag', async () => {
   observe(worker);
   await worker.queue('autocommit').enqueueMany(Call, Array(3).fill({ payload: 1 }));
   await started.opened;
-  expect([await read('outbox.throttled'), await read('outbox.lag')]).toEqual([{ call: 2 }, { call: 0 }]);
+  expect(await read('outbox.throttled')).toEqual({ call: 2 });
+  expect(await read('outbox.lag')).toEqual({ call: 0 });
   finish.open();
   await until(async () => (await read('outbox.throttled')).call === 0);
 });

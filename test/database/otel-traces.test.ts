@@ -60,18 +60,18 @@ test('spans follow the messaging conventions and hold no payload', async () => {
     'messaging.message.id': id,
     'outbox.message.type': 'ping',
   });
-  expect(exporter.getFinishedSpans().map(({ kind, attributes }) => [kind, attributes])).toEqual([
-    [SpanKind.PRODUCER, common('send')],
-    [
-      SpanKind.CONSUMER,
-      {
+  expect(exporter.getFinishedSpans().map(({ kind, attributes }) => ({ kind, attributes }))).toEqual([
+    { kind: SpanKind.PRODUCER, attributes: common('send') },
+    {
+      kind: SpanKind.CONSUMER,
+      attributes: {
         ...common('process'),
         'messaging.message.conversation_id': 'c',
         'outbox.message.entity_id': '7',
         'outbox.message.tenant_id': 't',
         'outbox.message.attempt': 1,
       },
-    ],
+    },
   ]);
 });
 
@@ -160,7 +160,11 @@ test("errorDetails: false keeps an error's text out of the span", async () => {
   await host.queue('autocommit').enqueue(Ping, null);
   await host.drain();
   const [{ status, events, attributes }] = spans('process default') as [ReturnType<typeof spans>[0]];
-  expect([status, events, attributes['error.type']]).toEqual([{ code: SpanStatusCode.ERROR }, [], 'NonRetryableError']);
+  expect({ status, events, errorType: attributes['error.type'] }).toEqual({
+    status: { code: SpanStatusCode.ERROR },
+    events: [],
+    errorType: 'NonRetryableError',
+  });
 });
 
 test('a failed write marks its span and still rejects', async () => {
@@ -187,24 +191,24 @@ test.each(['child', 'link'] as const)(
     for (const host of [mail, search]) await host.drain();
 
     const [sent, ...others] = spans('send default');
-    expect([sent!.attributes['outbox.message.type'], others]).toEqual(['placed', []]);
+    expect(sent!.attributes['outbox.message.type']).toBe('placed');
+    expect(others).toEqual([]);
     const { spanId } = sent!.spanContext();
     const [event] = (await mail.admin.list({ type: 'placed' })).messages;
     expect(sent!.attributes['messaging.message.id']).toBe(event!.id);
-    expect(
-      spans('process default').map(({ attributes, links, parentSpanContext }) => [
-        attributes['outbox.message.type'],
-        attributes['outbox.event.id'],
-        links.map((link) => link.context.spanId),
-        parentSpanContext?.spanId,
-      ]),
-    ).toEqual(
-      ['placed/mail', 'placed/search'].map((type) => [
+    const deliveries = spans('process default').map(({ attributes, links, parentSpanContext }) => ({
+      type: attributes['outbox.message.type'],
+      eventId: attributes['outbox.event.id'],
+      linkedSpanIds: links.map((link) => link.context.spanId),
+      parentSpanId: parentSpanContext?.spanId,
+    }));
+    expect(deliveries).toEqual(
+      ['placed/mail', 'placed/search'].map((type) => ({
         type,
-        event!.id,
-        [spanId],
-        relation === 'child' ? spanId : undefined,
-      ]),
+        eventId: event!.id,
+        linkedSpanIds: [spanId],
+        parentSpanId: relation === 'child' ? spanId : undefined,
+      })),
     );
   },
 );
@@ -220,7 +224,9 @@ test("a batch's span starts a trace, links to the send of each message, and has 
 
   const [processed, ...others] = spans('process default');
   const sendIds = spans('send default').map((span) => span.spanContext().spanId);
-  expect([others, processed!.parentSpanContext, sendIds.length]).toEqual([[], undefined, 3]);
+  expect(others).toEqual([]);
+  expect(processed!.parentSpanContext).toBeUndefined();
+  expect(sendIds).toHaveLength(3);
   expect(processed!.links.map((link) => link.context.spanId).sort()).toEqual(sendIds.sort());
   expect(processed!.attributes['messaging.batch.message_count']).toBe(5);
   expect(Object.keys(processed!.attributes).filter((name) => /[._]id$/.test(name))).toEqual([]);
@@ -292,12 +298,14 @@ describe('the trace of a workflow', () => {
     await host.start();
     await harness.reaches(await host.jobs('autocommit').schedule(Flow), 'Succeeded');
 
-    expect(
-      spans('step flaky').map(({ attributes }) => [attributes['outbox.step.attempt'], attributes['error.type']]),
-    ).toEqual([
-      [1, 'RangeError'],
-      [2, 'TimeoutError'],
-      [3, undefined],
+    const attempts = spans('step flaky').map(({ attributes }) => ({
+      attempt: attributes['outbox.step.attempt'],
+      errorType: attributes['error.type'],
+    }));
+    expect(attempts).toEqual([
+      { attempt: 1, errorType: 'RangeError' },
+      { attempt: 2, errorType: 'TimeoutError' },
+      { attempt: 3, errorType: undefined },
     ]);
     expect(new Set(spans('process default').map(({ status }) => status.code))).toEqual(new Set([SpanStatusCode.UNSET]));
   });

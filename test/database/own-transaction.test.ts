@@ -75,7 +75,7 @@ test.each([
 testNotices.each(rollbacks)('a handler that rolls back with %s is never acknowledged', async (_, act) => {
   await harness.worker([depositThen(act)]);
   const { error, attempts } = await harness.reaches(await enqueue(), 'Failed');
-  expect([attempts, await ledger.balance()]).toEqual([3, 0]);
+  expect({ attempts, balance: await ledger.balance() }).toEqual({ attempts: 3, balance: 0 });
   expect(error!.message).toMatch(/ended its transaction itself.*rolled back/);
 });
 
@@ -88,7 +88,7 @@ testNotices('what a handler writes after its own rollback is refused, and does n
 test.each(commits)('a handler that commits with %s fails at once, so its write lands once', async (_, act) => {
   await harness.worker([depositThen(act)]);
   const { error, attempts } = await harness.reaches(await enqueue(), 'Failed');
-  expect([attempts, await ledger.balance()]).toEqual([1, 10]);
+  expect({ attempts, balance: await ledger.balance() }).toEqual({ attempts: 1, balance: 10 });
   expect(error!.message).toMatch(/ended its transaction itself.*committed/);
 });
 
@@ -111,7 +111,8 @@ test('a handler that releases its runner leaves no open transaction in the pool'
   const worker = await harness.worker([depositThen(({ queryRunner }) => queryRunner!.release())], { dataSource });
   expect(await harness.reaches(await enqueue(), 'Succeeded')).toMatchObject({ attempts: 1 });
   for (let n = 0; n < 10; n++) await worker.queue('autocommit').enqueue(Receipt, n);
-  expect([await harness.count('body', `type = 'receipt'`), await ledger.balance()]).toEqual([10, 10]);
+  expect(await harness.count('body', `type = 'receipt'`)).toBe(10);
+  expect(await ledger.balance()).toBe(10);
 });
 
 test.each(['commitTransaction', 'rollbackTransaction'] as const)(

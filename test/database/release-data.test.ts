@@ -56,10 +56,8 @@ cases['a message that waits for a retry or a snooze has the attempts that were l
   async open({ admin, work, handler, Note }, [retrying, snoozed]) {
     await work([handler(Note, fail('new'))], '1d');
     const errorsOf = async (id: string) => (await admin.get(id)).errors.map(({ message }) => message);
-    expect([await errorsOf(retrying), await errorsOf(snoozed)]).toEqual([
-      ['old', 'new'],
-      ['new', 'new'],
-    ]);
+    expect(await errorsOf(retrying)).toEqual(['old', 'new']);
+    expect(await errorsOf(snoozed)).toEqual(['new', 'new']);
     expect(await admin.count({ state: 'Failed' })).toBe(2);
   },
 };

@@ -16,5 +16,8 @@ test.each([
   await host.drain();
   await host.drain();
   expect(host.events.filter(({ type }) => type === 'error')).toHaveLength(2 * count);
-  expect([host.logs.length, new Set(host.logs).size]).toEqual([logged, logged]);
+  expect({ lines: host.logs.length, distinctLines: new Set(host.logs).size }).toEqual({
+    lines: logged,
+    distinctLines: logged,
+  });
 });

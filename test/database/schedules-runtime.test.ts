@@ -15,11 +15,11 @@ const drain = () => t.host({ handlers: [job(Digest, () => {})], consumers: { def
 
 test('a schedule made at run time fires with its tenant and parameters', async () => {
   const ran = gate<unknown>();
-  await t.worker([job(Digest, (params, { tenantId }) => ran.open([params, tenantId]))]);
+  await t.worker([job(Digest, (params, { tenantId }) => ran.open({ params, tenantId }))]);
 
   await jobs().upsertRecurring(Digest, { id: 'digest:7', cron: '* * * * * *', tenantId: 7, params: { size: 5 } });
 
-  expect(await ran.opened).toEqual([{ size: 5 }, '7']);
+  expect(await ran.opened).toEqual({ params: { size: 5 }, tenantId: '7' });
 });
 
 test('an upsert keeps the next run unless the timing changes', async () => {
@@ -100,7 +100,8 @@ testLocking(
     await tx.rollback();
     await drain();
 
-    expect([await t.count('message'), await t.count('schedule')]).toEqual([2, 2]);
+    expect(await t.count('message')).toBe(2);
+    expect(await t.count('schedule')).toBe(2);
   },
 );
 

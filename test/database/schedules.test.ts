@@ -38,7 +38,8 @@ describe('declarations', () => {
 
     const { scheduledAt, tenantId, jobId } = await until(() => ran[0]);
 
-    expect([scheduledAt.getMilliseconds(), tenantId]).toEqual([0, 'acme']);
+    expect(scheduledAt.getMilliseconds()).toBe(0);
+    expect(tenantId).toBe('acme');
     const fired = await until(() => worker.events.find((event) => 'scheduleId' in event && event.id === jobId));
     expect(fired).toMatchObject({ type: 'scheduleFired', scheduleId: 'tick:often', scheduledAt });
     expect(await jobs().listRecurring()).toMatchObject([
@@ -113,7 +114,8 @@ describe('misfire', () => {
 
     await fire();
     await fire();
-    expect([await t.count('message'), (await stored()).nextRunAt]).toEqual([1, newYear(1)]);
+    expect(await t.count('message')).toBe(1);
+    expect((await stored()).nextRunAt).toEqual(newYear(1));
 
     await jobs().cancel((await stored()).lastJobId!);
     await fire();

@@ -48,10 +48,13 @@ test("a handler's context signals and cancels within the tenant of its message",
   await host.queue('autocommit').enqueue(Reminder, undefined, { tenantId: 'globex' });
   let answers: unknown;
   const remind = handler(Reminder, async (_, { jobs, queue }) => {
-    answers = [await jobs.signal(ofEntity, Approved, 'yes'), await queue.cancelAll({ entityId: 7 })];
+    answers = {
+      signal: await jobs.signal(ofEntity, Approved, 'yes'),
+      cancelAll: await queue.cancelAll({ entityId: 7 }),
+    };
   });
   await harness.host({ consumers, handlers: [remind] }).drain();
-  expect(answers).toEqual([1, { cancelled: 1, requested: 0 }]);
+  expect(answers).toEqual({ signal: 1, cancelAll: { cancelled: 1, requested: 0 } });
   expect(await harness.count('message', `state = 'Cancelled' AND tenant_id = 'globex'`)).toBe(1);
 });
 

@@ -105,10 +105,12 @@ describe('tenants', () => {
 
     for (const write of writes) await expect(write()).rejects.toThrow('requires a tenant');
     await expect(t.worker([job(OwnJob, () => {}, { recurring: [{ cron }] })])).rejects.toThrow('requires a tenant');
-    expect([await t.count('message'), await t.count('schedule')]).toEqual([0, 0]);
+    expect(await t.count('message')).toBe(0);
+    expect(await t.count('schedule')).toBe(0);
 
     for (const write of writes) await withTenant('a', async () => void (await write()));
-    expect([await t.count('message'), await t.count('schedule', `tenant_id = 'a'`)]).toEqual([4, 1]);
+    expect(await t.count('message')).toBe(4);
+    expect(await t.count('schedule', `tenant_id = 'a'`)).toBe(1);
   });
 });
 

@@ -27,7 +27,8 @@ test.each([
   expect(await kit.enqueued(Placed)).toMatchObject([{ id: eventId, payload: 7, state: 'Succeeded' }]);
   expect(await kit.enqueued(Mail)).toMatchObject([{ payload: 7, state: 'New' }]);
 
-  expect([(await kit.drain()).succeeded, (await kit.advance('61m')).succeeded]).toEqual([0, 2]);
+  expect((await kit.drain()).succeeded).toBe(0);
+  expect((await kit.advance('61m')).succeeded).toBe(2);
 });
 
 test('with no reset, the first drain delivers what the test has published, once', async () => {

@@ -33,10 +33,12 @@ describe.each([
     const { kit, host, queue, hour } = await setUp([handler(Call, async () => hours.push(await hour()))]);
     await queue.enqueueMany(Call, Array(9).fill({ payload: null }));
 
-    expect([(await kit.drain()).succeeded, await kit.drain()]).toEqual([2, NOTHING]);
+    expect((await kit.drain()).succeeded).toBe(2);
+    expect(await kit.drain()).toEqual(NOTHING);
     await kit.advance('3.5h');
 
-    expect([hours, host.logs]).toEqual([[0, 0, 1, 1, 2, 2, 3, 3], []]);
+    expect(hours).toEqual([0, 0, 1, 1, 2, 2, 3, 3]);
+    expect(host.logs).toEqual([]);
   });
 
   test("each group's rate has its own period, and reset forgets the starts", async () => {
@@ -87,10 +89,14 @@ describe.each([
     const id = await jobs.schedule(Flow);
     const waitsFor = async () => (await host.admin.get(id))!.waitingFor!.map(({ name }) => name);
 
-    expect([(await kit.drain()).succeeded, await kit.drain(), await waitsFor()]).toEqual([2, NOTHING, ['night']]);
-    expect([await kit.advance('10h'), await waitsFor()]).toEqual([NOTHING, ['first']]);
+    expect((await kit.drain()).succeeded).toBe(2);
+    expect(await kit.drain()).toEqual(NOTHING);
+    expect(await waitsFor()).toEqual(['night']);
+    expect(await kit.advance('10h')).toEqual(NOTHING);
+    expect(await waitsFor()).toEqual(['first']);
     await jobs.signal(id, Approved, 'ada');
-    expect([await kit.drain(), await waitsFor()]).toEqual([NOTHING, ['second']]);
+    expect(await kit.drain()).toEqual(NOTHING);
+    expect(await waitsFor()).toEqual(['second']);
     expect((await kit.advance('30d')).succeeded).toBe(1);
 
     expect(await host.resultOf(Flow, id)).toEqual({ doubled: [2, 4], woke: 8, first: 'ada', ended: 82 });

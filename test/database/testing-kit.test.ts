@@ -46,7 +46,8 @@ describe.each([
   test('a 24-hour reminder runs after 24 hours, and not after 23', async () => {
     const { kit, queue } = await setUp([handler(Ping, () => {})]);
     await queue.enqueue(Ping, 1, { delay: '24h' });
-    expect([(await kit.advance('23h')).succeeded, (await kit.advance('1h')).succeeded]).toEqual([0, 1]);
+    expect((await kit.advance('23h')).succeeded).toBe(0);
+    expect((await kit.advance('1h')).succeeded).toBe(1);
   });
 
   test('one advance goes through each retry to the failure handler', async () => {
@@ -57,10 +58,10 @@ describe.each([
     ]);
     await queue.enqueue(Flaky, 1);
     const { failures } = await kit.advance('3h', { allowFailures: true });
-    expect(failures.map(({ attempt, willRetry }) => [attempt, willRetry])).toEqual([
-      [1, true],
-      [2, true],
-      [3, false],
+    expect(failures.map(({ attempt, willRetry }) => ({ attempt, willRetry }))).toEqual([
+      { attempt: 1, willRetry: true },
+      { attempt: 2, willRetry: true },
+      { attempt: 3, willRetry: false },
     ]);
     expect(mourn).toHaveBeenCalledTimes(1);
     expect(await kit.enqueued(Flaky.failed)).toMatchObject([{ state: 'Succeeded' }]);
@@ -104,7 +105,8 @@ describe.each([
     await messaging.drain();
     await kit.reset();
     expect((await kit.now()).getUTCFullYear()).toBeLessThan(2100);
-    expect([await kit.enqueued(), await kit.drain()]).toEqual([[], { succeeded: 0, failures: [] }]);
+    expect(await kit.enqueued()).toEqual([]);
+    expect(await kit.drain()).toEqual({ succeeded: 0, failures: [] });
   });
 });
 

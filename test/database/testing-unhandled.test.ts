@@ -25,7 +25,8 @@ test('a drain that can run nothing names the handler that is missing, unless the
 test('an advance warns of the consumer that is missing, once the message is due', async () => {
   const { host, kit, queue } = setUp();
   await queue.enqueue(Placed, undefined, { stream: 'mail', delay: '1h' });
-  expect([await kit.drain(), host.logs]).toEqual([NOTHING, []]);
+  expect(await kit.drain()).toEqual(NOTHING);
+  expect(host.logs).toEqual([]);
   await kit.advance('2h');
   expect(host.logs).toEqual([expect.stringContaining("the stream 'mail', which has no consumer here")]);
 });
@@ -33,6 +34,7 @@ test('an advance warns of the consumer that is missing, once the message is due'
 test('a drain that ran something only warns of what it left, and once', async () => {
   const { host, kit, queue } = setUp();
   await queue.enqueue(Placed, undefined);
-  expect([await kit.drain(), await kit.drain()]).toEqual([{ succeeded: 1, failures: [] }, NOTHING]);
+  expect(await kit.drain()).toEqual({ succeeded: 1, failures: [] });
+  expect(await kit.drain()).toEqual(NOTHING);
   expect(host.logs).toEqual([expect.stringContaining("'forgotten' is due, but has no handler here")]);
 });

@@ -71,7 +71,7 @@ test('a transactional handler holds its place until it commits, and a hold outla
 
   await t.drain([run]);
 
-  expect([seen, await ledger.balance()]).toEqual([[0, 1, 2], 2]);
+  expect({ seen, balance: await ledger.balance() }).toEqual({ seen: [0, 1, 2], balance: 2 });
 });
 
 test("a job's maxConcurrency holds on each host, and leaves the other places to others", async () => {
@@ -127,7 +127,8 @@ test("a subscription's throttle takes the event's group or tenant, and slows no 
 
   await t.drain(handlers);
 
-  expect([limited.started.sort(), free.started.length]).toEqual([['a1', 'b1', 'c1'], 6]);
+  expect(limited.started.sort()).toEqual(['a1', 'b1', 'c1']);
+  expect(free.started).toHaveLength(6);
 });
 
 test('it covers messages from before the throttle, from SQL, and with a delay', async () => {
@@ -160,7 +161,7 @@ test("a long snooze and an operator's retry both come back to their group", asyn
 
   await t.drain([handler(Call, run)]);
 
-  expect([run.mock.calls.length, await t.count('pending')]).toEqual([2, 2]);
+  expect({ runs: run.mock.calls.length, pending: await t.count('pending') }).toEqual({ runs: 2, pending: 2 });
 });
 
 test('a paused stream spends none of the rate', async () => {

@@ -8,5 +8,9 @@ test('availableAt is the same instant from a process in New York, whatever useUT
   expect(await child.exited).toBe(0);
   const lines = [...child.output().matchAll(/^([\da-f-]{36}) (.*)$/gm)];
   const readHere = await Promise.all(lines.map(async ([, id]) => (await harness.get(id!))!.availableAt.toISOString()));
-  expect([...lines.map((line) => line[2]), ...readHere]).toEqual(Array(6).fill('2027-11-07T06:30:00.000Z'));
+  const threeTimes = Array(3).fill('2027-11-07T06:30:00.000Z');
+  expect({ readInNewYork: lines.map((line) => line[2]), readHere }).toEqual({
+    readInNewYork: threeTimes,
+    readHere: threeTimes,
+  });
 });

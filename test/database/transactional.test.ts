@@ -13,7 +13,10 @@ const enqueueMany = (count: number, stream = 'default') =>
     .host({ streams: [stream] })
     .queue('autocommit')
     .enqueueMany(Deposit, Array(count).fill({ payload: 1, stream }));
-const effects = async () => [await ledger.balance(), await harness.count('message', `type = 'receipt'`)];
+const effects = async () => ({
+  balance: await ledger.balance(),
+  receipts: await harness.count('message', `type = 'receipt'`),
+});
 
 async function deposit({ manager, queue }: HandlerContext) {
   await ledger.add(manager, 10);
@@ -28,13 +31,13 @@ async function depositOnThirdAttempt(_: unknown, context: HandlerContext) {
 test('the writes, what is enqueued and the acknowledgement commit once, however many attempts it takes', async () => {
   await harness.worker([handler(Deposit, depositOnThirdAttempt, transactional)]);
   await harness.reaches(await enqueue(), 'Succeeded');
-  expect(await effects()).toEqual([10, 1]);
+  expect(await effects()).toEqual({ balance: 10, receipts: 1 });
 });
 
 test('without transactional, the writes of each attempt stay', async () => {
   await harness.worker([handler(Deposit, depositOnThirdAttempt)]);
   await harness.reaches(await enqueue(), 'Succeeded');
-  expect(await effects()).toEqual([30, 3]);
+  expect(await effects()).toEqual({ balance: 30, receipts: 3 });
 });
 
 test('a savepoint that the handler rolls back takes only its own part', async () => {
@@ -44,7 +47,7 @@ test('a savepoint that the handler rolls back takes only its own part', async ()
   };
   await harness.worker([handler(Deposit, run, transactional)]);
   expect(await harness.reaches(await enqueue(), 'Succeeded')).toMatchObject({ attempts: 1 });
-  expect(await effects()).toEqual([10, 1]);
+  expect(await effects()).toEqual({ balance: 10, receipts: 1 });
 });
 
 test('a handler that ends the transaction itself is not acknowledged', async () => {
@@ -68,7 +71,7 @@ test('a late worker changes nothing, and its transaction rolls back', async () =
   const done = await harness.reaches(id, 'Succeeded');
   resume.open();
   await until(() => late.events.some(({ type }) => type === 'lost'));
-  expect(await effects()).toEqual([10, 1]);
+  expect(await effects()).toEqual({ balance: 10, receipts: 1 });
   expect(await harness.get(id)).toEqual(done);
 });
 
@@ -97,7 +100,7 @@ test('a handler that ignores its timeout is cut off and rolled back, and keeps i
   resume.open();
   await harness.reaches(next, 'Succeeded');
   expect(await Promise.all(lateWrites)).toEqual(['refused', 'refused']);
-  expect(await effects()).toEqual([0, 0]);
+  expect(await effects()).toEqual({ balance: 0, receipts: 0 });
   expect(await harness.get(id)).toEqual({ ...failed, error: expect.objectContaining({ name: 'TimeoutError' }) });
 });
 
@@ -122,7 +125,7 @@ describe('several handlers of one type', () => {
       handler(Deposit, depositOnThirdAttempt, transactional),
     ]);
     await harness.reaches(await enqueue(), 'Succeeded');
-    expect(await effects()).toEqual([113, 1]);
+    expect(await effects()).toEqual({ balance: 113, receipts: 1 });
   });
 });
 
@@ -148,7 +151,7 @@ describe('the pool', () => {
     for (const consumers of hosts) await harness.worker(handlers, { dataSource, streams: ['other'], consumers });
     await Promise.all([enqueueMany(15), enqueueMany(15, 'other')]);
     await until(async () => (await harness.count('message', `state = 'Succeeded' AND attempts = 1`)) === 30);
-    expect([most, await ledger.balance()]).toEqual([2, 30]);
+    expect({ mostAtOnce: most, balance: await ledger.balance() }).toEqual({ mostAtOnce: 2, balance: 30 });
   });
 
   test('while exhausted costs no attempt, timeout or lease', async () => {

@@ -55,7 +55,8 @@ test.each<Case>([
     attempts: 1,
     error: { message: expect.stringMatching(message) },
   });
-  expect([caught.mock.calls, await t.count('body')]).toEqual([[], 1]);
+  expect(await t.count('body')).toBe(1);
+  expect(caught).not.toHaveBeenCalled();
 });
 
 test('the step after the 10,000th fails the workflow', async () => {

@@ -37,7 +37,10 @@ test('retrying a failed refund does not revive the child that the workflow has c
   const id = await t.jobs().schedule(Main);
   await drain();
   const [child] = await t.childrenOf(id);
-  expect([(await t.get(id))!.state, (await t.get(child!))!.state]).toEqual(['Failed', 'Cancelled']);
+  expect({ parent: (await t.get(id))!.state, child: (await t.get(child!))!.state }).toEqual({
+    parent: 'Failed',
+    child: 'Cancelled',
+  });
   broken = [];
   await t.admin().retry(id);
   await drain();

@@ -95,7 +95,7 @@ describe('a refused login', () => {
   test('is tried again', async () => {
     const { logins, queue } = await refusing(2);
     await queue.enqueue(Note, 'x');
-    expect([logins.refused, await t.count('body')]).toEqual([2, 1]);
+    expect({ refusedLogins: logins.refused, bodies: await t.count('body') }).toEqual({ refusedLogins: 2, bodies: 1 });
   });
 
   test('is given up after five tries', async () => {

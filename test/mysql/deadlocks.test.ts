@@ -45,7 +45,8 @@ test.each(['REPEATABLE READ', 'READ COMMITTED'] as const)(
     await until(async () => (await t.count('pending')) === 0);
     expect([...committed].filter((id) => !handled.has(id))).toEqual([]);
     expect(handled.size).toBe(committed.size + 16 * ROUNDS);
-    expect([await ledger.balance(), await t.count('waiting_key')]).toEqual([16 * ROUNDS, 0]);
+    expect(await ledger.balance()).toBe(16 * ROUNDS);
+    expect(await t.count('waiting_key')).toBe(0);
     await until(async () => (await t.count('outcome', `type = 'task'`)) === 0, 'the purge');
     expect(workers.flatMap(({ logs }) => logs)).toEqual([]);
   },

@@ -76,7 +76,8 @@ describe('an enqueue that fails after it has written a part', () => {
       await caught(web.queue(tx).enqueueMany(Task, [...Array(count - 1).fill({ payload: 1 }), unlucky]));
     });
     await expect(committed).rejects.toThrow('must be rolled back');
-    expect([await t.count('body'), await ledger.balance()]).toEqual([0, 0]);
+    expect(await t.count('body')).toBe(0);
+    expect(await ledger.balance()).toBe(0);
   });
 
   test('is undone by the rollback of a savepoint, after which the transaction goes on', async () => {
@@ -85,7 +86,8 @@ describe('an enqueue that fails after it has written a part', () => {
       await caught(tx.transaction((inner) => web.queue(inner).enqueueMany(Task, [unlucky])));
       await web.queue(tx).enqueue(Task, 2);
     });
-    expect([await t.count('body'), await t.count('pending')]).toEqual([1, 1]);
+    expect(await t.count('body')).toBe(1);
+    expect(await t.count('pending')).toBe(1);
   });
 
   test('from SQL leaves nothing, in a transaction or outside one', async () => {
@@ -93,7 +95,8 @@ describe('an enqueue that fails after it has written a part', () => {
       expect(on.query(`CALL ${t.table('send')}('task', '1', '{"priority": 13}', @id)`)).rejects.toThrow(/constraint/i);
     await send(t.dataSource);
     await t.dataSource.transaction((tx) => ledger.add(tx, 10).then(() => send(tx)));
-    expect([await t.count('body'), await ledger.balance()]).toEqual([0, 10]);
+    expect(await t.count('body')).toBe(0);
+    expect(await ledger.balance()).toBe(10);
   });
 });
 

@@ -69,11 +69,9 @@ describe.each(Object.keys(SETTINGS))('with %s', (name) => {
     expect(await web.admin.count({ tenantId: labels.tenantId })).toBe(3);
     expect(await web.admin.count({ tenantId: 'ünï 😀 ' })).toBe(0);
     expect(await web.admin.overview()).toMatchObject({ streams: [{ stream: 'default' }] });
-    expect([await web.admin.pause('ß'), await web.admin.pause('ß'), await web.admin.pause('ss')]).toEqual([
-      true,
-      false,
-      true,
-    ]);
+    expect(await web.admin.pause('ß')).toBe(true);
+    expect(await web.admin.pause('ß')).toBe(false);
+    expect(await web.admin.pause('ss')).toBe(true);
   });
 
   test.each(['key', 'idempotencyKey'])('each %s is compared exactly', async (option) => {

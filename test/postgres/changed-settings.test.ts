@@ -109,7 +109,10 @@ describe('connections that have become read-only', () => {
       .enqueue(Task, 1)
       .catch((thrown) => thrown);
     expect(error).toBeInstanceOf(QueryFailedError);
-    expect([error.code, proxy.attempts - before]).toEqual(['25006', 1]);
+    expect({ code: error.code, connectionAttempts: proxy.attempts - before }).toEqual({
+      code: '25006',
+      connectionAttempts: 1,
+    });
   });
 
   test('are left by a worker, the listening one too', async () => {

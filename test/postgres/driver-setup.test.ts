@@ -89,7 +89,10 @@ describe("a worker's own connections", () => {
     const id = await worker.queue('autocommit').enqueue(Task, 'routed');
 
     const count = `SELECT FROM ${t.table('instance')}`;
-    expect([(await dataSource.query(count)).length, await t.count('instance')]).toEqual([1, 0]);
+    expect({
+      routedInstances: (await dataSource.query(count)).length,
+      directInstances: await t.count('instance'),
+    }).toEqual({ routedInstances: 1, directInstances: 0 });
     await ran.opened;
     await namesIn(name);
     expect(await t.get(id)).toBeUndefined();

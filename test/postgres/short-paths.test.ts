@@ -47,7 +47,7 @@ describe('a claim that sights one row', () => {
   test('takes it once, from under a higher priority that is not due', async () => {
     await add('a', 9, FUTURE);
     const id = await add('a', 0, PAST);
-    expect([await claim(), await claim()]).toEqual([[id], []]);
+    expect({ firstClaim: await claim(), secondClaim: await claim() }).toEqual({ firstClaim: [id], secondClaim: [] });
   });
 
   test('leaves one of a lower priority that is not due', async () => {

@@ -181,5 +181,8 @@ test('a message is not recovered while the statement that holds its ack and COMM
   await second.drain();
 
   expect(await harness.get(id)).toMatchObject({ state: 'Succeeded', attempts: 1, errors: [] });
-  expect([again.mock.calls.length, await harness.count('effect')]).toEqual([0, 1]);
+  expect({ reruns: again.mock.calls.length, effects: await harness.count('effect') }).toEqual({
+    reruns: 0,
+    effects: 1,
+  });
 });

@@ -97,6 +97,7 @@ test('a failover that leaves the old primary read-only fails no job, and repeats
   const promoted = await connect({ url: standby.url });
   const { admin } = createMessaging({ dataSource: promoted });
   await until(async () => (await admin.count({ state: ['New', 'InProgress'] })) === 0);
-  expect([await admin.count({ state: 'Succeeded' }), await promoted.manager.count(Order)]).toEqual([200, 200]);
+  expect(await admin.count({ state: 'Succeeded' })).toBe(200);
+  expect(await promoted.manager.count(Order)).toBe(200);
   await until(async () => (await worker.health()).healthy);
 }, 120_000);

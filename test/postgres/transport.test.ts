@@ -46,7 +46,8 @@ test.each([
   expect(await harness.reaches(id, 'Succeeded')).toMatchObject({ attempts: 2 });
   frozen.signal('SIGCONT');
   await until(() => frozen.output().includes('no longer claimed'));
-  expect([await ledger.balance(), await harness.count('message')]).toEqual([1, messages]);
+  expect(await ledger.balance()).toBe(1);
+  expect(await harness.count('message')).toBe(messages);
 });
 
 test('a failed statement that a transactional handler swallows fails the attempt', async () => {
@@ -75,7 +76,8 @@ describe('where the default level is SERIALIZABLE', () => {
     await until(() => workers.every((worker) => +worker.status()!.leasesRenewedAt! > since + 500));
     renewed.open();
     await until(async () => (await harness.count('message', `state = 'Succeeded'`)) === 40);
-    expect([await ledger.balance(), await harness.count('attempt_error')]).toEqual([40, 0]);
+    expect(await ledger.balance()).toBe(40);
+    expect(await harness.count('attempt_error')).toBe(0);
   });
 
   test('racing autocommit enqueues of one key all get its id', async () => {

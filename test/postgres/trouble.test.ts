@@ -31,9 +31,8 @@ test.each([1, 10])('%i pooled connections that turn read-only cost no job an att
   await onConnections(dataSource, count, READ_ONLY);
   await schedule(30);
   await until(async () => (await harness.count('pending')) === 0);
-  expect([await harness.count('outcome', `state = 'Succeeded' AND attempts = 1`), await ledger.balance()]).toEqual([
-    60, 60,
-  ]);
+  expect(await harness.count('outcome', `state = 'Succeeded' AND attempts = 1`)).toBe(60);
+  expect(await ledger.balance()).toBe(60);
 });
 
 test('a read-only connection that a plain job meets leaves the pool', async () => {
@@ -60,7 +59,8 @@ test('a job whose connection the server ends runs again, with no attempt spent',
   const onError = jest.fn();
   await harness.worker([struck], { onError });
   expect(await harness.reaches((await schedule(1))[0]!, 'Succeeded')).toMatchObject({ attempts: 1, errors: [] });
-  expect([await ledger.balance(), onError.mock.calls]).toEqual([1, []]);
+  expect(await ledger.balance()).toBe(1);
+  expect(onError).not.toHaveBeenCalled();
 });
 
 test.each(['SELECT pg_terminate_backend(pg_backend_pid())', 'SET TRANSACTION READ ONLY'])(

@@ -35,7 +35,8 @@ it('drops traffic silently, and on healing cuts only the connections that lost s
   const [busy, idle] = [await open(), await open()];
   proxy.blackhole();
   const [query, login] = [outcome(busy.query('SELECT 1')), outcome(open())];
-  expect(await Promise.all([soon(query), soon(login)])).toEqual(['waiting', 'waiting']);
+  const [ofQuery, ofLogin] = await Promise.all([soon(query), soon(login)]);
+  expect({ ofQuery, ofLogin }).toEqual({ ofQuery: 'waiting', ofLogin: 'waiting' });
   await until(() => proxy.count(({ damaged }) => damaged) === 2);
   proxy.heal();
   expect(await query).toBe('failed');

@@ -86,9 +86,12 @@ test('no limit is exceeded, nothing waits that could start, and in the end all h
       await serveAndCheck();
     }
 
-    const left = streams.flatMap(({ due, runs, slots }) => [due.length, runs.length, slots.running, slots.connections]);
-    const places = routes.map((route) => limits.ofRoute(route).place?.taken ?? 0);
-    expect(new Set([...left, ...places, capacity.connections.taken])).toEqual(new Set([0]));
+    for (const { due, runs, slots } of streams) {
+      const left = { due: due.length, runs: runs.length, running: slots.running, connections: slots.connections };
+      expect(left).toEqual({ due: 0, runs: 0, running: 0, connections: 0 });
+    }
+    for (const route of routes) expect(limits.ofRoute(route).place?.taken ?? 0).toBe(0);
+    expect(capacity.connections.taken).toBe(0);
     expect(limits.quarantine.admits('isolated')).toBe(true);
   });
 

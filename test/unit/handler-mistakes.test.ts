@@ -73,7 +73,7 @@ describe('a class without its method', () => {
     await runJob(decorated(class extends Field {}), Task);
     await runJob(decorated(Mixed), Task);
     await runJob(decorated(class {}), Task, undefined, { resolve: () => members as never });
-    expect([execute.mock.calls.length, made]).toEqual([3, 1]);
+    expect({ runs: execute.mock.calls.length, instances: made }).toEqual({ runs: 3, instances: 1 });
   });
 });
 

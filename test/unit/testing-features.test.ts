@@ -44,7 +44,8 @@ describe('a recorder', () => {
     await expect(jobs.signal('id', Import as never)).rejects.toThrow('takes a signal definition');
     await expect(jobs.scheduleMany(Import, [{ params: '' }, { params: '', delay: 'soon' }])).rejects.toThrow('item 1');
     expect(() => recorder.signals('approved' as never)).toThrow('takes a signal definition');
-    expect([recorder.signals(), recorder.enqueued()]).toEqual([[], []]);
+    expect(recorder.signals()).toEqual([]);
+    expect(recorder.enqueued()).toEqual([]);
   });
 
   test("keeps a message's group, and a handler's signal and hold", async () => {
@@ -54,7 +55,12 @@ describe('a recorder', () => {
       snooze('30s', { hold: 'group' });
     });
     const { snoozed, hold, enqueued, recorder } = await runHandler(limited, Call, undefined);
-    expect([snoozed, hold, enqueued(Call)[0]!.group, recorder.signals().length]).toEqual([30_000, 'group', 'acme', 1]);
+    expect({ snoozed, hold, group: enqueued(Call)[0]!.group, signals: recorder.signals().length }).toEqual({
+      snoozed: 30_000,
+      hold: 'group',
+      group: 'acme',
+      signals: 1,
+    });
   });
 });
 
@@ -96,7 +102,10 @@ describe('a batch handler', () => {
   @BatchHandler(Changed, { size: 3 })
   class Indexer {
     handle(messages: Message<number>[], { fail }: BatchContext) {
-      calls.push([currentTenant(), ...messages.map(({ payload, entityId }) => `${payload} ${entityId}`)]);
+      calls.push({
+        tenant: currentTenant(),
+        messages: messages.map(({ payload, entityId }) => `${payload} ${entityId}`),
+      });
       for (const message of messages) if (message.payload > 50) fail(message, tooLarge);
     }
   }
@@ -104,13 +113,13 @@ describe('a batch handler', () => {
   test('gets all items of runBatch in one call, and what it passes to fail is listed', async () => {
     const items = [{ payload: 1 }, { payload: 9, entityId: 'own' }, { payload: 2 }];
     const { failures } = await runBatch(Indexer, Changed, items, { tenantId: 'acme', entityId: 'shared' });
-    expect(calls).toEqual([['acme', '10 shared', '90 own', '20 shared']]);
+    expect(calls).toEqual([{ tenant: 'acme', messages: ['10 shared', '90 own', '20 shared'] }]);
     expect(failures).toEqual([{ index: 1, id: expect.any(String), error: tooLarge }]);
   });
 
   test('gets a batch of one from runHandler, which rejects with what it passes to fail', async () => {
     await runHandler(Indexer, Changed, 1, { entityId: 'e' });
-    expect(calls).toEqual([[undefined, '10 e']]);
+    expect(calls).toEqual([{ tenant: undefined, messages: ['10 e'] }]);
     await expect(runHandler(Indexer, Changed, 9)).rejects.toBe(tooLarge);
   });
 

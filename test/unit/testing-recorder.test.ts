@@ -37,7 +37,8 @@ test('what the real queue refuses is refused, and nothing of it is kept', async 
   for (const [call, reason] of refusals) {
     await expect(call()).rejects.toMatchObject({ name: 'ValidationError', message: expect.stringContaining(reason) });
   }
-  expect([recorder.enqueued(), await jobs.listRecurring()]).toEqual([[], []]);
+  expect(recorder.enqueued()).toEqual([]);
+  expect(await jobs.listRecurring()).toEqual([]);
 });
 
 test('a key merges with the message that waits, until that is cancelled', async () => {
@@ -46,11 +47,9 @@ test('a key merges with the message that waits, until that is cancelled', async 
   const id = await queue.enqueue(Task, 1, { key: 'k' });
   expect(await queue.enqueue(Task, 2, { key: 'k', onConflict: 'replace' })).toBe(id);
   expect(await queue.enqueue(Task, 3, { key: 'k' })).toBe(id);
-  expect([await queue.cancel(id), await queue.cancel(id), await queue.cancel('x')]).toEqual([
-    'cancelled',
-    'finished',
-    'unknown',
-  ]);
+  expect(await queue.cancel(id)).toBe('cancelled');
+  expect(await queue.cancel(id)).toBe('finished');
+  expect(await queue.cancel('x')).toBe('unknown');
   await queue.enqueue(Task, 4, { key: 'k' });
   expect(recorder.enqueued(Task)).toMatchObject([
     { payload: 2, state: 'Cancelled' },
@@ -73,8 +72,10 @@ test('schedules can be written, changed, listed and run', async () => {
   await jobs.disableRecurring('b');
   await jobs.upsertRecurring(Sweep, { id: 'b', cron: '0 4 * * *', tenantId: 'b' });
   expect(await jobs.listRecurring({ after: 'a', limit: 1 })).toMatchObject([{ cron: '0 4 * * *', enabled: false }]);
-  expect([await jobs.enableRecurring('b'), await jobs.removeRecurring('c')]).toEqual([true, true]);
-  expect([await jobs.disableRecurring('c'), await jobs.listRecurring({ tenantId: 'c' })]).toEqual([false, []]);
+  expect(await jobs.enableRecurring('b')).toBe(true);
+  expect(await jobs.removeRecurring('c')).toBe(true);
+  expect(await jobs.disableRecurring('c')).toBe(false);
+  expect(await jobs.listRecurring({ tenantId: 'c' })).toEqual([]);
   await jobs.runRecurringNow('a');
   expect(recorder.enqueued(Sweep)).toMatchObject([{ tenantId: 'a' }]);
 });
