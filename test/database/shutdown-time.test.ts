@@ -1,6 +1,9 @@
+// This import comes first, since it replaces the timers that the library loads.
+import { controlClock } from '../support/clock';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createHost, defineJob, job } from 'typeorm-outbox';
 import { aborted, until, useHarness } from '../support/harness';
+import { startProxy } from '../support/proxy';
 
 const harness = useHarness();
 const Long = defineJob('long');
@@ -8,17 +11,22 @@ const schedule = () => harness.host().jobs('autocommit').schedule(Long, undefine
 const oneSlot = { consumers: { default: { maxConcurrentHandlers: 1 } } };
 
 test("by default, a host with two workers releases their long jobs well within Kubernetes' 30 s", async () => {
+  const clock = controlClock(harness);
+  const proxy = await startProxy();
+  harness.onCleanup(() => proxy.close());
+  const dataSource = await harness.connect({ url: proxy.url });
   let running = 0;
   const handlers = [job(Long, () => new Promise(() => running++))];
   const ids = [await schedule(), await schedule()];
-  const workers = ids.map(() => harness.host({ ...oneSlot, handlers, shutdownTimeout: undefined }));
+  const workers = ids.map(() => harness.host({ ...oneSlot, dataSource, handlers, shutdownTimeout: undefined }));
   const host = createHost().add(workers[0]!).add(workers[1]!);
   await host.start();
   await until(() => running === 2);
 
   const began = performance.now();
-  await host.stop();
-  const seconds = (performance.now() - began) / 1000;
+  const stoppedAt = host.stop().then(() => performance.now());
+  await clock.skipIdleTime(20_000, proxy);
+  const seconds = ((await stoppedAt) - began) / 1000;
 
   expect(seconds).toBeGreaterThanOrEqual(20);
   expect(seconds).toBeLessThan(28);

@@ -1,4 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+// This import comes first, since it replaces the timers that the library loads.
+import { controlClock } from '../support/clock';
 import { defineMessage, handler } from 'typeorm-outbox';
 import { aborted, gate, until, useHarness, type TestHost } from '../support/harness';
 import { sent } from '../support/proxy';
@@ -27,6 +28,7 @@ test('when its traffic is dropped, polling delivers and the listener notices and
 });
 
 test('while LISTEN fails for 20 s it backs off and logs one line, and then notifications work again', async () => {
+  const clock = controlClock(harness);
   const { proxy, dataSource } = await connectThroughProxy(harness);
   const cutEveryListen = (): void => void proxy.cutAfter('LISTEN').then(cutEveryListen);
   cutEveryListen();
@@ -34,9 +36,9 @@ test('while LISTEN fails for 20 s it backs off and logs one line, and then notif
   const worker = await harness.worker(handlers, { dataSource, pollInterval: '1h' });
   const waiting = await enqueue();
 
-  await sleep(20_000);
-  // The waits double from 100 ms, and from the seventh on each is 2.5 s or more.
-  expect(listenErrors(worker)).toBeGreaterThan(1);
+  await clock.skipIdleTime(20_000, proxy);
+  // The waits double from 100 ms, and from the seventh on each is 2.5 s or more. None is longer than 5 s.
+  expect(listenErrors(worker)).toBeGreaterThan(6);
   expect(listenErrors(worker)).toBeLessThan(8 + (performance.now() - startedAt) / 2500);
   expect(worker.logs).toEqual([expect.stringContaining('Could not listen')]);
   proxy.heal();

@@ -1,5 +1,6 @@
+// This import comes first, since it replaces the timers that the library loads.
+import { controlClock } from '../support/clock';
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { defineJob, defineMessage, handler, job } from 'typeorm-outbox';
 import { startChild } from '../support/child';
 import { gate, until, useHarness } from '../support/harness';
@@ -19,7 +20,17 @@ const outages = {
   silent: (proxy: DatabaseProxy) => proxy.blackhole(),
 };
 
+/** Does what a minute without renewals does on the database's clock, which a test cannot move. */
+async function expireLeases() {
+  const minute = `interval '1 minute'`;
+  await harness.dataSource.query(`UPDATE ${harness.table('pending')} SET lease_until = lease_until - ${minute}`);
+  await harness.dataSource.query(
+    `UPDATE ${harness.table('instance')} SET seen_at = seen_at - ${minute}, live_until = live_until - ${minute}`,
+  );
+}
+
 test('with the database down for a minute, a worker logs a few lines, does not spin, and resumes', async () => {
+  const clock = controlClock(harness);
   const { proxy, dataSource } = await connectThroughProxy(harness);
   const queue = harness.host({ notifications: false }).queue('autocommit');
   const finish = gate();
@@ -33,16 +44,20 @@ test('with the database down for a minute, a worker logs a few lines, does not s
   outages.down(proxy);
   finish.open();
   const during = await queue.enqueue(Plain, null);
-  await sleep(60_000);
+  await clock.skipIdleTime(60_000, proxy);
   const elapsed = performance.now() - startedAt;
   const { user, system } = process.cpuUsage(cpu);
 
   // Five loops try to connect: claims, results, renewals, schedules and the listener. Each backs off to 2.5 s or more.
   expect(proxy.attempts).toBeLessThan(5 * (10 + elapsed / 2500));
+  // A worker whose timers had missed the skipped time would have tried less often than this.
+  expect(proxy.attempts).toBeGreaterThan(60);
   expect((user + system) / 1000).toBeLessThan(elapsed / 10);
   expect(worker.logs.length).toBeGreaterThan(0);
-  expect(worker.logs.length).toBeLessThanOrEqual(5 * Math.ceil(elapsed / 60_000));
+  // Each operation that fails logs one line a minute.
+  expect(worker.logs.length).toBeLessThanOrEqual(10);
   expect(worker.logs.join()).not.toContain(new URL(proxy.url).password || 'password');
+  await expireLeases();
   proxy.heal();
 
   await harness.reaches(before, 'Succeeded');

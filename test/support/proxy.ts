@@ -59,6 +59,8 @@ class Link implements ProxiedConnection {
   /** Nothing passes either way, not even a close. */
   silent = false;
   damaged = false;
+  /** The server has said nothing since the client connected or last sent something. */
+  awaitsReply = true;
   /** Takes the place of the server's next reply. */
   onReply?: () => void;
   readonly toServer = new Lane();
@@ -134,6 +136,11 @@ export class DatabaseProxy {
   /** The number of open connections. */
   count(select = all): number {
     return [...this.links].filter(select).length;
+  }
+
+  /** Whether the client of any open connection is waiting for the server to answer. */
+  awaitsReply(): boolean {
+    return [...this.links].some((link) => link.awaitsReply);
   }
 
   /** Destroys open connections, and returns how many. */
@@ -218,12 +225,14 @@ export class DatabaseProxy {
     client.on('data', (chunk: Buffer) =>
       this.pass(link, link.toServer, () => {
         link.remember(chunk);
+        link.awaitsReply = true;
         const trap = [...this.traps].find(({ trigger, select }) => link.completes(trigger, chunk) && select(link));
         if (trap && this.traps.delete(trap)) trap.spring(link);
         server.write(chunk);
       }),
     );
     server.on('data', (chunk: Buffer) => {
+      link.awaitsReply = false;
       if (link.onReply) link.onReply();
       else this.pass(link, link.toClient, () => client.write(chunk));
     });
