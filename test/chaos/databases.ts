@@ -1,6 +1,7 @@
 // All in which a run differs between databases.
 import { DataSource, type ObjectLiteral } from 'typeorm';
 import { startLocalMysql, startLocalPostgres, type LocalPostgres } from '../launcher';
+import { STATEMENT } from '../support/postgres-statements';
 import { COMMIT, type Trigger } from '../support/proxy';
 import { optionsOf, portable } from './contracts';
 
@@ -57,7 +58,7 @@ const postgres: Database = {
   terminate: async (direct, name) =>
     (await direct('SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1', [name])).length,
   table: (name) => `outbox.${name}`,
-  triggers: [COMMIT, '.claim', '.acknowledge('],
+  triggers: [COMMIT, STATEMENT.claimOfAnyRelease, STATEMENT.acknowledge],
 };
 
 const USER = `SUBSTRING_INDEX(USER(), '@', 1)`;

@@ -1,4 +1,4 @@
-import type { EntitySubscriberInterface, QueryRunner } from 'typeorm';
+import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm';
 import { defineMessage, handler } from 'typeorm-outbox';
 import { dialect } from '../support/database';
 import { gate, until, useHarness, type TestHost } from '../support/harness';
@@ -13,6 +13,10 @@ const onPostgres = dialect === 'postgres' ? test : test.skip;
 async function runWith(subscriber: EntitySubscriberInterface, then = () => {}, options = {}) {
   const dataSource = await harness.connect();
   dataSource.subscribers.push(subscriber);
+  return runOn(dataSource, then, options);
+}
+
+async function runOn(dataSource: DataSource, then = () => {}, options = {}) {
   const deposit = handler(Deposit, (_, { manager }) => ledger.add(manager, 10).then(then), { transactional: true });
   const id = await harness.host().queue('autocommit').enqueue(Deposit, 1);
   return { id, worker: await harness.worker([deposit], { dataSource, ...options }) };
@@ -72,17 +76,21 @@ describe('if TypeORM commits in another way', () => {
   ];
 
   onPostgres.each(ways)('through %s, the write lands exactly once', async (_, commit) => {
-    const prototype = Object.getPrototypeOf(harness.dataSource.createQueryRunner());
-    const original = prototype.commitTransaction;
-    harness.onCleanup(() => (prototype.commitTransaction = original));
-    prototype.commitTransaction = async function (this: QueryRunner) {
+    const commitTransaction = jest.fn(async function (this: QueryRunner) {
       await this.broadcaster.broadcast('BeforeTransactionCommit');
       await commit(this);
       Object.assign(this, { isTransactionActive: false, transactionDepth: 0 });
       await this.broadcaster.broadcast('AfterTransactionCommit');
-    };
-    const { worker, id } = await runWith({});
+    });
+    const dataSource = await harness.connect();
+    const { driver } = dataSource;
+    const createQueryRunner = driver.createQueryRunner.bind(driver);
+    driver.createQueryRunner = (mode) => Object.assign(createQueryRunner(mode), { commitTransaction });
+
+    const { worker, id } = await runOn(dataSource);
+
     expect(await endingOf(worker)).toBe('succeeded');
+    expect(commitTransaction).toHaveBeenCalled();
     expect((await harness.get(id))!.state).toBe('Succeeded');
     expect(await ledger.balance()).toBe(10);
   });

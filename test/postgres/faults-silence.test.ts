@@ -1,5 +1,6 @@
 import { defineMessage, handler } from 'typeorm-outbox';
 import { gate, uniqueName, until, useHarness, type TestHost } from '../support/harness';
+import { STATEMENT } from '../support/postgres-statements';
 import { connectThroughProxy } from './fixtures/proxied';
 
 const harness = useHarness();
@@ -13,7 +14,7 @@ describe('a query that never answers', () => {
   test('times out if it is a claim, and its messages keep their only attempt', async () => {
     const { proxy, dataSource } = await connectThroughProxy(harness);
     const id = await enqueue();
-    void proxy.dropAfter('.claim_messages(');
+    void proxy.dropAfter(STATEMENT.claim);
     const worker = await harness.worker([handler(Work, () => undefined)], { dataSource, queryTimeout: '3s' });
 
     expect(await harness.reaches(id, 'Succeeded')).toMatchObject({ attempts: 1 });
@@ -23,7 +24,7 @@ describe('a query that never answers', () => {
   test('times out if it is an acknowledgement, and frees the slot', async () => {
     const { proxy, dataSource } = await connectThroughProxy(harness);
     const ids = [await enqueue(), await enqueue()];
-    void proxy.dropAfter('.acknowledge(');
+    void proxy.dropAfter(STATEMENT.acknowledge);
     const run = jest.fn();
     const consumers = { default: { maxConcurrentHandlers: 1 } };
     const worker = await harness.worker([handler(Work, run)], { dataSource, consumers, queryTimeout: '3s' });
@@ -38,7 +39,7 @@ describe('a query that never answers', () => {
     const id = await enqueue();
     const finish = gate();
     const worker = await harness.worker([handler(Work, () => finish.opened)], { dataSource, lease: '9s' });
-    await proxy.dropAfter('.heartbeat(');
+    await proxy.dropAfter(STATEMENT.renewLeases);
     const { leasesRenewedAt } = worker.status()!;
 
     await until(() => reported(worker, 'renew leases') > 0 && worker.status()!.leasesRenewedAt !== leasesRenewedAt);
@@ -88,8 +89,8 @@ describe('a query that never answers', () => {
     const id = await harness.host({ notifications: false }).queue(migration).enqueue(Work, null);
     const waitingClaims = async () => {
       const sql = `SELECT 1 FROM pg_stat_activity
-        WHERE application_name = $1 AND wait_event_type = 'Lock' AND query LIKE '%.claim_messages(%'`;
-      return (await harness.dataSource.query(sql, [applicationName])).length;
+        WHERE application_name = $1 AND wait_event_type = 'Lock' AND strpos(query, $2) > 0`;
+      return (await harness.dataSource.query(sql, [applicationName, STATEMENT.claim])).length;
     };
 
     await until(() => reported(worker, 'claim messages') > 0);

@@ -1,18 +1,11 @@
-import { Client } from 'pg';
 import { defineJob, defineMessage, handler, job } from 'typeorm-outbox';
 import { openTransaction } from '../database/fixtures/open-transaction';
 import { until, useHarness } from '../support/harness';
+import { recordingClient, STATEMENT } from '../support/postgres-statements';
 
 const t = useHarness();
 const queue = () => t.host().queue('autocommit');
 const Step = defineMessage<number>('step');
-
-/** The statements that this process sends from now on, on any connection. */
-function watchStatements() {
-  const query = jest.spyOn(Client.prototype, 'query');
-  t.onCleanup(() => query.mockRestore());
-  return () => query.mock.calls.map(([sql]) => JSON.stringify(sql));
-}
 
 /** What one statement reads of a table, counted by the server. Whatever it writes is rolled back. */
 async function reads(table: string, sql: string, values?: unknown[]) {
@@ -35,15 +28,16 @@ test('10,000 schedules cost an idle worker one indexed query a poll', async () =
      SELECT n, gen_random_uuid(), now() + n * interval '1 hour', false, false, 0, 'runOnce', '@daily', 'UTC', 'digest',
        'default' FROM generate_series(1, 10000) n`,
   );
-  const sent = watchStatements();
-  const ofSchedules = () => sent().filter((sql) => /\.(due_)?schedules?\b/.test(sql));
+  const { Client, sent } = recordingClient();
+  const dataSource = await t.connect({ extra: { Client } });
+  const ofSchedules = () => sent.filter(({ text }) => /\.(due_)?schedules?\b/.test(text));
 
-  await t.worker([job(Digest, () => {})], { pollInterval: '1h' });
+  await t.worker([job(Digest, () => {})], { dataSource, pollInterval: '1h' });
   await until(() => ofSchedules().length > 0);
-  await t.reaches(await t.host().jobs('autocommit').schedule(Digest), 'Succeeded');
+  await t.reaches(await t.host({ dataSource }).jobs('autocommit').schedule(Digest), 'Succeeded');
 
-  expect(ofSchedules()).toEqual([expect.stringContaining('due_schedules')]);
-  const { text, values } = JSON.parse(ofSchedules()[0]!);
+  expect(ofSchedules()).toMatchObject([{ text: expect.stringContaining(STATEMENT.findDueSchedules) }]);
+  const { text, values } = ofSchedules()[0]!;
   const cost = await reads('schedule', text, values);
   expect(cost).toEqual({ result: [], tableScans: 0, indexScans: 1, rows: 0 });
 });
@@ -64,15 +58,17 @@ test('a claim reads none of the messages that wait behind a key', async () => {
 });
 
 test('a message with no key costs one statement, and no advisory lock, nudge or position', async () => {
-  const tx = await openTransaction(t);
+  const { Client, sent } = recordingClient();
+  const dataSource = await t.connect({ extra: { Client } });
+  const tx = await openTransaction(t, undefined, dataSource);
   const position = `SELECT last_value, is_called FROM ${t.table('position')}`;
   const before = await t.dataSource.query(position);
   await tx.queue.enqueue(Step, 1);
-  const sent = watchStatements();
+  sent.length = 0;
 
   await tx.queue.enqueue(Step, 2);
 
-  expect(sent().filter((sql) => !sql.includes('pg_notify'))).toHaveLength(1);
+  expect(sent.filter(({ text }) => !text.includes('pg_notify'))).toHaveLength(1);
   expect(await tx.query(`SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()`)).toEqual([]);
   await tx.commit();
   await t.host({ handlers: [handler(Step, () => {})], consumers: { default: {} } }).drain();

@@ -1,6 +1,6 @@
-import { Client } from 'pg';
 import { defineJob, defineMessage, handler, job } from 'typeorm-outbox';
 import { gate, until, useHarness, type TestHost } from '../support/harness';
+import { interceptingClient, STATEMENT } from '../support/postgres-statements';
 
 const harness = useHarness();
 const Once = defineMessage('once', { retry: { maxAttempts: 1 } });
@@ -75,26 +75,29 @@ test('a claim that outlasts queryTimeout on the server takes nothing', async () 
 });
 
 test('under a stricter default isolation, a worker that freezes in a renewal still loses its messages', async () => {
-  const dataSource = await harness.connect({ extra: { options: '-c default_transaction_isolation=serializable' } });
+  const [frozen, thawed] = [gate(), gate()];
+  const renewing = new WeakSet<object>();
+  let freezesAtNextRenewal = false;
+  // The renewal reaches the server, and nothing that would follow it does, such as a COMMIT.
+  const Client = interceptingClient(({ text }, connection) => {
+    if (renewing.has(connection)) {
+      frozen.open();
+      return thawed.opened;
+    }
+    if (freezesAtNextRenewal && text.includes(STATEMENT.renewLeases)) renewing.add(connection);
+    return undefined;
+  });
+  const dataSource = await harness.connect({
+    extra: { Client, options: '-c default_transaction_isolation=serializable' },
+  });
   const { run, running } = blocking();
   const consumers = { default: { maxConcurrentHandlers: 1 } };
   await harness.worker([handler(Task, run)], { dataSource, consumers, lease: '1s' });
   const id = await enqueue();
   await running;
 
-  const [frozen, thawed] = [gate(), gate()];
-  const renewing = new WeakSet<Client>();
-  const query = Reflect.get(Client.prototype, 'query') as (...args: unknown[]) => unknown;
-  const spy = jest.spyOn(Client.prototype, 'query').mockImplementation(function (this: Client, ...args: unknown[]) {
-    // The renewal reaches the server, and nothing that would follow it does, such as a COMMIT.
-    if (!renewing.has(this)) {
-      if (String((args[0] as { text?: string }).text ?? args[0]).includes('.heartbeat(')) renewing.add(this);
-      return query.apply(this, args);
-    }
-    frozen.open();
-    return thawed.opened.then(() => query.apply(this, args));
-  } as never);
-  harness.onCleanup(() => (spy.mockRestore(), thawed.open()));
+  freezesAtNextRenewal = true;
+  harness.onCleanup(thawed.open);
   await frozen.opened;
 
   await harness.worker([handler(Task, () => undefined)]);
