@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import type { ActionName, ActionResult, ActionTarget, Admin, MessageFilter } from '../index';
+import type { CommandContext } from './command-context';
 import { EXIT, reasonOf, UsageError } from './errors';
-import { addFilterFlags, toFilter, type FilterFlags } from './flags';
-import type { Session } from './session';
+import { addFilterFlags, toFilter, type FilterFlags } from './filter-flags';
 import { counted, figure } from './text';
 
 interface ActionFlags extends FilterFlags {
@@ -61,49 +61,54 @@ const ACTIONS: readonly Action[] = [
 ];
 
 /** Adds the commands `retry`, `cancel`, `run-now` and `purge`. */
-export function addActionCommands(program: Command, session: Session): void {
+export function addActionCommands(program: Command, context: CommandContext): void {
   for (const action of ACTIONS) {
     const command = program.command(action.command).description(action.description);
     addFilterFlags(command.argument('[ids...]', 'message ids; or give a filter'))
       .option('--all', 'mean every message that the command applies to')
       .option('-y, --yes', 'do not ask')
       .option('--dry-run', 'only say how many messages it would apply to')
-      .action((ids: string[], flags: ActionFlags) => run(session, action, ids, flags));
+      .action((ids: string[], flags: ActionFlags) => run(context, action, ids, flags));
   }
 }
 
-async function run(session: Session, action: Action, ids: string[], flags: ActionFlags): Promise<void> {
+async function run(context: CommandContext, action: Action, ids: string[], flags: ActionFlags): Promise<void> {
   const { method, verb } = action;
   const target = toTarget(action, ids, flags);
-  const admin = await session.admin();
+  const admin = await context.admin();
   if (flags.dryRun) {
     const result = await admin[method](target, { dryRun: true });
-    return session.report(result, () => `This would ${verb} ${counted(result.matched)}.`);
+    return context.report(result, () => `This would ${verb} ${counted(result.matched)}.`);
   }
-  const asks = !flags.yes && (ids.length !== 1 || method === 'delete');
-  if (!asks) return conclude(session, admin, action, ids, await apply(session, admin, action, target));
+  const needsConfirmation = !flags.yes && (ids.length !== 1 || method === 'delete');
+  if (!needsConfirmation) return reportResult(context, admin, action, ids, await apply(context, admin, action, target));
 
   const plan = Array.isArray(target)
     ? { count: (await admin[method](target, { dryRun: true })).matched, held: 0, target }
     : await admin.plan(method, target);
-  if (plan.count > 0 && !(await session.terminal.confirm(`This will ${verb} ${counted(plan.count)}.`))) {
+  if (plan.count > 0 && !(await context.terminal.confirm(`This will ${verb} ${counted(plan.count)}.`))) {
     throw new Error('Nothing was changed.');
   }
   const nothing = { matched: ids.length, changed: 0, requested: 0, skipped: ids.length };
-  const result: ActionResult = plan.count > 0 ? await apply(session, admin, action, plan.target) : nothing;
+  const result: ActionResult = plan.count > 0 ? await apply(context, admin, action, plan.target) : nothing;
   // A plan that lists ids has left out the messages that workers hold, so the result has not counted them as skipped.
   const held = result.held === undefined ? plan.held : 0;
   const withHeld = held > 0 && { matched: result.matched + held, skipped: result.skipped + held, held };
-  await conclude(session, admin, action, ids, { ...result, ...withHeld });
+  await reportResult(context, admin, action, ids, { ...result, ...withHeld });
 }
 
-async function apply(session: Session, admin: Admin, action: Action, target: ActionTarget): Promise<ActionResult> {
+async function apply(
+  context: CommandContext,
+  admin: Admin,
+  action: Action,
+  target: ActionTarget,
+): Promise<ActionResult> {
   let done = 0;
   try {
     return await admin[action.method](target, {
       onProgress({ matched, changed, requested, total }) {
         done = changed + requested;
-        if (matched < total) session.terminal.progress(`${figure(matched)} of ${figure(total)}`);
+        if (matched < total) context.terminal.progress(`${figure(matched)} of ${figure(total)}`);
       },
     });
   } catch (cause) {
@@ -126,8 +131,8 @@ function toTarget(
   return { ...defaults?.(filter), ...filter, all: true };
 }
 
-async function conclude(
-  session: Session,
+async function reportResult(
+  context: CommandContext,
   admin: Admin,
   action: Action,
   ids: string[],
@@ -142,18 +147,23 @@ async function conclude(
     held && `Workers hold ${figure(held)} of those, running or prefetched; cancel --state inprogress reaches them.`,
     ...reasons.map(({ count, ids, text }) => `\n${counted(count)}${count > 1 ? ', such as' : ':'} ${ids[0]}. ${text}`),
   ];
-  const explains = ids.length > 0 && skipped > 0;
-  if (!explains || ids.length > 1 || session.isJson)
-    session.report(result, () => lines.filter(Boolean).join(' ').replaceAll(' \n', '\n'));
-  if (!explains) return;
-  session.exitCode = EXIT.failed;
-  if (reasons.reduce((sum, { count }) => sum + count, 0) === skipped)
-    return session.terminal.error(
-      ids.length > 1 ? 'Some ids were skipped.' : `${ids[0]} was skipped. ${reasons[0]!.text}`,
-    );
-  if (ids.length > 1) return session.terminal.error(`Some ids are unknown, or in the wrong state: ${action.rule}.`);
+  const hasSkippedIds = ids.length > 0 && skipped > 0;
+  // If the only id was skipped, the error below says all that there is to say.
+  if (!hasSkippedIds || ids.length > 1 || context.isJson) {
+    context.report(result, () => lines.filter(Boolean).join(' ').replaceAll(' \n', '\n'));
+  }
+  if (!hasSkippedIds) return;
+  context.exitCode = EXIT.failed;
+  context.terminal.error(await whySkipped(admin, action, ids, result));
+}
+
+async function whySkipped(admin: Admin, action: Action, ids: string[], result: ActionResult): Promise<string> {
+  const { skipped, reasons = [] } = result;
+  const allHaveReasons = reasons.reduce((sum, { count }) => sum + count, 0) === skipped;
+  if (ids.length > 1) {
+    return allHaveReasons ? 'Some ids were skipped.' : `Some ids are unknown, or in the wrong state: ${action.rule}.`;
+  }
+  if (allHaveReasons) return `${ids[0]} was skipped. ${reasons[0]!.text}`;
   const message = await admin.get(ids[0]!);
-  session.terminal.error(
-    message ? `${message.id} is ${message.state}: ${action.rule}.` : `There is no message with the id ${ids[0]}.`,
-  );
+  return message ? `${message.id} is ${message.state}: ${action.rule}.` : `There is no message with the id ${ids[0]}.`;
 }

@@ -1,8 +1,9 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import type { Duration } from '../index';
+import type { CommandContext } from './command-context';
 import { EXIT, UsageError } from './errors';
-import { parseDuration, toFilter, type FilterFlags } from './flags';
-import type { Session } from './session';
+import { toFilter, type FilterFlags } from './filter-flags';
+import { parseDuration } from './parsers';
 import { counted, figure, printable } from './text';
 
 interface EraseFlags extends Pick<FilterFlags, 'user' | 'tenant' | 'entity'> {
@@ -11,7 +12,7 @@ interface EraseFlags extends Pick<FilterFlags, 'user' | 'tenant' | 'entity'> {
 }
 
 /** Adds the command `erase`. */
-export function addEraseCommand(program: Command, session: Session): void {
+export function addEraseCommand(program: Command, context: CommandContext): void {
   program
     .command('erase')
     .description('for a deletion request: cancel messages, and delete them with all that has copied their data')
@@ -20,7 +21,7 @@ export function addEraseCommand(program: Command, session: Session): void {
     .option('--entity <id>', 'with this entity id', onlyOnce)
     .option('--timeout <duration>', 'how long to wait for running handlers to stop (default: 10s)', parseDuration)
     .option('-y, --yes', 'do not ask')
-    .action((flags: EraseFlags) => erase(session, flags));
+    .action((flags: EraseFlags) => erase(context, flags));
 }
 
 /**
@@ -31,19 +32,19 @@ function onlyOnce(id: string, earlier?: string): string {
   return id;
 }
 
-async function erase(session: Session, { timeout, yes, ...ids }: EraseFlags): Promise<void> {
+async function erase(context: CommandContext, { timeout, yes, ...ids }: EraseFlags): Promise<void> {
   const conditions = Object.entries(ids).map(([name, id]) => `the ${name} '${printable(id)}'`);
   if (conditions.length === 0) throw new UsageError('Say whose messages to erase: --user, --tenant or --entity.');
   const filter = toFilter(ids);
-  const admin = await session.admin();
+  const admin = await context.admin();
   if (!yes) {
     const what = `${counted(await admin.count(filter))} of ${conditions.join(' and ')}`;
     const statement = `This will erase ${what}, and all that has copied their data. It cannot be undone.`;
-    if (!(await session.terminal.confirm(statement))) throw new Error('Nothing was changed.');
+    if (!(await context.terminal.confirm(statement))) throw new Error('Nothing was changed.');
   }
   const result = await admin.erase(filter, { timeout });
-  session.report(result, () => `Erased ${counted(result.erased)}.`);
+  context.report(result, () => `Erased ${counted(result.erased)}.`);
   if (result.remaining === 0) return;
-  session.exitCode = EXIT.failed;
-  session.terminal.error(`Still running or locked: ${figure(result.remaining)}. Run it again.`);
+  context.exitCode = EXIT.failed;
+  context.terminal.error(`Still running or locked: ${figure(result.remaining)}. Run it again.`);
 }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { wholeNumber } from './flags';
-import type { Session } from './session';
+import type { CommandContext } from './command-context';
+import { wholeNumber } from './parsers';
 import { table, time } from './text';
 
 interface ListFlags {
@@ -11,7 +11,7 @@ interface ListFlags {
 }
 
 /** Adds the command `schedules` and its subcommands. */
-export function addScheduleCommands(program: Command, session: Session): void {
+export function addScheduleCommands(program: Command, context: CommandContext): void {
   const schedules = program.command('schedules').description('list, enable, disable and run recurring schedules');
   const unknown = (id: string): Error => new Error(`There is no schedule '${id}'. To see them, run: schedules`);
 
@@ -23,14 +23,19 @@ export function addScheduleCommands(program: Command, session: Session): void {
     .option('--after <id>', 'continue from the last id of the page before')
     .option('-n, --limit <count>', 'how many to show', wholeNumber, 500)
     .action(async ({ type, tenant, after, limit }: ListFlags) => {
-      const all = await (await session.admin()).schedules.list({ jobType: type, tenantId: tenant, after, limit });
-      const rows = all.map((s) => [
-        ...[s.id, s.jobType, s.cron, s.timeZone, s.tenantId],
-        ...[s.enabled ? time(s.nextRunAt) : 'disabled', time(s.lastRunAt)],
+      const all = await (await context.admin()).schedules.list({ jobType: type, tenantId: tenant, after, limit });
+      const rows = all.map((schedule) => [
+        schedule.id,
+        schedule.jobType,
+        schedule.cron,
+        schedule.timeZone,
+        schedule.tenantId,
+        schedule.enabled ? time(schedule.nextRunAt) : 'disabled',
+        time(schedule.lastRunAt),
       ]);
       const head = ['ID', 'JOB', 'CRON', 'ZONE', 'TENANT', 'NEXT RUN', 'LAST RUN'];
-      session.report(all, () => (rows.length > 0 ? table(head, rows) : 'No schedules.'));
-      if (all.length === limit) session.terminal.note(`There may be more. Add --after '${all.at(-1)!.id}'`);
+      context.report(all, () => (rows.length > 0 ? table(head, rows) : 'No schedules.'));
+      if (all.length === limit) context.terminal.note(`There may be more. Add --after '${all.at(-1)!.id}'`);
     });
 
   const switches = [
@@ -43,8 +48,8 @@ export function addScheduleCommands(program: Command, session: Session): void {
       .description(description)
       .argument('<id>', 'the id of the schedule')
       .action(async (id: string) => {
-        if (!(await (await session.admin()).schedules[name](id))) throw unknown(id);
-        session.report({ id, enabled: name === 'enable' }, () => `${done} '${id}'.`);
+        if (!(await (await context.admin()).schedules[name](id))) throw unknown(id);
+        context.report({ id, enabled: name === 'enable' }, () => `${done} '${id}'.`);
       });
   }
 
@@ -53,8 +58,8 @@ export function addScheduleCommands(program: Command, session: Session): void {
     .description('write one extra job for a schedule, due now')
     .argument('<id>', 'the id of the schedule')
     .action(async (id: string) => {
-      const jobId = await (await session.admin()).schedules.run(id);
+      const jobId = await (await context.admin()).schedules.run(id);
       if (jobId === undefined) throw unknown(id);
-      session.report({ id, jobId }, () => `Scheduled the job ${jobId}.`);
+      context.report({ id, jobId }, () => `Scheduled the job ${jobId}.`);
     });
 }

@@ -1,17 +1,17 @@
 import { Option, type Command } from 'commander';
 import { serveDashboard } from '../dashboard/index';
 import { schemaSql, type SchemaSqlOptions } from '../index';
-import { wholeNumber } from './flags';
-import type { Session } from './session';
+import type { CommandContext } from './command-context';
+import { wholeNumber } from './parsers';
 
 /** Adds the commands `migrate`, `schema` and `dashboard`. */
-export function addSetupCommands(program: Command, session: Session): void {
+export function addSetupCommands(program: Command, context: CommandContext): void {
   program
     .command('migrate')
     .description('create or upgrade the tables')
     .action(async () => {
-      await (await session.messaging()).migrate();
-      session.report({ schema: session.schema }, () => `The schema '${session.schema}' is ready for use.`);
+      await (await context.messaging()).migrate();
+      context.report({ schema: context.schema }, () => `The schema '${context.schema}' is ready for use.`);
     });
 
   const kind = new Option('--database <kind>', "default: the named database's kind, or else postgres");
@@ -22,9 +22,9 @@ export function addSetupCommands(program: Command, session: Session): void {
     .option('--from <version>', 'the version that the database has (default: none)', wholeNumber)
     .option('--to <version>', 'the version to reach (default: the latest)', wholeNumber)
     .action(async (flags: Partial<SchemaSqlOptions>) => {
-      const database = flags.database ?? (await session.databaseType()) ?? 'postgres';
-      const sql = schemaSql({ ...flags, database: database as SchemaSqlOptions['database'], schema: session.schema });
-      session.report({ database, sql }, () => sql.trimEnd());
+      const database = flags.database ?? (await context.databaseType()) ?? 'postgres';
+      const sql = schemaSql({ ...flags, database: database as SchemaSqlOptions['database'], schema: context.schema });
+      context.report({ database, sql }, () => sql.trimEnd());
     });
 
   program
@@ -33,12 +33,12 @@ export function addSetupCommands(program: Command, session: Session): void {
     .option('-p, --port <port>', 'default: any free port', wholeNumber)
     .option('--read-only', 'allow no changes')
     .action(async ({ port, readOnly = false }: { port?: number; readOnly?: boolean }) => {
-      const messaging = await session.messaging();
+      const messaging = await context.messaging();
       // This read fails if the tables are missing, which is better reported in the terminal than on a page.
       await messaging.admin.depth();
       const server = await serveDashboard(messaging, { port, readOnly });
       const stopped = new Promise((resolve) => process.once('SIGINT', resolve).once('SIGTERM', resolve));
-      session.report({ url: server.url }, () => `The dashboard is at ${server.url}\nPress Ctrl-C to stop.`);
+      context.report({ url: server.url }, () => `The dashboard is at ${server.url}\nPress Ctrl-C to stop.`);
       await stopped;
       await server.close();
     });

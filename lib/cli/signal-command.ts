@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import { readJson } from '../support/read-json';
+import type { CommandContext } from './command-context';
 import { UsageError } from './errors';
 import { requireMessage } from './message-commands';
-import type { Session } from './session';
 import { printable } from './text';
 
 /** Adds the command `signal`. */
-export function addSignalCommand(program: Command, session: Session): void {
+export function addSignalCommand(program: Command, context: CommandContext): void {
   program
     .command('signal')
     .description('send a signal to a workflow')
@@ -16,7 +16,7 @@ export function addSignalCommand(program: Command, session: Session): void {
     .option('-y, --yes', 'do not ask, even if it is not waiting for this signal')
     .action(async (id: string, name: string, json: string | undefined, { yes }: { yes?: true }) => {
       const payload = parsePayload(json);
-      const { type, state, steps = [] } = await requireMessage(session, id);
+      const { type, state, steps = [] } = await requireMessage(context, id);
       const ended = (): Error => new Error(`The workflow ${id} has ended, so nothing was sent.`);
       if (state !== 'New' && state !== 'InProgress') throw ended();
       // A signal with a misspelt name would be kept and never received, so ask first if no step waits for this name.
@@ -24,10 +24,10 @@ export function addSignalCommand(program: Command, session: Session): void {
       if (!awaited.includes(name) && !yes) {
         const others = awaited.length > 0 ? `, but for '${awaited.join("', '")}'` : '';
         const warning = `This '${type}' is not waiting for '${name}'${others}. The signal would be kept until it does.`;
-        if (!(await session.terminal.confirm(printable(warning)))) throw new Error('Nothing was sent.');
+        if (!(await context.terminal.confirm(printable(warning)))) throw new Error('Nothing was sent.');
       }
-      if ((await (await session.admin()).signal(id, name, payload)) === 0) throw ended();
-      session.report({ id, name, sent: true }, () => `Sent '${printable(name)}' to ${id}.`);
+      if ((await (await context.admin()).signal(id, name, payload)) === 0) throw ended();
+      context.report({ id, name, sent: true }, () => `Sent '${printable(name)}' to ${id}.`);
     });
 }
 

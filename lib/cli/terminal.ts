@@ -3,7 +3,7 @@ import { UsageError, withoutPasswords } from './errors';
 import { printable } from './text';
 
 /** The streams and the environment of the process, which a test replaces with its own. */
-export interface Surroundings {
+export interface ProcessIo {
   readonly stdin: NodeJS.ReadableStream & { isTTY?: boolean };
   readonly stdout: NodeJS.WritableStream;
   readonly stderr: NodeJS.WritableStream & { isTTY?: boolean };
@@ -15,7 +15,7 @@ export class Terminal {
   private progressAt = 0;
   private isMidLine = false;
 
-  constructor(private readonly io: Surroundings) {}
+  constructor(private readonly io: ProcessIo) {}
 
   print(text: string): void {
     this.endLine();

@@ -6,10 +6,24 @@ export type Cell = string | number | undefined;
 
 /** Characters that could move the cursor, recolour the terminal or reorder a line. */
 const UNSAFE = /[\p{Cc}\p{Zl}\p{Zp}\u202a-\u202e\u2066-\u2069]/gu;
-const BORDERS =
-  'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid';
+const BORDERS = [
+  'top',
+  'top-mid',
+  'top-left',
+  'top-right',
+  'bottom',
+  'bottom-mid',
+  'bottom-left',
+  'bottom-right',
+  'left',
+  'left-mid',
+  'mid',
+  'mid-mid',
+  'right',
+  'right-mid',
+];
 const PLAIN = {
-  chars: { ...Object.fromEntries(BORDERS.split(' ').map((name) => [name, ''])), middle: '  ' },
+  chars: { ...Object.fromEntries(BORDERS.map((name) => [name, ''])), middle: '  ' },
   style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
 };
 
@@ -33,10 +47,8 @@ export function table(head: readonly string[], rows: readonly Cell[][]): string 
 /** A line for each field that has a value. */
 export function fields(values: Record<string, Cell>): string {
   const given = Object.entries(values).filter(([, value]) => value !== undefined);
-  return table(
-    [],
-    given.map(([name, value]) => [name, String(value)]),
-  );
+  const rows = given.map(([name, value]) => [name, String(value)]);
+  return table([], rows);
 }
 
 export function indented(text: string): string {
@@ -60,7 +72,7 @@ export function age(millis: number): string | undefined {
 }
 
 /** An error's name and message, cut to fit in a table's cell. */
-export function briefly(error: ErrorInfo | undefined): string | undefined {
+export function shortError(error: ErrorInfo | undefined): string | undefined {
   return error && cut(`${error.name}: ${error.message}`);
 }
 

@@ -1,16 +1,16 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import {
-  doubtsOf,
+  warningsOf,
   limitsInWords,
   overrideOf,
   parseConcurrency,
   parseRate,
   rateInWords,
-  REASONS,
+  HELD_BACK_LABELS,
 } from '../dashboard/limits';
 import type { Admin, Limits, LimitsOverride, ThrottleInfo, ThrottleUse } from '../index';
+import type { CommandContext } from './command-context';
 import { UsageError } from './errors';
-import type { Session } from './session';
 import { figure, indented, printable, table, time, type Cell } from './text';
 
 /** Each limit is wrapped in an object, because `null` lifts a limit, and commander would turn a bare null into ''. */
@@ -24,7 +24,7 @@ interface SetFlags {
 }
 
 /** Adds the command `throttles` and its subcommands. */
-export function addThrottleCommands(program: Command, session: Session): void {
+export function addThrottleCommands(program: Command, context: CommandContext): void {
   const throttles = program.command('throttles').description('list throttles, and override their limits');
   const NAME = 'the name of the throttle';
 
@@ -32,8 +32,8 @@ export function addThrottleCommands(program: Command, session: Session): void {
     .command('list', { isDefault: true })
     .description('show the use of each throttle against its limits, and its busiest groups (the default)')
     .action(async () => {
-      const all = await (await session.admin()).throttles.list();
-      session.report(all, () => all.map(describe).join('\n\n') || 'No live worker declares a throttle.');
+      const all = await (await context.admin()).throttles.list();
+      context.report(all, () => all.map(describe).join('\n\n') || 'No live worker declares a throttle.');
     });
 
   throttles
@@ -46,7 +46,7 @@ export function addThrottleCommands(program: Command, session: Session): void {
     .addOption(limit('--per-group-rate <rate>', 'the same for each group', parseRate).conflicts('group'))
     .option('--group <group>', 'give these limits to one group only')
     .option('--force', 'set a throttle that no live worker declares')
-    .action((name: string, flags: SetFlags) => set(session, name, flags));
+    .action((name: string, flags: SetFlags) => set(context, name, flags));
 
   throttles
     .command('reset')
@@ -54,14 +54,14 @@ export function addThrottleCommands(program: Command, session: Session): void {
     .argument('<name>', NAME)
     .option('--group <group>', 'of one group, and not of the whole throttle')
     .action(async (name: string, { group }: { group?: string }) => {
-      const admin = await session.admin();
+      const admin = await context.admin();
       const changed = await admin.throttles.reset(name, group === undefined ? {} : { group });
       const throttle = await find(admin, name, { mayBeMissing: changed });
       const done = changed
         ? `Reset ${subjectOf(name, group)}.`
         : `There was no override or hold on ${subjectOf(name, group)}.`;
       const kept = group === undefined && throttle?.groupOverrides.length;
-      session.report({ name, group, changed }, () =>
+      context.report({ name, group, changed }, () =>
         kept ? `${done} Overrides of groups stay: ${figure(kept)}. Reset each with --group.` : done,
       );
     });
@@ -77,7 +77,7 @@ function limit(flags: string, description: string, parse: (text: string) => unkn
   });
 }
 
-async function set(session: Session, name: string, flags: SetFlags): Promise<void> {
+async function set(context: CommandContext, name: string, flags: SetFlags): Promise<void> {
   const { group } = flags;
   const whole = given(flags.concurrency, flags.rate);
   const perGroup = given(flags.perGroupConcurrency, flags.perGroupRate);
@@ -85,13 +85,13 @@ async function set(session: Session, name: string, flags: SetFlags): Promise<voi
   if (Object.keys(whole).length === 0 && !hasPerGroup) {
     throw new UsageError('Give a limit, such as --concurrency 5 or --rate 10/s. To remove an override, use reset.');
   }
-  const admin = await session.admin();
+  const admin = await context.admin();
   const advice = ' To set it anyway, pass --force.';
   const before = overrideOf(await find(admin, name, { mayBeMissing: Boolean(flags.force), advice }), group);
   const limits = { ...before, ...whole, ...(hasPerGroup && { perGroup: { ...before?.perGroup, ...perGroup } }) };
   await admin.throttles.set(name, limits, group === undefined ? {} : { group });
   const override = overrideOf(await find(admin, name), group) ?? {};
-  session.report(
+  context.report(
     { name, group, override },
     () => `The override of ${subjectOf(name, group)} is now: ${limitsInWords(override)}.`,
   );
@@ -127,7 +127,7 @@ function describe(throttle: ThrottleInfo): string {
     ...(types.length > 0 ? [`Types: ${types.join(', ')}`] : []),
     ...(override ? [`Override: ${limitsInWords(override)}`] : []),
     ...groupOverrides.map((one) => `Override of the group '${one.group}': ${limitsInWords(one.limits)}`),
-    ...doubtsOf(throttle).map((doubt) => `Warning: ${doubt}`),
+    ...warningsOf(throttle).map((warning) => `Warning: ${warning}`),
   ];
   const rows = [['(all)', ...cellsOf(throttle)], ...groups.map((one) => [one.group ?? '(no group)', ...cellsOf(one)])];
   const use = table(['GROUP', 'RUNNING', 'STARTED', 'DUE', 'HELD BACK'], rows);
@@ -140,6 +140,6 @@ function cellsOf(use: ThrottleUse & { limits: Limits<number> }): Cell[] {
     limits.concurrency ? `${figure(running)} of ${figure(limits.concurrency)}` : figure(running),
     limits.rate && `${figure(started)} of ${rateInWords(limits.rate)}`,
     due,
-    heldBackBy && `${REASONS[heldBackBy]}${heldUntil ? ` until ${time(heldUntil)}` : ''}`,
+    heldBackBy && `${HELD_BACK_LABELS[heldBackBy]}${heldUntil ? ` until ${time(heldUntil)}` : ''}`,
   ];
 }

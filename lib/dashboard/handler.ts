@@ -5,7 +5,7 @@ import { createActions, createQueries } from './api/index';
 import { HttpError, isOwnRequest, json, send, type Reply } from './http';
 import { checkOptions, describeIssues, type DashboardOptions } from './options';
 import { asset, page } from './page';
-import { PAYLOAD_HEADER, type Refusal, type Session } from './protocol';
+import { PAYLOAD_HEADER, type ErrorBody, type Session } from './protocol';
 import { Redactor } from './redactor';
 
 /** A Node request handler. It answers every request that it is given, and never throws. */
@@ -52,7 +52,11 @@ export function createDashboard<Request extends IncomingMessage = IncomingMessag
   const queries = new Map<string, Endpoint>(Object.entries(createQueries(admin, redactor)));
   const actions = new Map<string, Endpoint>(Object.entries(createActions(admin)));
 
-  async function ask(name: string, hook: DashboardOptions<Request>['authorize'], request: Request): Promise<unknown> {
+  async function callHook(
+    name: string,
+    hook: DashboardOptions<Request>['authorize'],
+    request: Request,
+  ): Promise<unknown> {
     try {
       return await hook(request);
     } catch (error) {
@@ -62,11 +66,11 @@ export function createDashboard<Request extends IncomingMessage = IncomingMessag
   }
 
   async function isReadOnly(request: Request): Promise<boolean> {
-    return typeof readOnly === 'boolean' ? readOnly : (await ask('readOnly', readOnly, request)) !== false;
+    return typeof readOnly === 'boolean' ? readOnly : (await callHook('readOnly', readOnly, request)) !== false;
   }
 
   async function answer(request: Request, query: URLSearchParams): Promise<Reply> {
-    if ((await ask('authorize', authorize, request)) !== true) {
+    if ((await callHook('authorize', authorize, request)) !== true) {
       throw new HttpError(403, 'You are not allowed to use this dashboard.');
     }
     const { api, ...input } = Object.fromEntries(query);
@@ -79,8 +83,9 @@ export function createDashboard<Request extends IncomingMessage = IncomingMessag
     }
     if (api === undefined) return input.asset === undefined ? page() : asset(input.asset, query.get('v'));
     if (!isOwnRequest(request)) throw new HttpError(403, "The request did not come from the dashboard's own page.");
-    if (api === 'session')
+    if (api === 'session') {
       return json({ title, readOnly: await isReadOnly(request), searchesErrors } satisfies Session);
+    }
     if ('errorContains' in input && !searchesErrors) throw new HttpError(400, 'Redacted errors cannot be searched.');
     if (action && (await isReadOnly(request))) throw new HttpError(403, 'This dashboard is read-only.');
     const endpoint = action ?? queries.get(api);
@@ -88,7 +93,7 @@ export function createDashboard<Request extends IncomingMessage = IncomingMessag
     return json(await endpoint(input, request.headers[PAYLOAD_HEADER] as string | undefined));
   }
 
-  function toRefusal(error: unknown): HttpError {
+  function toHttpError(error: unknown): HttpError {
     if (error instanceof HttpError) return error;
     if (error instanceof z.ZodError) return new HttpError(400, describeIssues(error));
     if (error instanceof ValidationError) return new HttpError(400, error.message);
@@ -100,23 +105,21 @@ export function createDashboard<Request extends IncomingMessage = IncomingMessag
   return (request, response) => {
     const query = new URLSearchParams(/\?.*/s.exec(request.url ?? '')?.[0]);
     void answer(request, query)
-      .catch((error: unknown): Reply => {
-        const { status, message, more } = toRefusal(error);
-        const refusal: Refusal = { error: message, detail: more.detail };
-        return {
-          ...(query.has('api') ? json(refusal) : { type: 'text/plain', body: message }),
-          status,
-          headers: more.headers,
-        };
-      })
+      .catch((error: unknown) => errorReply(toHttpError(error), query.has('api')))
       .then((reply) => send(response, reply));
   };
+}
+
+/** A call of the API gets its error as JSON. A request for the page or an asset gets text, which the browser shows. */
+function errorReply({ status, message, more }: HttpError, isApiCall: boolean): Reply {
+  const body: ErrorBody = { error: message, detail: more.detail };
+  const content = isApiCall ? json(body) : { type: 'text/plain', body: message };
+  return { ...content, status, headers: more.headers };
 }
 
 function textOf(error: unknown): string {
   const { message, code } = Object(error) as Record<string, unknown>;
   // A refused connection to a host with several addresses has a code and no message.
-  return (
-    [message, code, error].find((text): text is string => typeof text === 'string' && text !== '') ?? 'No reason given.'
-  );
+  const reason = [message, code, error].find((text): text is string => typeof text === 'string' && text !== '');
+  return reason ?? 'No reason given.';
 }

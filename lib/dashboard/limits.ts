@@ -19,20 +19,20 @@ export function limitsInWords({ concurrency, rate, perGroup }: ThrottleOverride<
   return [own.filter(Boolean).join(', '), ofGroups].filter(Boolean).join('; ') || 'no limits';
 }
 
-export const REASONS: Record<NonNullable<ThrottleUse['heldBackBy']>, string> = {
+export const HELD_BACK_LABELS: Record<NonNullable<ThrottleUse['heldBackBy']>, string> = {
   concurrency: 'All places in use',
   rate: 'At its rate',
   hold: 'On hold',
 };
 
 /** Warnings that a throttle's limits may not apply as they are shown. */
-export function doubtsOf({ definitions, ignoredBy }: Pick<ThrottleInfo, 'definitions' | 'ignoredBy'>): string[] {
+export function warningsOf({ definitions, ignoredBy }: Pick<ThrottleInfo, 'definitions' | 'ignoredBy'>): string[] {
   const versions = definitions.map(({ limits, instanceIds }) => `${instanceIds.join(', ')} (${limitsInWords(limits)})`);
   return [
     definitions.length === 0 && 'No live worker declares it.',
     definitions.length > 1 && `Its workers differ, and each applies its own limits: ${versions.join(' and ')}.`,
     ignoredBy.length > 0 && `Its messages run with no regard to it on ${ignoredBy.join(', ')}.`,
-  ].filter((doubt) => doubt !== false);
+  ].filter((warning) => warning !== false);
 }
 
 /** Reads a whole number, or 'none' as null. Throws a `SyntaxError` for other text. The admin API checks the range. */

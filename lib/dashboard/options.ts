@@ -34,7 +34,8 @@ export interface DashboardOptions<Request extends IncomingMessage = IncomingMess
    *
    * @example
    * ```ts
-   * await serveDashboard(messaging, { redact: (value, { type }) => (type.startsWith('payment.') ? '[hidden]' : value) });
+   * const redact: Redact = (value, { type }) => (type.startsWith('payment.') ? '[hidden]' : value);
+   * await serveDashboard(messaging, { redact });
    * ```
    */
   redact?: Redact;

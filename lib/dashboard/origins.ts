@@ -30,22 +30,22 @@ export class FailedChildren {
   /**
    * The types of the failed children of a message whose steps are not at hand. It reads them if the error is a step's.
    */
-  async behind(id: string, error: Pick<ErrorInfo, 'name' | 'message'>): Promise<string[]> {
+  async ofMessage(id: string, error: Pick<ErrorInfo, 'name' | 'message'>): Promise<string[]> {
     if (error.name !== 'StepFailedError') return [];
     const key = id + error.message;
-    const types = this.known.get(key) ?? (await this.of((await this.admin.get(id))?.steps));
+    const types = this.known.get(key) ?? (await this.ofSteps((await this.admin.get(id))?.steps));
     if (this.known.size >= REMEMBERED) this.known.clear();
     this.known.set(key, types);
     return types;
   }
 
   /** The types of the failed children of these steps, the deepest first. */
-  async of(steps: readonly StepInfo[] = []): Promise<string[]> {
+  async ofSteps(steps: readonly StepInfo[] = []): Promise<string[]> {
     const types = new Set<string>();
     for (const { children, error } of steps) {
       if (!children?.failed) continue;
       // The children that did not succeed are listed first.
-      if (error) for (const type of await this.behind(children.ids[0]!, error)) types.add(type);
+      if (error) for (const type of await this.ofMessage(children.ids[0]!, error)) types.add(type);
       types.add(children.type);
     }
     return [...types];

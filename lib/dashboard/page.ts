@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { loadAssets } from './assets';
+import { loadAssets, type Assets } from './assets';
 import { HttpError, type Reply } from './http';
 
 const TYPES = new Map([
@@ -8,13 +8,20 @@ const TYPES = new Map([
   ['icon.svg', 'image/svg+xml'],
 ]);
 
-let loaded: Promise<{ files: Record<string, string>; version: string }> | undefined;
+interface Bundle {
+  readonly files: Assets;
+  /** A hash of the files. It goes in their URLs, so that a browser may cache them for good. */
+  readonly version: string;
+}
 
-function bundle(): NonNullable<typeof loaded> {
-  return (loaded ??= loadAssets().then((files) => {
+let loaded: Promise<Bundle> | undefined;
+
+function bundle(): Promise<Bundle> {
+  loaded ??= loadAssets().then((files) => {
     const version = createHash('sha256').update(JSON.stringify(files)).digest('hex').slice(0, 12);
     return { files, version };
-  }));
+  });
+  return loaded;
 }
 
 /** The page holds no data. Its links are bare query strings, so they work under any path and behind any proxy. */

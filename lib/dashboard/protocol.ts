@@ -1,7 +1,18 @@
 // What the server and the page agree on. The page bundles this file, so it imports nothing but types.
-import type { ActionName, ActionResult, FailureGroup, HistoryBucket, LiveInstance, MessageDetails } from '../index';
-import type { MessagePage, MessageSummary, Overview, RecurringSchedule, SubscriptionInfo } from '../index';
-import type { ThrottleInfo } from '../index';
+import type {
+  ActionName,
+  ActionResult,
+  FailureGroup,
+  HistoryBucket,
+  LiveInstance,
+  MessageDetails,
+  MessagePage,
+  MessageSummary,
+  Overview,
+  RecurringSchedule,
+  SubscriptionInfo,
+  ThrottleInfo,
+} from '../index';
 
 /** Sent with every call. A form or a link on another site cannot set it. */
 export const REQUEST_HEADER = 'x-outbox-dashboard';
@@ -25,7 +36,7 @@ export interface Session {
 }
 
 /** The body of every answer that is no success. */
-export interface Refusal {
+export interface ErrorBody {
   readonly error: string;
   /** What the database or its driver said. */
   readonly detail?: string;

@@ -60,7 +60,10 @@ export class Redactor {
   async details(message: ShownMessage, allSteps: readonly StepInfo[] | undefined): Promise<ShownMessage> {
     const { type, tenantId, eventId, error, result, progress, steps, waitingFor, signals } = message;
     const source = { types: copiedTypes(type, eventId !== undefined), tenantId };
-    const ofErrors = { types: [...((await this.failedChildren?.of(allSteps)) ?? []), ...copiedTypes(type)], tenantId };
+    const ofErrors = {
+      types: [...((await this.failedChildren?.ofSteps(allSteps)) ?? []), ...copiedTypes(type)],
+      tenantId,
+    };
     const signal = async (sent: SignalInfo): Promise<SignalInfo> => ({
       ...sent,
       payload: await this.apply('redact', sent.payload, { ...source, part: 'signal', name: sent.name }),
@@ -68,7 +71,7 @@ export class Redactor {
     return {
       ...message,
       payload: await (type.endsWith(FAILURE_SUFFIX)
-        ? this.notice(message.payload, type, tenantId)
+        ? this.failurePayload(message.payload, type, tenantId)
         : this.apply('redact', message.payload, source)),
       metadata: await this.apply('redactMetadata', message.metadata, source),
       error: error && (await this.error(error, ofErrors)),
@@ -85,7 +88,7 @@ export class Redactor {
    * Redacts the payload of a MessageFailed. It holds the message that failed, whose parts the hooks must see under that
    * message's type.
    */
-  private async notice(value: unknown, type: string, tenantId: string | undefined): Promise<unknown> {
+  private async failurePayload(value: unknown, type: string, tenantId: string | undefined): Promise<unknown> {
     const { message, error } = Object(value) as { message?: unknown; error?: ErrorInfo };
     if (typeof message !== 'object' || message === null) {
       return this.apply('redact', value, { types: copiedTypes(type), tenantId });
@@ -108,7 +111,7 @@ export class Redactor {
   private async step(step: StepInfo, source: Source): Promise<StepInfo> {
     const { name, signal, children, result, error } = step;
     const part = signal === undefined ? ({ part: 'step', name } as const) : ({ part: 'signal', name: signal } as const);
-    const ofChildren = children ? [...((await this.failedChildren?.of([step])) ?? []), children.type] : [];
+    const ofChildren = children ? [...((await this.failedChildren?.ofSteps([step])) ?? []), children.type] : [];
     return {
       ...step,
       result: await this.apply('redact', result, { ...source, ...part }),
@@ -123,10 +126,8 @@ export class Redactor {
   private async progress(progress: Progress, given: Source): Promise<Progress> {
     const source = { ...given, part: 'progress' } as const;
     const shown = await this.apply('redact', progress, source);
-    const { done, total, text } = (typeof shown === 'string' ? { text: shown } : Object(shown)) as Record<
-      string,
-      unknown
-    >;
+    const fields: Record<string, unknown> = typeof shown === 'string' ? { text: shown } : Object(shown);
+    const { done, total, text } = fields;
     return {
       done: typeof done === 'number' ? done : undefined,
       total: typeof total === 'number' ? total : undefined,
@@ -135,7 +136,7 @@ export class Redactor {
   }
 
   private async sourceOfError(id: string, error: ErrorInfo, own: Source): Promise<Source> {
-    return { ...own, types: [...((await this.failedChildren?.behind(id, error)) ?? []), ...own.types] };
+    return { ...own, types: [...((await this.failedChildren?.ofMessage(id, error)) ?? []), ...own.types] };
   }
 
   /**

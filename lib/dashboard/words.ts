@@ -22,3 +22,8 @@ export function waitInWords<Instant>(
   const { type, total, succeeded, failed } = children;
   return `${figure(total - succeeded - failed)} of its ${figure(total)} children of ${type}`;
 }
+
+/** When an attempt happened, for a message that an operator has retried this many times since. */
+export function retriesAgoInWords(retriesSince: number): string {
+  return retriesSince === 1 ? 'before the last retry' : `${retriesSince} retries ago`;
+}

@@ -11,7 +11,7 @@ import { summarise } from './failure';
 import { HostedWorker } from './hosted-worker';
 import { Lifecycle } from './lifecycle';
 import { holdProcess } from './shutdown-signals';
-import { asOneStop } from './stop-clock';
+import { withStopClock } from './stop-clock';
 
 /** Anything that a host can run: a worker, messaging, or an object of your own. A returned promise is awaited. */
 export interface HostedService {
@@ -146,20 +146,22 @@ class ServiceHost implements Host {
   /** Starts the services, waits for `signal`, and stops them. Rejects only if a service fails to start. */
   async #serve(signal: AbortSignal, onStarted: () => void): Promise<void> {
     const running: HostedService[] = [];
-    const watches = new Subscription();
+    const subscriptions = new Subscription();
     // Once this signal is aborted, the host may have been started again, and stop() would stop that later start.
-    const stopThisLife = (): void => void (signal.aborted || this.stop());
+    const stopUnlessStopped = (): void => {
+      if (!signal.aborted) void this.stop();
+    };
     try {
       for (const entry of this.#entries) {
         if (signal.aborted) break;
         const service = isService(entry) ? entry : await this.#instantiate(entry);
         if (signal.aborted) break;
         if (service instanceof HostedWorker) {
-          const watch = service.failure$.subscribe(() => {
+          const subscription = service.failure$.subscribe(() => {
             this.#fail(`The host is stopping because worker ${service.name} failed.`);
-            stopThisLife();
+            stopUnlessStopped();
           });
-          watches.add(watch);
+          subscriptions.add(subscription);
         }
         await service.start();
         running.push(service);
@@ -167,11 +169,11 @@ class ServiceHost implements Host {
       onStarted();
       if (!signal.aborted) await once(signal, 'abort');
     } finally {
-      stopThisLife();
-      await asOneStop(async () => {
+      stopUnlessStopped();
+      await withStopClock(async () => {
         for (const service of running.reverse()) await this.#stopService(service);
       });
-      watches.unsubscribe();
+      subscriptions.unsubscribe();
     }
   }
 

@@ -1,8 +1,11 @@
+import { Mutex } from '../support/mutex';
+
 /**
  * Starts and stops one background task, any number of times. A task that is started again waits for its previous run to
  * end, so two runs never overlap.
  */
 export class Lifecycle {
+  readonly #mutex = new Mutex();
   #controller: AbortController | undefined;
   #ended: Promise<void> = Promise.resolve();
 
@@ -22,8 +25,9 @@ export class Lifecycle {
    */
   start(task: (signal: AbortSignal) => Promise<void>): void {
     if (this.#controller) return;
-    const { signal } = (this.#controller = new AbortController());
-    this.#ended = this.#ended.then(() => task(signal));
+    this.#controller = new AbortController();
+    const { signal } = this.#controller;
+    this.#ended = this.#mutex.run(() => task(signal));
   }
 
   /** Aborts the task's signal at once, and resolves when the task has ended. */

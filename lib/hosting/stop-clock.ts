@@ -7,7 +7,7 @@ import { now } from '../support/timers';
 const beganAt = new AsyncLocalStorage<number>();
 
 /** Runs the whole stop of a host, and notes when it began. A host within a host counts from the outer host's stop. */
-export function asOneStop(stop: () => Promise<void>): Promise<void> {
+export function withStopClock(stop: () => Promise<void>): Promise<void> {
   return beganAt.run(beganAt.getStore() ?? now(), stop);
 }
 

@@ -80,7 +80,8 @@ export class HandlerProviders {
   private scopeOf(message: Message): ContextId {
     let scope = this.scopes.get(message);
     if (!scope) {
-      this.scopes.set(message, (scope = ContextIdFactory.create()));
+      scope = ContextIdFactory.create();
+      this.scopes.set(message, scope);
       this.moduleRef.registerRequestByContextId(message, scope);
     }
     return scope;

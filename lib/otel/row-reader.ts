@@ -18,13 +18,13 @@ export function rowReader<Row>(
   let query: Promise<Row[]> | undefined;
   return async () => {
     let timer: NodeJS.Timeout | undefined;
-    const tooLate = new Promise<never>((_, reject) => {
+    const timeout = new Promise<never>((_, reject) => {
       timer = setTimeout(reject, TIMEOUT_MS, new Error(`No answer in ${TIMEOUT_MS} ms.`));
     });
     try {
       // Collections share a query that is under way, or they would pile up behind an exhausted pool.
       query ??= read().finally(() => (query = undefined));
-      const rows = await Promise.race([query, tooLate]);
+      const rows = await Promise.race([query, timeout]);
       for (const [key, row] of seen) seen.set(key, { ...row, ...empty });
       for (const row of rows) seen.set(keyOf(row), row);
       return [...seen.values()];

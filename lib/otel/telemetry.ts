@@ -4,7 +4,7 @@ import { z } from 'zod';
 import type { Message, MessagingTelemetry, TraceCarrier } from '../index';
 import { destination, durationHistogram, meterOf, operation, SYSTEM } from './conventions';
 import { meterProviderOption, parseOptions, tracerProviderOption } from './options';
-import { Timing } from './timing';
+import { TimedSpan } from './timed-span';
 
 /** The options of {@link createTelemetry}. */
 export interface TelemetryOptions {
@@ -58,7 +58,7 @@ export function createTelemetry(options: TelemetryOptions = {}): MessagingTeleme
         kind: SpanKind.PRODUCER,
         attributes: { ...labels, ...(count > 1 && { 'messaging.batch.message_count': count }) },
       });
-      const timing = new Timing(span, sendTime, labels, errorDetails);
+      const timedSpan = new TimedSpan(span, sendTime, labels, errorDetails);
       const active = trace.setSpan(context.active(), span);
       const carrier: Record<string, string> = {};
       propagation.inject(active, carrier);
@@ -67,11 +67,11 @@ export function createTelemetry(options: TelemetryOptions = {}): MessagingTeleme
         if (ids.length === 1) span.setAttribute('messaging.message.id', ids[0]!);
         return ids;
       } catch (thrown) {
-        timing.fail(thrown);
+        timedSpan.fail(thrown);
         throw thrown;
       } finally {
-        timing.end();
-        sent.add(count, timing.labels);
+        timedSpan.end();
+        sent.add(count, timedSpan.labels);
       }
     },
 
@@ -89,14 +89,14 @@ export function createTelemetry(options: TelemetryOptions = {}): MessagingTeleme
       const spanOptions = { kind: SpanKind.CONSUMER, attributes, links, root: relation === 'link' };
       const span = tracer.startSpan(`process ${message.stream}`, spanOptions, origin);
       consumed.add(batch?.length ?? 1, labels);
-      return new Timing(span, processTime, labels, errorDetails).attempt(origin, signal, next);
+      return new TimedSpan(span, processTime, labels, errorDetails).runAttempt(origin, signal, next);
     },
 
     step({ message, name, attempt, signal }, next) {
       const labels = destination(message.stream, message.type);
       const attributes = { ...labels, ...idsOf(message), 'outbox.step.name': name, 'outbox.step.attempt': attempt };
       const span = tracer.startSpan(`step ${name}`, { attributes });
-      return new Timing(span, stepTime, labels, errorDetails).attempt(context.active(), signal, next);
+      return new TimedSpan(span, stepTime, labels, errorDetails).runAttempt(context.active(), signal, next);
     },
   };
 }

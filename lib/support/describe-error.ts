@@ -10,16 +10,18 @@ const MAX_CLASSES = 20;
 /**
  * How many more errors, and how many more characters of stack, may be kept from the causes and members of one error.
  */
-interface Room {
+interface Remaining {
   errors: number;
   stack: number;
 }
 
-/** Turns whatever was thrown, with its code, causes and members, into text that any database can store. Never throws. */
+/**
+ * Turns whatever was thrown, with its code, causes and members, into text that any database can store. Never throws.
+ */
 export function describeError(thrown: unknown): ErrorInfo {
   const own = describeOne(thrown, ERROR_LIMITS.message, ERROR_LIMITS.stack, 2);
-  const room = { errors: ERROR_LIMITS.chainErrors, stack: ERROR_LIMITS.allChainStacks };
-  return { ...own, ...describeChain([thrown], room) };
+  const remaining = { errors: ERROR_LIMITS.chainErrors, stack: ERROR_LIMITS.allChainStacks };
+  return { ...own, ...describeChain([thrown], remaining) };
 }
 
 /**
@@ -37,13 +39,13 @@ export function errorClass(thrown: unknown): string {
 
 /** An error's message with the codes and causes that explain it, for one line of a log. */
 export function withReasons({ message, code, cause, errors = [] }: ErrorInfo): string {
-  const unsaid = (reasons: readonly ErrorInfo[], label: string): string[] =>
+  const unmentioned = (reasons: readonly ErrorInfo[], label: string): string[] =>
     reasons.flatMap((reason) => {
       const text = withReasons(reason);
       return message.includes(text) ? [] : `${label} ${reason.name}: ${text}`;
     });
   const own = code === undefined || message.includes(String(code)) ? message : `${message} [${code}]`;
-  return [own, ...unsaid(errors, 'including'), ...unsaid(cause ? [cause] : [], 'caused by')].join('; ');
+  return [own, ...unmentioned(errors, 'including'), ...unmentioned(cause ? [cause] : [], 'caused by')].join('; ');
 }
 
 /**
@@ -56,7 +58,7 @@ function describeOne(thrown: unknown, messageLength: number, stackLength: number
       return { name: 'NonError', message: storableText(show(thrown, depth), messageLength) };
     }
     // A refused connection to a host with several addresses is an AggregateError with no message of its own.
-    const text = message === '' ? listed(thrown).map(String).join('; ') : message;
+    const text = message === '' ? membersOf(thrown).map(String).join('; ') : message;
     return {
       name: storableText(typeof name === 'string' ? name : 'Error', ERROR_LIMITS.name),
       message: storableText(text, messageLength),
@@ -78,23 +80,23 @@ function show(value: unknown, depth: number): string {
  * Describes the code, cause and members of the last error in `path`. The path runs from the error that was thrown down
  * to that one, and serves to stop at a cycle.
  */
-function describeChain(path: readonly unknown[], room: Room): Pick<ErrorInfo, 'code' | 'cause' | 'errors'> {
+function describeChain(path: readonly unknown[], remaining: Remaining): Pick<ErrorInfo, 'code' | 'cause' | 'errors'> {
   const error = path.at(-1);
   const describeNext = (next: unknown): ErrorInfo[] => {
     // Some libraries have a method called `cause`.
     if (next === undefined || next === null || typeof next === 'function' || path.includes(next)) return [];
-    if (room.errors === 0 || path.length > ERROR_LIMITS.chainDepth) return [];
+    if (remaining.errors === 0 || path.length > ERROR_LIMITS.chainDepth) return [];
     // A cause that is no error may be a whole request with its credentials, so only its top level is shown.
-    const own = describeOne(next, ERROR_LIMITS.chainMessage, Math.min(ERROR_LIMITS.chainStack, room.stack), 0);
-    room.errors--;
-    room.stack -= own.stack?.length ?? 0;
-    return [{ ...own, ...describeChain([...path, next], room) }];
+    const own = describeOne(next, ERROR_LIMITS.chainMessage, Math.min(ERROR_LIMITS.chainStack, remaining.stack), 0);
+    remaining.errors--;
+    remaining.stack -= own.stack?.length ?? 0;
+    return [{ ...own, ...describeChain([...path, next], remaining) }];
   };
   const code = fieldOf(error, 'code');
   const [cause] = describeNext(fieldOf(error, 'cause'));
   // The `errors` of other classes are mostly the findings of a validator, with the values that it refused.
   const isAggregate = [fieldOf(error, 'name'), ...classesOf(error)].includes('AggregateError');
-  const errors = isAggregate ? listed(error).flatMap(describeNext) : [];
+  const errors = isAggregate ? membersOf(error).flatMap(describeNext) : [];
   return {
     ...(typeof code === 'string' && { code: storableText(code, ERROR_LIMITS.code) }),
     ...(Number.isFinite(code) && { code: code as number }),
@@ -104,7 +106,7 @@ function describeChain(path: readonly unknown[], room: Room): Pick<ErrorInfo, 'c
 }
 
 /** The first few entries of an error's `errors`, as an AggregateError has them. */
-function listed(error: unknown): unknown[] {
+function membersOf(error: unknown): unknown[] {
   try {
     const { errors } = error as { errors?: unknown };
     if (!Array.isArray(errors)) return [];

@@ -34,28 +34,28 @@ export function refusal(bounds: JsonBounds, path: Path, reason: string): Validat
  * they are written and listed in `lossy`, because the caller may have a schema that rebuilds them.
  */
 export function toJson(value: unknown, bounds: JsonBounds): { text: string; lossy: LossyValue[] } {
-  const walk = new Walk(bounds);
-  walk.visit(value);
-  const text = walk.hasNegativeZero ? stringifyKeepingSign(value) : JSON.stringify(value);
+  const checker = new JsonChecker(bounds);
+  checker.visit(value);
+  const text = checker.hasNegativeZero ? stringifyKeepingSign(value) : JSON.stringify(value);
   // A UTF-16 code unit takes at most three bytes in UTF-8, so the bytes of a short text need not be counted.
-  if (text.length * 3 > bounds.maxBytes && Buffer.byteLength(text) > bounds.maxBytes) throw walk.tooLarge();
-  return { text, lossy: walk.lossy };
+  if (text.length * 3 > bounds.maxBytes && Buffer.byteLength(text) > bounds.maxBytes) throw checker.tooLarge();
+  return { text, lossy: checker.lossy };
 }
 
 /** Looks at every field before anything is written, so that a huge or deep value is refused early and cheaply. */
-class Walk {
+class JsonChecker {
   readonly lossy: LossyValue[] = [];
   hasNegativeZero = false;
   /** A lower bound on the size of the JSON for the fields that have been visited. */
-  private leastBytes = 0;
+  private minimumBytes = 0;
   private readonly path: Path = [];
   private readonly ancestors: object[] = [];
 
   constructor(private readonly bounds: JsonBounds) {}
 
   visit(value: unknown): void {
-    this.leastBytes += typeof value === 'string' ? value.length + 2 : 1;
-    if (this.leastBytes > this.bounds.maxBytes) throw this.tooLarge();
+    this.minimumBytes += typeof value === 'string' ? value.length + 2 : 1;
+    if (this.minimumBytes > this.bounds.maxBytes) throw this.tooLarge();
     switch (typeof value) {
       case 'string':
       case 'boolean':
@@ -93,7 +93,7 @@ class Walk {
       if (!isPlain(value)) this.noteInstance(value);
       for (const key of Object.keys(value)) {
         const field = (value as Record<string, unknown>)[key];
-        this.leastBytes += field === undefined ? 0 : key.length;
+        this.minimumBytes += field === undefined ? 0 : key.length;
         if (field !== undefined) this.visitField(key, field);
       }
     }

@@ -4,7 +4,7 @@ import type { MessagingEvent } from '../contracts/events';
 import type { Logger } from '../contracts/logger';
 import { describeError, errorClass, withReasons } from './describe-error';
 
-const QUIET_MS = 60_000;
+const REPEAT_AFTER_MS = 60_000;
 const MAX_TOPICS = 1000;
 const MAX_VARIANTS = 10;
 /** One outage of the database shows as a refusal, a reset, a shutdown and a timeout in turn. All count as one error. */
@@ -45,7 +45,7 @@ export class Reporter {
     const state = this.topics.get(topic) ?? { loggedAt: new Map<string, number>(), skipped: 0 };
     this.topics.set(topic, state);
     const { loggedAt, skipped } = state;
-    for (const [earlier, at] of loggedAt) if (now - at >= QUIET_MS) loggedAt.delete(earlier);
+    for (const [earlier, at] of loggedAt) if (now - at >= REPEAT_AFTER_MS) loggedAt.delete(earlier);
     if (loggedAt.has(variant) || loggedAt.size >= MAX_VARIANTS) {
       state.skipped++;
       return;

@@ -13,7 +13,7 @@ import { callback, integer, optionsObject, parseOrThrow } from './parse';
 import { completeJobRetry, completeRetry, DEFAULT_RETRY, retryOptions, type Budget } from './retry';
 import { quote } from './text';
 
-/** It is written into SQL as an identifier, so it is held to characters that need no escaping. */
+/** The schema's name is written into SQL as an identifier, so it may hold only characters that need no escaping. */
 export const schemaName = z
   .string()
   .trim()
@@ -75,7 +75,7 @@ const messagingOptions = optionsObject({
   logger: loggerOption,
 });
 
-/** The options once checked: defaults filled in, and durations in milliseconds. */
+/** The options after they have been checked, with defaults filled in and durations in milliseconds. */
 export interface Settings extends Readonly<z.output<typeof messagingOptions>> {
   readonly retry: RetryPolicy;
   readonly jobRetry: Budget;
@@ -99,7 +99,10 @@ export function resolveSettings(options: MessagingOptions): Settings {
   return { ...parsed, streams, retry, jobRetry, isSchemaChosen: options.schema !== undefined, isWebHost };
 }
 
-/** Reads the option as it was given, since an age with a unit is meant, however short. */
+/**
+ * Warns of a retention that is a bare number, and was probably meant as days or seconds. It reads the option as it was
+ * given and not as it was parsed, because an age with a unit is intended, however short it is.
+ */
 function warnOfShortRetention(given: MessagingOptions['retention'], logger: Logger): void {
   const { keepFor, streams = {} } = typeof given === 'object' ? given : { keepFor: given };
   const ofStreams = Object.entries(streams).map(([stream, age]) => [`streams.${stream}`, age] as const);
@@ -113,7 +116,7 @@ function warnOfShortRetention(given: MessagingOptions['retention'], logger: Logg
   }
 }
 
-/** Catches a misspelt stream, where messages would wait for ever. */
+/** Throws unless the stream is declared. Messages in a misspelt stream would otherwise wait for ever. */
 export function requireStream(
   declared: readonly string[],
   stream: string,

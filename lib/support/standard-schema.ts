@@ -5,7 +5,7 @@ import type { PayloadSchema, SchemaResult } from '../contracts/definition';
 import { ConfigurationError } from '../contracts/errors';
 import { isSynchronous } from './synchronous-schema';
 
-type Verdict = SchemaResult<unknown>;
+type Result = SchemaResult<unknown>;
 
 const SHOWN_ISSUES = 5;
 
@@ -22,17 +22,17 @@ export function isStandardSchema(value: unknown): value is PayloadSchema {
  * the promise of any asynchronous check that it meets. That check would run twice, and if it rejected, the unhandled
  * rejection would end the process.
  */
-export function validate(schema: PayloadSchema, value: unknown): Verdict | Promise<Verdict> {
-  if (!isZod(schema)) return askByStandard(schema, value);
-  return isSynchronous(schema) ? fromZod(schema.safeParse(value)) : awaitVerdict(schema.safeParseAsync(value), fromZod);
+export function validate(schema: PayloadSchema, value: unknown): Result | Promise<Result> {
+  if (!isZod(schema)) return validateByStandard(schema, value);
+  return isSynchronous(schema) ? fromZod(schema.safeParse(value)) : awaitResult(schema.safeParseAsync(value), fromZod);
 }
 
 /** Whether the schema refuses the value synchronously. For a schema that returns a promise, the answer is false. */
 export function refusesAtOnce(schema: PayloadSchema, value: unknown): boolean {
   try {
-    const verdict = askByStandard(schema, value);
-    if (!types.isPromise(verdict)) return Boolean((verdict as Verdict).issues);
-    verdict.catch(() => undefined);
+    const result = validateByStandard(schema, value);
+    if (!types.isPromise(result)) return Boolean((result as Result).issues);
+    result.catch(() => undefined);
     return false;
   } catch {
     return true;
@@ -44,36 +44,36 @@ function isZod(schema: PayloadSchema): schema is z.ZodType {
   return (schema['~standard'] as { vendor?: string }).vendor === 'zod' && 'safeParseAsync' in schema;
 }
 
-function fromZod(result: z.ZodSafeParseResult<unknown>): Verdict {
+function fromZod(result: z.ZodSafeParseResult<unknown>): Result {
   return result.success ? { value: result.data } : { issues: result.error.issues };
 }
 
-function askByStandard(schema: PayloadSchema, value: unknown): Verdict | Promise<Verdict> {
+function validateByStandard(schema: PayloadSchema, value: unknown): Result | Promise<Result> {
   const answer = schema['~standard'].validate(value);
   // Any thenable is awaited. A promise of Bluebird or Zone.js has no `issues`, so it would otherwise pass for a success
   // with no value.
-  const isPending = typeof (answer as Partial<PromiseLike<Verdict>> | undefined)?.then === 'function';
-  return isPending ? awaitVerdict(answer as PromiseLike<Verdict>, requireVerdict) : requireVerdict(answer);
+  const isPending = typeof (answer as Partial<PromiseLike<Result>> | undefined)?.then === 'function';
+  return isPending ? awaitResult(answer as PromiseLike<Result>, requireResult) : requireResult(answer);
 }
 
-async function awaitVerdict<T>(answer: PromiseLike<T>, read: (answer: T) => Verdict): Promise<Verdict> {
+async function awaitResult<T>(answer: PromiseLike<T>, read: (answer: T) => Result): Promise<Result> {
   return read(await answer);
 }
 
-function requireVerdict(answer: unknown): Verdict {
+function requireResult(answer: unknown): Result {
   if (typeof answer === 'object' && answer !== null) return answer;
   const kind = answer === null ? 'null' : typeof answer;
   throw new ConfigurationError(`A schema's validate() must give { value } or { issues }, but gave ${kind}.`);
 }
 
 /** Names the first few fields that were refused. */
-export function describeIssues(root: string, verdict: Verdict): string {
+export function describeIssues(root: string, result: Result): string {
   // The issues and paths are copied into plain arrays. arktype's are subclasses of Array, whose `slice` and `map` would
   // construct that subclass again.
-  const issues = [...(verdict.issues ?? [])];
+  const issues = [...(result.issues ?? [])];
   if (issues.length === 0) return `${root}: the schema refused it`;
   const shown = issues.slice(0, SHOWN_ISSUES).map(({ path, message }) => {
-    const keys = Array.from(path ?? [], (step) => (typeof step === 'object' ? step?.key : step) ?? 'null');
+    const keys = Array.from(path ?? [], (segment) => (typeof segment === 'object' ? segment?.key : segment) ?? 'null');
     return `${z.core.toDotPath([root, ...keys])}: ${message}`;
   });
   return shown.join('; ') + (issues.length > shown.length ? `; and ${issues.length - shown.length} more` : '');

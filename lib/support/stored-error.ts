@@ -23,7 +23,7 @@ const LINE = new RegExp(
   's',
 );
 
-type Draft = { -readonly [Field in keyof ErrorInfo]: ErrorInfo[Field] };
+type MutableError = { -readonly [Field in keyof ErrorInfo]: ErrorInfo[Field] };
 
 /** Folds an error's code and causes into its stack, so that it fits the three columns. */
 export function toStoredError(error: ErrorInfo): ErrorInfo {
@@ -63,7 +63,7 @@ function toLines({ stack, code, cause, errors = [] }: ErrorInfo): string[] {
 }
 
 /** Adds what the lines say to `root`, and returns whether all of them could be read. */
-function readLines(root: Draft, lines: readonly string[]): boolean {
+function readLines(root: MutableError, lines: readonly string[]): boolean {
   const path = [root];
   for (const line of lines) {
     const { indent, stack, code, link, name, message } = LINE.exec(line)?.groups ?? {};

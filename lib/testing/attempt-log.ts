@@ -57,7 +57,7 @@ export class AttemptLog {
    * Checks the options of a drain before it begins. The returned function gives the drain's result, or throws its
    * failures, and clears the log.
    */
-  reporter(options: DrainOptions = {}): () => DrainResult {
+  beginDrain(options: DrainOptions = {}): () => DrainResult {
     const { allowFailures } = parseOrThrow(drainOptions, options, 'Cannot drain', ValidationError);
     return () => {
       const { succeeded, failures } = this;

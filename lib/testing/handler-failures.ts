@@ -19,9 +19,9 @@ export class HandlerFailures extends Error {
 
   constructor(readonly failures: readonly HandlerFailure[]) {
     const lines = failures.slice(0, MAX_LISTED).map(({ id, type, step, attempt, willRetry, error }) => {
-      const outcome = willRetry ? 'will be retried' : 'Failed';
+      const nextState = willRetry ? 'will be retried' : 'Failed';
       const where = step === undefined ? '' : ` step '${step}',`;
-      return `\n  '${type}' ${id},${where} attempt ${attempt} (${outcome}): ${error.name}: ${error.message}`;
+      return `\n  '${type}' ${id},${where} attempt ${attempt} (${nextState}): ${error.name}: ${error.message}`;
     });
     const attempts = failures.length === 1 ? '1 attempt' : `${failures.length} attempts`;
     super(`${attempts} failed. If the test expects that, pass { allowFailures: true }.${lines.join('')}`, {

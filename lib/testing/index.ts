@@ -4,6 +4,15 @@ export type { RecordedMessage, RecordedSignal } from './memory-store';
 export { createRecorder, type Recorder, type RecorderOptions } from './recorder';
 export { runBatch } from './run-batch';
 export { runHandler, runJob } from './run-handler';
-export type { HandlerUnderTest, RunFailureOptions, RunJobOptions, RunOptions, RunResult } from './run-options';
-export type { BatchItem, RunBatchOptions, RunBatchResult, RunJobResult } from './run-options';
+export type {
+  HandlerUnderTest,
+  RunFailureOptions,
+  RunJobOptions,
+  RunOptions,
+  RunResult,
+  BatchItem,
+  RunBatchOptions,
+  RunBatchResult,
+  RunJobResult,
+} from './run-options';
 export { createTestKit, type EnqueuedMessage, type TestKit } from './test-kit';

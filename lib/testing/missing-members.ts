@@ -9,15 +9,15 @@ import { Admin } from '../messaging/test-seam';
 export function addMissingMembers(recorder: object): void {
   const methods = methodsOf(Messaging).filter((name) => !(name in recorder));
   const members = {
-    ...refusals('', methods),
+    ...throwingMethods('', methods),
     admin: {
-      ...refusals('admin.', methodsOf(Admin)),
-      schedules: refusals('admin.schedules.', ['list', 'search', 'enable', 'disable', 'run']),
-      subscriptions: refusals('admin.subscriptions.', ['list', 'remove', 'replay']),
-      throttles: refusals('admin.throttles.', ['list', 'set', 'reset']),
+      ...throwingMethods('admin.', methodsOf(Admin)),
+      schedules: throwingMethods('admin.schedules.', ['list', 'search', 'enable', 'disable', 'run']),
+      subscriptions: throwingMethods('admin.subscriptions.', ['list', 'remove', 'replay']),
+      throttles: throwingMethods('admin.throttles.', ['list', 'set', 'reset']),
     },
-    dispatcher: refusals('dispatcher.', ['send']),
-    events$: refusals('events$.', ['subscribe', 'pipe', 'forEach']),
+    dispatcher: throwingMethods('dispatcher.', ['send']),
+    events$: throwingMethods('events$.', ['subscribe', 'pipe', 'forEach']),
   };
   for (const [name, value] of Object.entries(members)) {
     Object.defineProperty(recorder, name, { value, writable: true, configurable: true });
@@ -28,7 +28,7 @@ function methodsOf({ prototype }: { prototype: object }): string[] {
   return Object.getOwnPropertyNames(prototype).filter((name) => name !== 'constructor');
 }
 
-function refusals(owner: string, methods: readonly string[]): Record<string, () => never> {
+function throwingMethods(owner: string, methods: readonly string[]): Record<string, () => never> {
   const refuse = (method: string) => (): never => {
     throw new ConfigurationError(
       `A recorder has no ${owner}${method}(): it only records what goes to queue() and jobs(). ` +

@@ -1,6 +1,13 @@
 import { ValidationError } from '../index';
-import type { Definition, EventDefinition, JobScheduler, MessageQueue, SignalDefinition } from '../index';
-import type { MessagingConfig, TransactionScope } from '../index';
+import type {
+  Definition,
+  EventDefinition,
+  JobScheduler,
+  MessageQueue,
+  SignalDefinition,
+  MessagingConfig,
+  TransactionScope,
+} from '../index';
 import { detachedHost, hasKind, requireKind, type DetachedHost } from '../messaging/test-seam';
 import { MemoryStore, type RecordedMessage, type RecordedSignal } from './memory-store';
 import { addMissingMembers } from './missing-members';

@@ -1,9 +1,9 @@
 import { ConfigurationError } from '../index';
 import type { Delivery, IBatchHandler, Message, MessageDefinition, SubscriptionDefinition } from '../index';
 import { parseOrThrow, type Route } from '../messaging/test-seam';
-import { batchItems, runBatchOptions } from './run-options';
+import { HandlerCall } from './handler-call';
 import type { BatchItem, HandlerUnderTest, RunBatchOptions, RunBatchResult } from './run-options';
-import { Trial } from './trial';
+import { batchItems, runBatchOptions } from './run-schemas';
 import { typeName } from './type-name';
 
 /** Runs a subscription's batch handler once, with no database, for events with these payloads. */
@@ -38,18 +38,18 @@ export async function runBatch(
   const name = typeName(type);
   const subject = `Cannot run a batch of '${name}'`;
   const options = parseOrThrow(runBatchOptions, given, subject);
-  const trial = new Trial(handler, type, options);
+  const call = new HandlerCall(handler, type, options);
+  const checkedItems = parseOrThrow(batchItems, items, `${subject}, which takes an array of { payload }`);
   const messages = await Promise.all(
-    parseOrThrow(batchItems, items, `${subject}, which takes an array of { payload }`).map(
-      ({ payload, ...own }, index) =>
-        trial.messageOf(`Cannot run item ${index} of '${name}'`, payload, { ...options, ...own }),
+    checkedItems.map(({ payload, ...own }, index) =>
+      call.messageOf(`Cannot run item ${index} of '${name}'`, payload, { ...options, ...own }),
     ),
   );
-  const problem = whyNoBatch(trial.route, messages);
+  const problem = whyNoBatch(call.route, messages);
   if (problem) throw new ConfigurationError(`${subject}: ${problem}`);
 
-  const { ofAll, ofEach } = await trial.call(messages);
-  const result = trial.conclude(ofAll);
+  const { ofAll, ofEach } = await call.run(messages);
+  const result = call.toResult(ofAll);
   const failures = ofEach.flatMap((outcome, index) =>
     outcome.kind === 'threw' ? { index, id: messages[index]!.id, error: outcome.error } : [],
   );

@@ -1,12 +1,30 @@
 import { randomUUID } from 'node:crypto';
 import { ConfigurationError } from '../index';
-import type { Definition, FailureDefinition, JobDefinition, MessageDefinition, SubscriptionDefinition } from '../index';
-import type { Delivery, IBatchHandler, IJob, IMessageHandler, Message, MessageFailed, Progress } from '../index';
+import type {
+  Definition,
+  FailureDefinition,
+  JobDefinition,
+  MessageDefinition,
+  SubscriptionDefinition,
+  Delivery,
+  IBatchHandler,
+  IJob,
+  IMessageHandler,
+  Message,
+  MessageFailed,
+  Progress,
+} from '../index';
 import { describeError, parseOrThrow, storedResult } from '../messaging/test-seam';
-import { runOptions } from './run-options';
-import type { HandlerUnderTest, RunFailureOptions, RunJobOptions, RunJobResult } from './run-options';
-import type { RunOptions, RunResult } from './run-options';
-import { Trial } from './trial';
+import { HandlerCall } from './handler-call';
+import type {
+  HandlerUnderTest,
+  RunFailureOptions,
+  RunJobOptions,
+  RunJobResult,
+  RunOptions,
+  RunResult,
+} from './run-options';
+import { runOptions } from './run-schemas';
 import { typeName } from './type-name';
 
 /** Runs a subscription's handler once, with no database, for an event with this payload. */
@@ -82,8 +100,8 @@ async function run(
     );
   }
   const options = parseOrThrow(runOptions, given, subject);
-  const trial = new Trial(handler, definition, options);
-  let message = await trial.messageOf(subject, payload, options);
+  const call = new HandlerCall(handler, definition, options);
+  let message = await call.messageOf(subject, payload, options);
   if (definition.kind === 'failure') {
     const error = describeError(options.error ?? new Error('The handler failed.'));
     const failure: MessageFailed = { message, error, attempts: options.attempts };
@@ -92,14 +110,14 @@ async function run(
   }
 
   const progress: Progress[] = [];
-  const { ofEach } = await trial.call([message], {
+  const { ofEach } = await call.run([message], {
     scheduledAt: options.scheduledAt ? Date.parse(options.scheduledAt) : message.createdAt.getTime(),
     progress: async (report) => void progress.push({ ...progress.at(-1), ...report }),
   });
   const outcome = ofEach[0]!;
-  const common = trial.conclude(outcome);
+  const common = call.toResult(outcome);
   if (!job) return common;
-  const result = outcome.kind === 'returned' ? await storedResult(trial.host, job, outcome.value) : undefined;
+  const result = outcome.kind === 'returned' ? await storedResult(call.host, job, outcome.value) : undefined;
   const ofJob: RunJobResult = { ...common, result, progress };
   return ofJob;
 }

@@ -1,8 +1,6 @@
 import type { EntityManager } from 'typeorm';
-import { z } from 'zod';
 import type { EnvelopeOptions, HandlerRegistration, MessagingOptions, Progress, SnoozeOptions } from '../index';
-import { envelopeOptions, instant, integer, optionsObject } from '../messaging/test-seam';
-import { recorderHosts, type Recorder } from './recorder';
+import type { Recorder } from './recorder';
 
 /** A decorated class, an instance of one, or what `handler()`, `batchHandler()` or `job()` returned. */
 export type HandlerUnderTest<Instance> = Instance | (new (...args: never[]) => Instance) | HandlerRegistration;
@@ -74,32 +72,3 @@ export interface RunBatchResult extends RunResult {
   /** The messages that failed while the rest of the batch went on. `index` is the position among the items. */
   readonly failures: readonly { readonly index: number; readonly id: string; readonly error: unknown }[];
 }
-
-const count = integer(1, 2 ** 31 - 1);
-
-const ids = { id: z.guid().toLowerCase().optional(), eventId: z.guid().toLowerCase().optional() };
-
-const sharedShape = {
-  ...envelopeOptions.shape,
-  attempt: count.default(1),
-  maxAttempts: count.optional(),
-  manager: z.custom<EntityManager>().optional(),
-  signal: z.custom<AbortSignal>((value) => 'aborted' in Object(value), 'must be an AbortSignal').optional(),
-  recorder: z
-    .custom<Recorder>((value) => recorderHosts.has(value as Recorder), 'must be what createRecorder() returned')
-    .optional(),
-  resolve: z.custom<MessagingOptions['resolve']>().optional(),
-  middleware: z.custom<MessagingOptions['middleware']>().optional(),
-};
-
-export const runBatchOptions = optionsObject(sharedShape);
-export const batchItems = z
-  .array(optionsObject({ ...envelopeOptions.shape, ...ids, payload: z.unknown().optional() }))
-  .min(1);
-export const runOptions = optionsObject({
-  ...sharedShape,
-  ...ids,
-  scheduledAt: instant.optional(),
-  error: z.unknown().optional(),
-  attempts: count.default(1),
-});

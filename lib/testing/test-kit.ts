@@ -1,11 +1,20 @@
 import { ConfigurationError, ValidationError } from '../index';
-import type { Definition, Duration, EventDefinition, FailureDefinition, Messaging } from '../index';
-import type { ListOptions, MessageFilter, MessageSummary, Metadata } from '../index';
+import type {
+  Definition,
+  Duration,
+  EventDefinition,
+  FailureDefinition,
+  Messaging,
+  ListOptions,
+  MessageFilter,
+  MessageSummary,
+  Metadata,
+} from '../index';
 import { duration, instant, optionsObject, outboxes, parseOrThrow, type Outbox } from '../messaging/test-seam';
 import { AttemptLog, type DrainOptions, type DrainResult } from './attempt-log';
-import { Subscriptions } from './subscriptions';
+import { SubscriptionSetup } from './subscription-setup';
 import { typeName } from './type-name';
-import { Unhandled } from './unhandled';
+import { UnhandledCheck } from './unhandled-check';
 
 /** A message, a job or an event in the database. Its payload is as it was stored, before its schema. */
 export interface EnqueuedMessage<T = unknown> extends MessageSummary {
@@ -23,8 +32,8 @@ export class TestKit {
   readonly #messaging: Messaging;
   readonly #outbox: Outbox;
   readonly #attempts: AttemptLog;
-  readonly #unhandled: Unhandled;
-  readonly #subscriptions: Subscriptions;
+  readonly #unhandled: UnhandledCheck;
+  readonly #subscriptions: SubscriptionSetup;
 
   /** Use {@link createTestKit}. */
   constructor(messaging: Messaging) {
@@ -36,8 +45,8 @@ export class TestKit {
     this.#messaging = messaging;
     this.#outbox = outbox;
     this.#attempts = new AttemptLog(messaging.events$, outbox);
-    this.#unhandled = new Unhandled(messaging, outbox.settings.logger);
-    this.#subscriptions = new Subscriptions(messaging.admin.subscriptions, outbox);
+    this.#unhandled = new UnhandledCheck(messaging, outbox.settings.logger);
+    this.#subscriptions = new SubscriptionSetup(messaging.admin.subscriptions, outbox);
   }
 
   /**
@@ -85,7 +94,7 @@ export class TestKit {
    */
   async advance(time: Duration, options?: DrainOptions): Promise<DrainResult> {
     const span = parseOrThrow(duration(), time, 'Cannot advance', ValidationError);
-    return this.#whileStarted(options, async () => this.#passTo((await this.#now()) + span));
+    return this.#whileStarted(options, async () => this.#drainUntil((await this.#now()) + span));
   }
 
   /** Moves the clock forward to an instant, and runs what falls due on the way, as {@link advance} does. */
@@ -97,13 +106,13 @@ export class TestKit {
         `Cannot advance: ${target} is in the past, as it is ${now.toISOString()}. See reset({ now }).`,
       );
     }
-    return this.#whileStarted(options, () => this.#passTo(Date.parse(target)));
+    return this.#whileStarted(options, () => this.#drainUntil(Date.parse(target)));
   }
 
   /** Moves the clock forward in one jump, as if all workers had been down. What fell due runs at the next drain. */
   async skip(time: Duration): Promise<void> {
     const span = parseOrThrow(duration(), time, 'Cannot skip', ValidationError);
-    await this.#whileStopped(async () => this.#moveTo((await this.#now()) + span));
+    await this.#whileStopped(async () => this.#moveClockTo((await this.#now()) + span));
   }
 
   /** The time by the schema's clock. `Date.now()` is not moved. */
@@ -135,14 +144,14 @@ export class TestKit {
   }
 
   /** Moves the clock to `target`, with a drain at each due time, so that no schedule's occurrence counts as missed. */
-  async #passTo(target: number): Promise<void> {
+  async #drainUntil(target: number): Promise<void> {
     for (;;) {
       const drainedUpTo = await this.#now();
       await this.#messaging.drain();
       // Both times are rounded to milliseconds. If they are equal, a message that is due within that millisecond may
       // not have been due at the drain, so the loop goes round once more.
       if (drainedUpTo > target) return;
-      await this.#moveTo(Math.min(target, await this.#nextDue(drainedUpTo)));
+      await this.#moveClockTo(Math.min(target, await this.#nextDue(drainedUpTo)));
     }
   }
 
@@ -158,14 +167,15 @@ export class TestKit {
     const schedules = await this.#messaging.admin.schedules.list();
     const messages = await this.#list({ state: ['New', 'InProgress'] });
     if (messages.some(({ state, owner }) => state === 'InProgress' && owner === instanceId)) return after;
-    return [
+    const dueTimes = [
       ...consumers.flatMap(({ resumesAt }) => resumesAt?.getTime() ?? []),
       ...schedules.flatMap(({ enabled, nextRunAt }) => (enabled ? nextRunAt.getTime() : [])),
       ...messages.map(({ availableAt }) => availableAt.getTime()),
-    ].reduce((first, due) => (due >= after ? Math.min(first, due) : first), Infinity);
+    ];
+    return dueTimes.filter((due) => due >= after).reduce((first, due) => Math.min(first, due), Infinity);
   }
 
-  async #moveTo(time: number): Promise<void> {
+  async #moveClockTo(time: number): Promise<void> {
     // The clock goes one millisecond further, because the database's instants are finer than milliseconds.
     if (time >= (await this.#now())) await this.#outbox.store.schema.setClock(time + 1);
   }
@@ -190,7 +200,7 @@ export class TestKit {
     work: () => Promise<void>,
     { mustRun = false } = {},
   ): Promise<DrainResult> {
-    const report = this.#attempts.reporter(options);
+    const takeResult = this.#attempts.beginDrain(options);
     if (Object.keys(this.#outbox.settings.consumers).length === 0) {
       throw new ConfigurationError('This host has no consumers, so nothing would run. Add consumers: { default: {} }.');
     }
@@ -204,7 +214,7 @@ export class TestKit {
     } finally {
       if (!wasStarted) await this.#messaging.stop();
     }
-    return report();
+    return takeResult();
   }
 
   async #whileStopped(work: () => Promise<void>): Promise<void> {

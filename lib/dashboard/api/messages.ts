@@ -25,10 +25,12 @@ export function messageQueries(admin: Admin, redactor: Redactor): Endpoints<Mess
       const message = await admin.get(id);
       if (!message) return { related: [] };
       const { correlationId } = message;
-      const family = correlationId ? await admin.list({ correlationId, order: 'oldest', limit: PAGE_SIZE }) : undefined;
+      const correlated = correlationId
+        ? await admin.list({ correlationId, order: 'oldest', limit: PAGE_SIZE })
+        : undefined;
       return {
         message: await redactor.details(withSomeSteps(message, stepsBefore), message.steps),
-        related: await redacted(family?.messages),
+        related: await redacted(correlated?.messages),
       };
     },
 

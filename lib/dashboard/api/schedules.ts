@@ -24,7 +24,7 @@ export function scheduleQueries(admin: Admin, redactor: Redactor): Endpoints<Sch
         found.slice(0, PAGE_SIZE).map(async (schedule) => ({
           ...schedule,
           params: await redactor.params(schedule.params, schedule.jobType, schedule.tenantId),
-          ...outlook(schedule, workers),
+          ...upcomingRuns(schedule, workers),
         })),
       );
       return { schedules, total, nextCursor: found.length > PAGE_SIZE ? schedules.at(-1)!.id : undefined };
@@ -47,7 +47,10 @@ export function scheduleActions({ schedules }: Admin): Endpoints<ScheduleActions
   };
 }
 
-function outlook(schedule: RecurringSchedule, workers: LiveInstance[]): Pick<ShownSchedule, 'laterRuns' | 'problem'> {
+function upcomingRuns(
+  schedule: RecurringSchedule,
+  workers: LiveInstance[],
+): Pick<ShownSchedule, 'laterRuns' | 'problem'> {
   const { enabled, cron, timeZone, nextRunAt } = schedule;
   try {
     const laterRuns = nextOccurrences(cron, { timeZone, after: nextRunAt, count: 2 });

@@ -9,7 +9,8 @@ const byType = z.strictObject({ type: z.string() });
 export function subscriptionQueries(admin: Admin): Endpoints<SubscriptionAnswers> {
   return {
     async subscriptions() {
-      const [subscriptions, depth] = [await admin.subscriptions.list(), await admin.depth()];
+      const subscriptions = await admin.subscriptions.list();
+      const depth = await admin.depth();
       return subscriptions.map((subscription) => {
         // A subscription that has moved to another stream may still have messages in the old one, so it can have
         // several rows.

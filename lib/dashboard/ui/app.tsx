@@ -1,5 +1,6 @@
 import type { FunctionComponent, VNode } from 'preact';
 import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
+import { manageFocusAndScroll } from './focus-and-scroll';
 import { FailuresPage } from './pages/failures';
 import { InstancesPage } from './pages/instances';
 import { MessagePage } from './pages/message';
@@ -10,13 +11,13 @@ import { SearchPage } from './pages/search';
 import { SubscriptionsPage } from './pages/subscriptions';
 import { ThrottlesPage } from './pages/throttles';
 import { WorkflowsPage } from './pages/workflows';
+import { Await } from './parts/await';
 import { Dialog } from './parts/dialog';
-import { Await, Empty, Page } from './parts/frame';
+import { Empty, Page } from './parts/frame';
 import { Icon } from './parts/icon';
 import { Notice } from './parts/notice';
 import { Badge } from './parts/values';
-import { keepPlace } from './place';
-import { denial, isLive, SessionContext, troubles, useQuery } from './query';
+import { denial, isLive, SessionContext, stalledQueries, useQuery } from './query';
 import { go, link, route, type Params } from './route';
 import { useStore } from './store';
 import { isDark, toggleTheme } from './theme';
@@ -51,7 +52,7 @@ export function App(): VNode {
   const session = useQuery('session', {}, denied ? undefined : SESSION_REFRESH_MS);
   const main = useRef<HTMLElement>(null);
   const Current = PAGES.get(page) ?? UnknownPage;
-  useLayoutEffect(() => keepPlace(main.current!), []);
+  useLayoutEffect(() => manageFocusAndScroll(main.current!), []);
 
   return (
     <div class="shell">
@@ -97,8 +98,10 @@ export function App(): VNode {
 }
 
 function LiveSwitch(): VNode {
-  const [live, denied, isTroubled] = [useStore(isLive), useStore(denial), useStore(troubles) > 0];
-  const [tone, text] = !live ? ['plain', 'Frozen'] : denied || isTroubled ? ['warn', 'Stalled'] : ['good', 'Live'];
+  const live = useStore(isLive);
+  const denied = useStore(denial);
+  const isStalled = useStore(stalledQueries) > 0;
+  const [tone, text] = !live ? ['plain', 'Frozen'] : denied || isStalled ? ['warn', 'Stalled'] : ['good', 'Live'];
   return (
     <button class={`quiet live ${tone}`} aria-pressed={live} title="Update by itself" onClick={() => isLive.set(!live)}>
       {text}
@@ -110,8 +113,8 @@ function Search(): VNode {
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => {
     const onKey = (event: KeyboardEvent): void => {
-      if (event.key !== '/' || event.ctrlKey || event.metaKey || (event.target as Element).matches('input, textarea'))
-        return;
+      const isShortcut = event.key === '/' && !event.ctrlKey && !event.metaKey;
+      if (!isShortcut || (event.target as Element).matches('input, textarea')) return;
       event.preventDefault();
       input.current?.focus();
     };

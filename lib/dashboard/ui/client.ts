@@ -1,4 +1,4 @@
-import { CLOCK_HEADER, PAYLOAD_HEADER, REQUEST_HEADER, type Actions, type Queries, type Refusal } from '../protocol';
+import { CLOCK_HEADER, PAYLOAD_HEADER, REQUEST_HEADER, type Actions, type Queries, type ErrorBody } from '../protocol';
 import { setServerTime } from './clock';
 import { toQuery, type Params } from './route';
 
@@ -33,7 +33,7 @@ async function request<T>(method: string, query: string, signal?: AbortSignal, p
   const { ok, status } = response;
   const serverTime = response.headers.get(CLOCK_HEADER);
   if (serverTime) setServerTime(Number(serverTime));
-  const body = (await response.json().catch(() => undefined)) as Partial<Refusal> | undefined;
+  const body = (await response.json().catch(() => undefined)) as Partial<ErrorBody> | undefined;
   if (ok && body !== undefined) return body as T;
   // A proxy or a middleware may redirect a user who is not signed in to a login page, or serve that page itself.
   const isLoginPage = response.type === 'opaqueredirect' || (ok && !serverTime);

@@ -27,7 +27,7 @@ export const refresh = new Store(undefined);
 /** The error of a read that was denied access. It stays set until the `session` query succeeds again. */
 export const denial = new Store<CallError | undefined>(undefined);
 /** How many queries on the page have failed, or are slow to answer. */
-export const troubles = new Store(0);
+export const stalledQueries = new Store(0);
 
 /** A query's latest answer, and how its latest request has gone. */
 export interface Loaded<T> {
@@ -47,30 +47,30 @@ export function useQuery<Name extends keyof Queries>(
   const key = toQuery({ ...params, api });
   const [stored, setStored] = useState<Loaded<Queries[Name]> & { key?: string }>({});
   const state = stored.key === key ? stored : {};
-  const isTroubled = state.error !== undefined || state.isSlow;
+  const isStalled = state.error !== undefined || state.isSlow;
   useEffect(() => {
-    if (!isTroubled) return;
-    troubles.set(troubles.value + 1);
-    return () => troubles.set(troubles.value - 1);
-  }, [isTroubled]);
+    if (!isStalled) return;
+    stalledQueries.set(stalledQueries.value + 1);
+    return () => stalledQueries.set(stalledQueries.value - 1);
+  }, [isStalled]);
 
   useEffect(() => {
-    const update = (news: Loaded<Queries[Name]>): void =>
-      setStored((before) => ({ ...(before.key === key && before), ...news, key }));
+    const update = (change: Loaded<Queries[Name]>): void =>
+      setStored((before) => ({ ...(before.key === key && before), ...change, key }));
     let timer: number | undefined;
-    let latest = 0;
+    let latestRequest = 0;
     let usualTime = 0;
     let isDone = false;
     const load = async (): Promise<void> => {
       clearTimeout(timer);
       timer = window.setTimeout(() => update({ isSlow: true }), SLOW_MS + usualTime);
-      const turn = ++latest;
+      const request = ++latestRequest;
       const startedAt = performance.now();
       const result = await get(api, params).then(
         (data) => ({ data, at: now(), error: undefined }),
         (error: CallError) => ({ error }),
       );
-      if (turn !== latest) return;
+      if (request !== latestRequest) return;
       clearTimeout(timer);
       update({ ...result, isSlow: false });
       if (result.error?.isDenied || (api === 'session' && !result.error)) denial.set(result.error);
@@ -79,12 +79,14 @@ export function useQuery<Name extends keyof Queries>(
       isDone = wait === ONCE;
       if (!isDone) timer = window.setTimeout(tick, wait);
     };
-    const tick = (): void => void (isLive.value && !document.hidden && !isDone && load());
+    const tick = (): void => {
+      if (isLive.value && !document.hidden && !isDone) void load();
+    };
     const subscriptions = [refresh.subscribe(() => void load()), isLive.subscribe(tick)];
     document.addEventListener('visibilitychange', tick);
     void load();
     return () => {
-      latest++;
+      latestRequest++;
       clearTimeout(timer);
       document.removeEventListener('visibilitychange', tick);
       for (const unsubscribe of subscriptions) unsubscribe();

@@ -31,4 +31,6 @@ export function toggleTheme(): void {
 
 apply(isDark.value);
 isDark.subscribe(apply);
-system.addEventListener('change', () => chosen() || isDark.set(system.matches));
+system.addEventListener('change', () => {
+  if (!chosen()) isDark.set(system.matches);
+});

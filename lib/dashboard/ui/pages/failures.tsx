@@ -2,8 +2,9 @@ import type { VNode } from 'preact';
 import { useContext } from 'preact/hooks';
 import { MAX_GROUPS, type Queries } from '../../protocol';
 import { brief, number, plural } from '../format';
-import { Await, Empty, Page } from '../parts/frame';
-import { actOnAll, BulkButton } from '../parts/message-actions';
+import { Await } from '../parts/await';
+import { actOnAll, BulkButton } from '../parts/bulk-actions';
+import { Empty, Page } from '../parts/frame';
 import { Pager, Segments } from '../parts/navigation';
 import { Table, type Column } from '../parts/table';
 import { Badge, Time } from '../parts/values';
@@ -59,7 +60,7 @@ export function FailuresPage({ params }: { params: Params }): VNode {
             {groups.length > 0 ? (
               <>
                 <Table columns={COLUMNS} rows={groups} keyOf={({ type, errorHash }) => type + errorHash} />
-                <Pager note={tally(groups, total)} links={{}} />
+                <Pager note={countsInWords(groups, total)} links={{}} />
               </>
             ) : (
               <Empty icon="check" title="No failed messages">
@@ -73,7 +74,7 @@ export function FailuresPage({ params }: { params: Params }): VNode {
   );
 }
 
-function tally(groups: Group[], total: number): string {
+function countsInWords(groups: Group[], total: number): string {
   const shown = groups.reduce((sum, { count }) => sum + count, 0);
   if (groups.length < MAX_GROUPS || total <= shown)
     return `${plural(shown, 'failed message')} in ${plural(groups.length, 'group')}`;

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import type { Queries } from '../../protocol';
 import { number, plural } from '../format';
-import { Await, Banner, Card, Empty, Page } from '../parts/frame';
+import { Await } from '../parts/await';
+import { Banner, Card, Empty, Page } from '../parts/frame';
 import { Badge, Facts, Time } from '../parts/values';
 import { useQuery } from '../query';
 import { link } from '../route';

@@ -1,8 +1,9 @@
 import type { VNode } from 'preact';
 import { progressInWords } from '../../words';
 import { absolute } from '../format';
+import { Await } from '../parts/await';
 import { Errors } from '../parts/errors';
-import { Await, Banner, Card, Empty, Page } from '../parts/frame';
+import { Banner, Card, Empty, Page } from '../parts/frame';
 import { MessageButton } from '../parts/message-actions';
 import {
   canRunNow,
@@ -66,7 +67,7 @@ function Found({ message, related }: { message: Details; related: readonly Summa
   );
   return (
     <Page title={message.type} note={note} tools={tools}>
-      <Situation message={message} />
+      <WaitBanner message={message} />
       {message.finishedAt && message.attempts === 0 && <Deliveries id={id} />}
       <div class="detail">
         <div class="stack">
@@ -103,7 +104,7 @@ function Found({ message, related }: { message: Details; related: readonly Summa
   );
 }
 
-function Situation({ message }: { message: Details }): VNode | null {
+function WaitBanner({ message }: { message: Details }): VNode | null {
   const { stream, orderingKey, blocking, parked, cancelRequested } = message;
   const line = link('messages', { stream, orderingKey });
   if (cancelRequested) {

@@ -2,14 +2,15 @@ import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
 import type { ActionName } from '../../../index';
 import type { Queries } from '../../protocol';
+import { focusOn } from '../focus-and-scroll';
 import { brief } from '../format';
+import { Await } from '../parts/await';
+import { actOnAll, BulkButton } from '../parts/bulk-actions';
 import { Filters, useDraft } from '../parts/filters';
-import { Await, Empty, Page } from '../parts/frame';
-import { actOnAll, BulkButton } from '../parts/message-actions';
+import { Empty, Page } from '../parts/frame';
 import { canRunNow, MessageTable, STATES } from '../parts/messages';
 import { CursorPager, Segments } from '../parts/navigation';
 import type { Work } from '../parts/notice';
-import { focusOn } from '../place';
 import { useQuery } from '../query';
 import { go, toQuery, type Params } from '../route';
 

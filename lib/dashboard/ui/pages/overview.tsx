@@ -2,8 +2,9 @@ import type { VNode } from 'preact';
 import type { Queries } from '../../protocol';
 import { now } from '../clock';
 import { duration, number, plural } from '../format';
+import { Await } from '../parts/await';
 import { Chart } from '../parts/chart';
-import { Await, Card, Page } from '../parts/frame';
+import { Card, Page } from '../parts/frame';
 import { Segments } from '../parts/navigation';
 import { FILTERS, StreamTable } from '../parts/streams';
 import { Stuck } from '../parts/stuck';
@@ -20,7 +21,7 @@ const PERIODS = new Map([
   ['7d', 300_000],
 ]);
 const ROUND_DURATIONS = [1, 1000, 60_000, 3_600_000].flatMap((unit) =>
-  [1, 2, 5, 10, 20, ...(unit === 1 || unit === 3_600_000 ? [50, 100, 200, 500] : [30])].map((step) => step * unit),
+  [1, 2, 5, 10, 20, ...(unit === 1 || unit === 3_600_000 ? [50, 100, 200, 500] : [30])].map((count) => count * unit),
 );
 
 export function OverviewPage({ params }: { params: Params }): VNode {
@@ -103,7 +104,7 @@ function Charts({ buckets }: { buckets: Queries['history'] }): VNode {
           summary={`In this period the longest time from due to finished was ${duration(longest)}.`}
           times={times}
           format={duration}
-          steps={ROUND_DURATIONS}
+          tickIntervals={ROUND_DURATIONS}
           series={[
             { label: 'Longest', tone: 'warn', values: buckets.map(({ maxLag }) => maxLag ?? null) },
             { label: 'Average', tone: 'info', values: buckets.map(({ averageLag }) => averageLag ?? null) },

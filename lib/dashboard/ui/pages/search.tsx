@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { LABELS } from '../conditions';
-import { Await, Card, Empty, Page } from '../parts/frame';
+import { Await } from '../parts/await';
+import { Card, Empty, Page } from '../parts/frame';
 import { MessageTable, type Summary } from '../parts/messages';
 import { ONCE, useQuery } from '../query';
 import { link, type Params } from '../route';

@@ -1,8 +1,9 @@
 import type { VNode } from 'preact';
-import { doubtsOf, limitsInWords, overrideOf, rateInWords, REASONS } from '../../limits';
+import { warningsOf, limitsInWords, overrideOf, rateInWords, HELD_BACK_LABELS } from '../../limits';
 import { duration, number, relative } from '../format';
 import { Action } from '../parts/action';
-import { Await, Banner, Card, Empty, Page } from '../parts/frame';
+import { Await } from '../parts/await';
+import { Banner, Card, Empty, Page } from '../parts/frame';
 import { Table, type Column } from '../parts/table';
 import { override, reset, type Throttle } from '../parts/throttle-actions';
 import { Badge, Facts, Meter } from '../parts/values';
@@ -43,7 +44,7 @@ function Name(row: Row): VNode {
         {labelOf(row)}
         {heldBackBy && (
           <Badge tone={heldBackBy === 'hold' ? 'warn' : 'info'}>
-            {REASONS[heldBackBy]}
+            {HELD_BACK_LABELS[heldBackBy]}
             {heldUntil && `, ends ${relative(heldUntil)}`}
           </Badge>
         )}
@@ -117,8 +118,8 @@ function ThrottleCard({ throttle }: { throttle: Throttle }): VNode {
   );
   return (
     <Card title={name} tools={tools}>
-      {doubtsOf(throttle).map((doubt) => (
-        <Banner tone="warn">{doubt}</Banner>
+      {warningsOf(throttle).map((warning) => (
+        <Banner tone="warn">{warning}</Banner>
       ))}
       <Facts facts={facts} />
       <Table

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
-import { Await, Empty, Page } from '../parts/frame';
+import { Await } from '../parts/await';
+import { Empty, Page } from '../parts/frame';
 import { MessageTable, STATES } from '../parts/messages';
 import { CursorPager, Segments } from '../parts/navigation';
 import { useQuery } from '../query';

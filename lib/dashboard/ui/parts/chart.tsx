@@ -15,8 +15,8 @@ interface ChartProps {
   times: number[];
   series: { label: string; tone: Tone; values: (number | null)[] }[];
   format: (value: number) => string;
-  /** The steps that the vertical axis may use. */
-  steps?: number[];
+  /** The distances between ticks that the vertical axis may use. */
+  tickIntervals?: number[];
 }
 
 /** A canvas cannot read a CSS variable, so the browser resolves it on an element first. */
@@ -30,7 +30,7 @@ function clock(instant: number, withDay: boolean): string {
   return new Date(instant).toLocaleString(undefined, { ...day, hour: '2-digit', minute: '2-digit', hourCycle: 'h23' });
 }
 
-export function Chart({ summary, times, series, format, steps }: ChartProps): VNode {
+export function Chart({ summary, times, series, format, tickIntervals }: ChartProps): VNode {
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot | undefined>(undefined);
   const [pointed, setPointed] = useState<number | undefined>(undefined);
@@ -60,7 +60,7 @@ export function Chart({ summary, times, series, format, steps }: ChartProps): VN
           ...axis,
           size: 56,
           space: 34,
-          ...(steps && { incrs: steps }),
+          ...(tickIntervals && { incrs: tickIntervals }),
           grid: { stroke: colourOf(element, 'line'), width: 1 },
           values: (_plot, ticks) => ticks.map(format),
         },
@@ -86,7 +86,8 @@ export function Chart({ summary, times, series, format, steps }: ChartProps): VN
         }),
       ],
     };
-    const created = (plot.current = new uPlot(options, data, element));
+    const created = new uPlot(options, data, element);
+    plot.current = created;
     const observer = new ResizeObserver(() => created.setSize({ width: element.clientWidth, height: HEIGHT }));
     observer.observe(element);
     return () => {

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import type { ErrorInfo } from '../../../index';
+import { retriesAgoInWords } from '../../words';
 import { plural } from '../format';
 import { Card } from './frame';
 import type { Details } from './messages';
@@ -21,7 +22,8 @@ export function Errors({ message: { errors, error } }: { message: Details }): VN
             <li key={index}>
               <span class="note">
                 Attempt {attempt.attempt}
-                {roundOf(attempt.retriesSince)} · <Time at={attempt.failedAt} />
+                {attempt.retriesSince ? `, ${retriesAgoInWords(attempt.retriesSince)}` : ''} ·{' '}
+                <Time at={attempt.failedAt} />
                 {attempt.instanceId && ` · on ${attempt.instanceId}`}
               </span>
               <Reason error={attempt} />
@@ -53,8 +55,4 @@ export function Reason({ error, link }: { error: ErrorInfo; link?: string }): VN
       {cause && <Reason error={cause} link="Caused by" />}
     </div>
   );
-}
-
-function roundOf(retriesSince = 0): string {
-  return retriesSince === 0 ? '' : retriesSince === 1 ? ', before the last retry' : `, ${retriesSince} retries ago`;
 }

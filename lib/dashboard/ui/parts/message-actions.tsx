@@ -1,54 +1,12 @@
 import type { VNode } from 'preact';
-import type { ActionName, ActionResult } from '../../../index';
-import type { Plan } from '../../protocol';
-import { get, post } from '../client';
+import type { ActionName } from '../../../index';
+import { post } from '../client';
 import { now } from '../clock';
-import { inWords } from '../conditions';
-import { absolute, number, plural } from '../format';
-import { link, route, type Params } from '../route';
+import { absolute } from '../format';
 import { Action } from './action';
-import { ask } from './dialog';
+import { confirm, isDangerous, summarize, WORDS } from './action-words';
 import { isWaiting, type Summary } from './messages';
-import { causeOf, notice, perform, type Report, type Work } from './notice';
-
-/** As many ids as fit in a URL that any proxy accepts. */
-const IDS_IN_A_CALL = 100;
-
-const WORDS: Record<ActionName, { verb: string; done: string; effect: string }> = {
-  retry: { verb: 'Retry', done: 'Retried', effect: 'Handlers run again at once, with a new budget of attempts.' },
-  runNow: {
-    verb: 'Run now',
-    done: 'Brought forward',
-    effect: 'What is delayed becomes due at once. A waiting workflow waits on.',
-  },
-  cancel: { verb: 'Cancel', done: 'Cancelled', effect: 'What waits will not run, and what runs is asked to stop.' },
-  delete: { verb: 'Delete', done: 'Deleted', effect: 'Payloads and errors are removed. This cannot be undone.' },
-};
-
-const isDangerous = (action: ActionName): boolean => action === 'cancel' || action === 'delete';
-
-function confirm(action: ActionName, what: string, remarks: unknown[], facts: Params): Promise<boolean> {
-  const { verb, effect } = WORDS[action];
-  return ask({
-    title: action === 'runNow' ? `Run ${what} now?` : `${verb} ${what}?`,
-    text: sentences([effect, ...remarks]),
-    facts,
-    verb: `Yes, ${verb.toLowerCase()}`,
-    isDangerous: isDangerous(action),
-  });
-}
-
-const sentences = (parts: unknown[]): string => parts.filter(Boolean).join(' ');
-
-function summarize(action: ActionName, { changed, requested, skipped, reasons = [] }: ActionResult): string {
-  const others = reasons.reduce((left, { count }) => left - count, skipped);
-  return sentences([
-    (changed > 0 || requested === 0) && `${WORDS[action].done} ${plural(changed, 'message')}.`,
-    requested > 0 && `Asked ${plural(requested, 'running message')} to stop.`,
-    others > 0 && `Skipped ${number(others)} that had changed meanwhile, or were locked.`,
-    ...reasons.map(({ count, text }) => `Skipped ${number(count)}: ${text}`),
-  ]);
-}
+import type { Work } from './notice';
 
 async function actOnOne(action: ActionName, message: Summary): ReturnType<Work> {
   const { id, type, entityId, state, availableAt } = message;
@@ -65,89 +23,11 @@ async function actOnOne(action: ActionName, message: Summary): ReturnType<Work> 
   return summarize(action, result);
 }
 
-/** Runs a bulk action. The operator confirms a count of the matching messages, and only those messages are changed. */
-export async function actOnAll(action: ActionName, filter: Params, errorText?: string): ReturnType<Work> {
-  const askedOn = route.value;
-  const plan = await get('plan', { ...filter, action });
-  if (route.value !== askedOn) return undefined;
-  if (plan.count === 0) return withHeld({ text: 'This applies to none of the messages.' }, plan, filter);
-  const remarks = [
-    action === 'retry' && filter.state === 'Cancelled' && 'Those that were not yet due will not wait.',
-    plan.held > 0 && `It leaves out ${number(plan.held)} more that workers hold, running or prefetched.`,
-  ];
-  const conditions = Object.entries(filter).flatMap(([name, value]) =>
-    value ? [inWords(name, value, errorText)] : [],
-  );
-  if (!(await confirm(action, plural(plan.count, 'message'), remarks, Object.fromEntries(conditions))))
-    return undefined;
-  return withHeld(await carryOut(action, plan, { matched: 0, changed: 0, requested: 0, skipped: 0 }), plan, filter);
-}
-
-function withHeld(report: Report, { held }: Plan, filter: Params): Report {
-  if (held === 0) return report;
-  const href = link('messages', { ...filter, state: 'InProgress' });
-  const text = `${report.text} Skipped ${number(held)} that workers hold.`;
-  return { tone: 'warn', ...report, text, link: { text: 'See them', href } };
-}
-
-function joinReasons(
-  earlier: ActionResult['reasons'] = [],
-  later: ActionResult['reasons'] = [],
-): ActionResult['reasons'] {
-  const joined = new Map(earlier.map((reason) => [reason.code, reason]));
-  for (const reason of later)
-    joined.set(reason.code, { ...reason, count: reason.count + (joined.get(reason.code)?.count ?? 0) });
-  return [...joined.values()];
-}
-
-/**
- * Applies a plan, going on from the counts in `from`. Each batch is a call of its own, so that no call lasts until a
- * proxy times out, and a failure does not lose the counts of earlier batches.
- */
-async function carryOut(action: ActionName, plan: Plan, from: ActionResult): Promise<Report> {
-  const { ids, filter, count } = plan;
-  let done = from;
-  let isStopped = false;
-  const stop = { text: 'Stop', press: () => void (isStopped = true) };
-  const goOn = { text: 'Go on', press: () => void perform(() => carryOut(action, plan, done)) };
-  const soFar = (): string => `${summarize(action, done)} That is ${number(done.matched)} of ${number(count)}.`;
-  do {
-    if (isStopped) return { text: `Stopped. ${soFar()}`, tone: 'warn', button: goOn };
-    const text = `${number(done.matched)} of ${plural(count, 'message')}…`;
-    notice.set({ text, tone: 'busy', progress: done.matched / count, button: stop });
-    const batch = ids
-      ? { ids: ids.slice(done.matched, done.matched + IDS_IN_A_CALL).join() }
-      : { step: 'true', cursor: done.nextCursor };
-    try {
-      const { matched, changed, requested, skipped, reasons, nextCursor } = await post(action, { ...filter, ...batch });
-      done = {
-        matched: done.matched + matched,
-        changed: done.changed + changed,
-        requested: done.requested + requested,
-        skipped: done.skipped + skipped,
-        reasons: joinReasons(done.reasons, reasons),
-        nextCursor,
-      };
-    } catch (error) {
-      return { text: `${soFar()} The next batch may or may not be done. ${causeOf(error)}`, tone: 'bad', button: goOn };
-    }
-  } while (ids ? done.matched < ids.length : done.nextCursor);
-  return { text: summarize(action, done), tone: done.skipped > 0 ? 'warn' : 'good' };
-}
-
 export function MessageButton({ action, message }: { action: ActionName; message: Summary }): VNode {
   const look = action === 'delete' ? 'danger' : action === 'cancel' ? undefined : 'primary';
   return (
     <Action run={() => actOnOne(action, message)} look={look}>
       {WORDS[action].verb}
-    </Action>
-  );
-}
-
-export function BulkButton({ action, run }: { action: ActionName; run: Work }): VNode {
-  return (
-    <Action run={run} look={action === 'delete' ? 'danger' : undefined}>
-      {action === 'runNow' ? 'Run all now' : `${WORDS[action].verb} all`}
     </Action>
   );
 }

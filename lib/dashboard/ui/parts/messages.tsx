@@ -42,18 +42,23 @@ export function MessageLink({ id }: { id: string }): VNode {
   );
 }
 
+function waitNote(message: Summary): VNode | string | undefined {
+  if (isWaiting(message)) return `For ${waitsOf(message)}`;
+  if (message.delayed) {
+    return (
+      <>
+        Due <Time at={message.availableAt} />
+      </>
+    );
+  }
+  if (message.parked) return 'Waits for its turn';
+  return message.blocking ? 'Blocks its key' : undefined;
+}
+
 /** What a message waits for, which worker holds it, and its last error. */
 function remarkOn(message: Summary): VNode | undefined {
-  const { error, owner, parked, delayed, blocking } = message;
-  const wait = isWaiting(message) ? (
-    `For ${waitsOf(message)}`
-  ) : delayed ? (
-    <>
-      Due <Time at={message.availableAt} />
-    </>
-  ) : (
-    (parked && 'Waits for its turn') || (blocking && 'Blocks its key')
-  );
+  const { error, owner } = message;
+  const wait = waitNote(message);
   const holder = message.state === 'InProgress' && `On ${owner}`;
   if (!wait && !holder && !error) return undefined;
   return (

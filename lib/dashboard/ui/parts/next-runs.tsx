@@ -8,11 +8,12 @@ const HALF_A_YEAR_MS = 182 * 86_400_000;
 /** The next run in the schedule's zone and in the operator's, and the dates of the two after it. */
 export function NextRuns({ nextRunAt, laterRuns, timeZone }: Wire<ShownSchedule>): VNode {
   const zone = isKnown(timeZone) ? timeZone : undefined;
-  const [there, here] = [absolute(nextRunAt, zone), absolute(nextRunAt)];
+  const inItsZone = absolute(nextRunAt, zone);
+  const inLocalZone = absolute(nextRunAt);
   return (
     <>
-      {there}
-      {there !== here && <span class="note">{here} for you</span>}
+      {inItsZone}
+      {inItsZone !== inLocalZone && <span class="note">{inLocalZone} for you</span>}
       <span class="note">{relative(nextRunAt)}</span>
       {laterRuns.length > 0 && <span class="note">Then {laterRuns.map((at) => short(at, zone)).join(' and ')}</span>}
     </>

@@ -5,8 +5,7 @@ import { askFor } from './dialog';
 import { Card } from './frame';
 import type { Details } from './messages';
 import type { Work } from './notice';
-import { Folded } from './timeline';
-import { Badge, Time } from './values';
+import { Badge, Folded, Time } from './values';
 
 function send({ id, type, entityId }: Details, awaited: readonly string[]): ReturnType<Work> {
   const question = {

@@ -34,11 +34,11 @@ function blocked({ stream, blocked }: StreamOverview): VNode {
 
 function behindUnhandled({ stream, types }: StreamOverview): VNode[] {
   return types.flatMap(({ type, behindUnhandled = [] }) =>
-    behindUnhandled.map(({ type: inTheWay, count }) => (
+    behindUnhandled.map(({ type: blockedBy, count }) => (
       <p>
-        No live worker handles <strong>{inTheWay}</strong>, whose ordering key holds up {plural(count, 'message')} of{' '}
+        No live worker handles <strong>{blockedBy}</strong>, whose ordering key holds up {plural(count, 'message')} of{' '}
         {type} in {stream}.{' '}
-        <a href={link('messages', { ...FILTERS.due, stream, type: inTheWay })}>See what blocks them</a>
+        <a href={link('messages', { ...FILTERS.due, stream, type: blockedBy })}>See what blocks them</a>
       </p>
     )),
   );

@@ -10,8 +10,8 @@ export type Throttle = Queries['throttles'][number];
 
 const subjectOf = (name: string, group?: string): string => (group === undefined ? name : `${group} in ${name}`);
 
-function Fields(props: { names: [string, string]; of?: string; now?: LimitsOverride<number> }): VNode {
-  const { names, of = '', now: { concurrency, rate } = {} } = props;
+function Fields(props: { names: [string, string]; of?: string; current?: LimitsOverride<number> }): VNode {
+  const { names, of = '', current: { concurrency, rate } = {} } = props;
   return (
     <div class="fields">
       <label>
@@ -33,13 +33,13 @@ function Fields(props: { names: [string, string]; of?: string; now?: LimitsOverr
 /** Asks for an override of the whole throttle, or of one group. If `group` is null, the operator types its name. */
 export function override(throttle: Throttle, group?: string | null): ReturnType<Work> {
   const { name, definitions, limits } = throttle;
-  const now = group === null ? undefined : overrideOf(throttle, group);
+  const current = group === null ? undefined : overrideOf(throttle, group);
   const isWhole = group === undefined;
-  const otherwise = isWhole ? definitions[0]?.limits : (limits.perGroup ?? {});
+  const usual = isWhole ? definitions[0]?.limits : (limits.perGroup ?? {});
   const question = {
     title: `Override the limits of ${subjectOf(name, group === null ? 'a group' : group)}?`,
     text: 'It holds for all workers until it is reset, in place of any earlier override. An empty field keeps the usual limit, and “none” lifts it.',
-    facts: { 'Usual limits': otherwise && limitsInWords(otherwise) },
+    facts: { 'Usual limits': usual && limitsInWords(usual) },
     fields: (
       <>
         {group === null && (
@@ -48,8 +48,10 @@ export function override(throttle: Throttle, group?: string | null): ReturnType<
             <input name="group" required pattern=".*\S.*" autocomplete="off" />
           </label>
         )}
-        <Fields names={['concurrency', 'rate']} now={now} />
-        {isWhole && <Fields names={['perGroupConcurrency', 'perGroupRate']} of=" for each group" now={now?.perGroup} />}
+        <Fields names={['concurrency', 'rate']} current={current} />
+        {isWhole && (
+          <Fields names={['perGroupConcurrency', 'perGroupRate']} of=" for each group" current={current?.perGroup} />
+        )}
       </>
     ),
     verb: 'Yes, override',
@@ -63,10 +65,11 @@ export function override(throttle: Throttle, group?: string | null): ReturnType<
 
 export async function reset(throttle: Throttle, group?: string): ReturnType<Work> {
   const { name, groupOverrides } = throttle;
-  const [subject, now] = [subjectOf(name, group), overrideOf(throttle, group)];
+  const subject = subjectOf(name, group);
+  const current = overrideOf(throttle, group);
   const kept = group === undefined && groupOverrides.length > 0 ? ' The overrides of single groups stay.' : '';
   const text = `Its usual limits hold again, and any hold on it ends.${kept}`;
-  const facts = { Override: now ? limitsInWords(now) : 'None' };
+  const facts = { Override: current ? limitsInWords(current) : 'None' };
   if (!(await ask({ title: `Reset ${subject}?`, text, facts, verb: 'Yes, reset' }))) return undefined;
   return (await post('resetThrottle', { name, group })) ? `Reset ${subject}.` : `${subject} had no override or hold.`;
 }

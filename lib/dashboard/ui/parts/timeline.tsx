@@ -1,5 +1,4 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import { STEPS_SHOWN } from '../../protocol';
 import { waitInWords } from '../../words';
 import { absolute, duration, number, plural } from '../format';
@@ -8,7 +7,7 @@ import { Reason } from './errors';
 import { Card } from './frame';
 import { MessageLink, type Details } from './messages';
 import { Pager } from './navigation';
-import { Badge, Json, Meter, Time } from './values';
+import { Badge, Folded, Meter, Time, type Tone } from './values';
 
 type Step = NonNullable<Details['steps']>[number];
 
@@ -40,14 +39,15 @@ export function Timeline({ message }: { message: Details }): VNode | null {
   );
 }
 
+function badgeOf({ state, timedOut }: Step, hasEnded: boolean): { tone: Tone; label: string } {
+  if (timedOut) return { tone: 'warn', label: 'Timed out' };
+  if (hasEnded && state === 'Waiting') return { tone: 'plain', label: 'Left waiting' };
+  return { tone: TONES[state], label: state };
+}
+
 function Entry({ step, workflowId, hasEnded }: { step: Step; workflowId: string; hasEnded: boolean }): VNode {
   const { name, kind, state, startedAt, finishedAt, attempts, result, error, children } = step;
-  const isLeft = hasEnded && state === 'Waiting';
-  const [tone, label] = step.timedOut
-    ? (['warn', 'Timed out'] as const)
-    : isLeft
-      ? (['plain', 'Left waiting'] as const)
-      : [TONES[state], state];
+  const { tone, label } = badgeOf(step, hasEnded);
   const remarks = [
     step.signal ? `Signal ${step.signal}` : KINDS[kind],
     finishedAt && duration(Math.max(Date.parse(finishedAt) - Date.parse(startedAt), 0)),
@@ -61,7 +61,7 @@ function Entry({ step, workflowId, hasEnded }: { step: Step; workflowId: string;
           {remarks.filter(Boolean).join(' · ')} · <Time at={startedAt} />
         </span>
       </div>
-      {state === 'Waiting' && !isLeft && <p class="muted">Waits for {waitInWords(step, absolute)}</p>}
+      {state === 'Waiting' && !hasEnded && <p class="muted">Waits for {waitInWords(step, absolute)}</p>}
       {children && <Children {...children} parentId={workflowId} />}
       {error && <Reason error={error} />}
       {result !== undefined && <Folded title={kind === 'waitFor' ? 'Payload' : 'Result'} value={result} />}
@@ -92,16 +92,5 @@ function Children(props: NonNullable<Step['children']> & { parentId: string }): 
         {total > CHILDREN_SHOWN && <span class="note">and {number(total - CHILDREN_SHOWN)} more</span>}
       </div>
     </>
-  );
-}
-
-/** A collapsed value. It is rendered only once it is opened, because a page may have a hundred large values. */
-export function Folded({ title, value }: { title: string; value: unknown }): VNode {
-  const [isOpen, setOpen] = useState(false);
-  return (
-    <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
-      <summary>{title}</summary>
-      {isOpen && <Json value={value} />}
-    </details>
   );
 }

@@ -1,4 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
+import { useState } from 'preact/hooks';
 import { absolute, relative } from '../format';
 
 export type Tone = 'good' | 'bad' | 'warn' | 'info' | 'busy' | 'plain';
@@ -48,5 +49,16 @@ export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): 
         </div>
       ))}
     </dl>
+  );
+}
+
+/** A collapsed value. It is rendered only once it is opened, because a page may have a hundred large values. */
+export function Folded({ title, value }: { title: string; value: unknown }): VNode {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <details onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
+      <summary>{title}</summary>
+      {isOpen && <Json value={value} />}
+    </details>
   );
 }

@@ -1,7 +1,7 @@
 import { ConfigurationError, type LiveInstance, type Logger, type Messaging } from '../index';
 
 /** Tells a test of due messages that its host cannot run, which a drain would otherwise pass over in silence. */
-export class Unhandled {
+export class UnhandledCheck {
   /**
    * The problems that the test has been warned of, or has allowed. Their messages still wait at every later drain, and
    * are not reported again.

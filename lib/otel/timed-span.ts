@@ -2,7 +2,7 @@ import { context, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Attributes, Context, Histogram, Span } from '@opentelemetry/api';
 
 /** A span and its entry in a histogram, which end together and only once. */
-export class Timing {
+export class TimedSpan {
   private readonly startedAt = performance.now();
   private hasEnded = false;
 
@@ -16,7 +16,7 @@ export class Timing {
   /**
    * Runs an attempt inside the span, and then ends the span. A snooze, as when a workflow begins to wait, is no error.
    */
-  async attempt(outer: Context, signal: AbortSignal, next: () => Promise<void>): Promise<void> {
+  async runAttempt(outer: Context, signal: AbortSignal, next: () => Promise<void>): Promise<void> {
     const { span } = this;
     // The span ends at an abort, because the attempt is decided then, and a handler that ignores its signal may never
     // return.

@@ -5,12 +5,13 @@ import { ConfigurationError, type Definition, type FailureDefinition, type Messa
 import { envelopeOptions, Envelopes, hasKind, rawMessage, routeOf, runDetached } from '../messaging/test-seam';
 import type { DetachedHost, DetachedRun, Outcome, Route, Snoozed } from '../messaging/test-seam';
 import { createRecorder, recorderHosts, type Recorder } from './recorder';
-import type { batchItems, runBatchOptions, RunResult } from './run-options';
+import type { RunResult } from './run-options';
+import type { batchItems, runBatchOptions } from './run-schemas';
 
 type Envelope = Omit<z.output<typeof batchItems>[number], 'payload'>;
 
 /** One call of a handler with no database: what `runHandler`, `runJob` and `runBatch` share. */
-export class Trial {
+export class HandlerCall {
   readonly host: DetachedHost;
   readonly route: Route;
   private readonly recorder: Recorder;
@@ -40,7 +41,7 @@ export class Trial {
     return message;
   }
 
-  call(messages: Message[], ofJob?: Pick<DetachedRun, 'scheduledAt' | 'progress'>): ReturnType<typeof runDetached> {
+  run(messages: Message[], ofJob?: Pick<DetachedRun, 'scheduledAt' | 'progress'>): ReturnType<typeof runDetached> {
     const { attempt: number, maxAttempts, middleware, signal } = this.options;
     const manager = (): EntityManager => {
       if (this.options.manager) return this.options.manager;
@@ -51,7 +52,7 @@ export class Trial {
   }
 
   /** Gives the result of the call, or throws what the handler threw. */
-  conclude(outcome: Outcome): RunResult {
+  toResult(outcome: Outcome): RunResult {
     const { recorder } = this;
     if (outcome.kind === 'threw') throw outcome.error;
     const snooze = outcome.kind === 'snoozed' ? (outcome.error as Snoozed) : undefined;

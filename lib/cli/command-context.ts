@@ -2,7 +2,7 @@ import type { DataSource } from 'typeorm';
 import { createMessaging, type Admin, type Messaging } from '../index';
 import { connect, databaseType, findDataSource, type ConnectionFlags } from './data-source';
 import { EXIT } from './errors';
-import { Terminal, type Surroundings } from './terminal';
+import { Terminal, type ProcessIo } from './terminal';
 
 export interface GlobalFlags extends ConnectionFlags {
   readonly schema?: string;
@@ -10,18 +10,18 @@ export interface GlobalFlags extends ConnectionFlags {
 }
 
 /** One run of one command. It connects only when the command first needs the database. */
-export class Session {
+export class CommandContext {
   readonly terminal: Terminal;
   exitCode: number = EXIT.ok;
-  private readonly env: Surroundings['env'];
+  private readonly env: ProcessIo['env'];
   private dataSource: DataSource | undefined;
 
   constructor(
-    surroundings: Surroundings,
+    io: ProcessIo,
     private readonly flags: () => GlobalFlags,
   ) {
-    this.terminal = new Terminal(surroundings);
-    this.env = surroundings.env;
+    this.terminal = new Terminal(io);
+    this.env = io.env;
   }
 
   get schema(): string {

@@ -3,13 +3,13 @@
 // both. When the focused element is removed, it also moves the focus to the nearest container that is left.
 import { route, type Route } from './route';
 
-interface Place {
+interface Position {
   readonly top: number;
   /** The address of the link that had the focus. */
   readonly link: string | null | undefined;
 }
 
-const HOMES = 'section, .page-head, main';
+const CONTAINERS = 'section, .page-head, main';
 
 /** Identifies the current entry of the browser's history. Each entry gets a random number when it is first seen. */
 function entry(): number {
@@ -23,39 +23,37 @@ export function focusOn(element: HTMLElement | null | undefined, options?: Focus
   element.focus(options);
 }
 
-export function keepPlace(main: HTMLElement): void {
+export function manageFocusAndScroll(main: HTMLElement): void {
   history.scrollRestoration = 'manual';
-  const places = new Map<number, Place>();
+  const positions = new Map<number, Position>();
   let open = { entry: entry(), route: route.value };
-  let wanted: Place | undefined;
-  let focused: HTMLElement[] = [];
+  let toRestore: Position | undefined;
+  // The element that last had the focus, and its containers. They are noted early, as a removed element has no parent.
+  let focusPath: HTMLElement[] = [];
 
   const restore = (): void => {
-    if (!wanted || main.querySelector('.loading')) return;
-    const link = [...main.querySelectorAll('a')].find((a) => a.getAttribute('href') === wanted?.link);
+    if (!toRestore || main.querySelector('.loading')) return;
+    const link = [...main.querySelectorAll('a')].find((a) => a.getAttribute('href') === toRestore?.link);
     focusOn(link, { preventScroll: true });
-    scrollTo(0, wanted.top);
-    wanted = undefined;
+    scrollTo(0, toRestore.top);
+    toRestore = undefined;
   };
   route.subscribe((next) => {
-    places.set(open.entry, { top: scrollY, link: document.activeElement?.getAttribute('href') });
+    positions.set(open.entry, { top: scrollY, link: document.activeElement?.getAttribute('href') });
     const isElsewhere = subjectOf(next) !== subjectOf(open.route);
     open = { entry: entry(), route: next };
-    wanted = places.get(open.entry);
+    toRestore = positions.get(open.entry);
     if (!isElsewhere) return;
     main.focus({ preventScroll: true });
     scrollTo(0, 0);
   });
   main.addEventListener('focusin', ({ target }) => {
-    focused = [target as HTMLElement];
-    for (let home; (home = focused.at(-1)!.parentElement?.closest<HTMLElement>(HOMES));) focused.push(home);
+    focusPath = withContainers(target as HTMLElement);
   });
   new MutationObserver(() => {
-    if (focused[0]?.isConnected === false && document.activeElement === document.body) {
-      focusOn(
-        focused.find((home) => home.isConnected),
-        { preventScroll: true },
-      );
+    if (focusPath[0]?.isConnected === false && document.activeElement === document.body) {
+      const nearest = focusPath.find((container) => container.isConnected);
+      focusOn(nearest, { preventScroll: true });
     }
     restore();
   }).observe(document.body, { childList: true, subtree: true });
@@ -66,4 +64,9 @@ export function keepPlace(main: HTMLElement): void {
  */
 function subjectOf({ page, params }: Route): string {
   return [page, params.id, params.cursor, params.offset].join(' ');
+}
+
+function withContainers(element: HTMLElement): HTMLElement[] {
+  const container = element.parentElement?.closest<HTMLElement>(CONTAINERS);
+  return container ? [element, ...withContainers(container)] : [element];
 }

@@ -1,7 +1,6 @@
-import { InvalidArgumentError, type Command } from 'commander';
-import ms, { type StringValue } from 'ms';
-import { z } from 'zod';
+import type { Command } from 'commander';
 import type { MessageFilter, MessageState } from '../index';
+import { parseTime } from './parsers';
 
 /** The filter flags as commander names them. */
 export interface FilterFlags extends Pick<MessageFilter, 'stream' | 'type' | 'orderingKey' | 'owner'> {
@@ -58,9 +57,16 @@ export function addFilterFlags(command: Command, { withState = true } = {}): Com
 
 /** The filter that the flags describe. It has no field for a flag that was not given. */
 export function toFilter(flags: FilterFlags): MessageFilter {
-  const { state, stream, type, orderingKey, owner, errorName, errorMessage, delayed, blocking } = flags;
   const filter: MessageFilter = {
-    ...{ state, stream, type, orderingKey, owner, errorName, errorMessage, delayed, blocking },
+    state: flags.state,
+    stream: flags.stream,
+    type: flags.type,
+    orderingKey: flags.orderingKey,
+    owner: flags.owner,
+    errorName: flags.errorName,
+    errorMessage: flags.errorMessage,
+    delayed: flags.delayed,
+    blocking: flags.blocking,
     errorContains: flags.errorContains,
     errorHash: flags.errorHash,
     parked: flags.parked,
@@ -76,42 +82,4 @@ export function toFilter(flags: FilterFlags): MessageFilter {
     finishedBefore: flags.olderThan,
   };
   return Object.fromEntries(Object.entries(filter).filter(([, value]) => value !== undefined));
-}
-
-export function wholeNumber(text: string): number {
-  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('It must be a whole number.');
-  return Number(text);
-}
-
-const isoTime = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
-
-/**
- * Reads a duration, or gives undefined if the text is none. A unit is required, because a bare 30 would be
- * milliseconds, and `purge --older-than 30` would delete everything.
- */
-function millisOf(text: string): number | undefined {
-  const count = /^([\d.]+) *M$/.exec(text.trim())?.[1];
-  if (count !== undefined) {
-    throw new InvalidArgumentError(
-      `That would be minutes, not months. Write ${Number(count) * 30}d for months or ${count}m for minutes.`,
-    );
-  }
-  return /^\d.*[a-z]$/i.test(text.trim()) ? ms(text.trim() as StringValue) : undefined;
-}
-
-export function parseDuration(text: string): number {
-  const millis = millisOf(text);
-  if (millis === undefined)
-    throw new InvalidArgumentError('That is not a duration. Give a number and a unit, such as 30s.');
-  return millis;
-}
-
-export function parseTime(text: string): Date {
-  if (isoTime.safeParse(text).success) return new Date(text);
-  const age = millisOf(text);
-  if (age !== undefined) return new Date(Date.now() - age);
-  if (/\d *(mo|mth)/i.test(text)) throw new InvalidArgumentError('Months differ in length, so use days, such as 90d.');
-  throw new InvalidArgumentError(
-    'Give an age such as 180d or 6m (minutes), a date, or a time such as 2027-01-31T09:00:00Z.',
-  );
 }

@@ -5,7 +5,7 @@ import { subscribe, type Outbox } from '../messaging/test-seam';
  * Stores the host's subscriptions for a test. A worker does that when it starts, but a test publishes before the kit
  * has started its host, so the events would otherwise reach no subscriber.
  */
-export class Subscriptions {
+export class SubscriptionSetup {
   private areStored = false;
 
   constructor(
