@@ -3,6 +3,7 @@
 import { defineEvent, defineMessage, handler } from 'typeorm-outbox';
 import { useHarness } from '../support/harness';
 import { callSql, type SqlArguments } from '../support/sql-interface';
+import { testExceptOnBabelfish } from '../support/sql-server';
 
 const t = useHarness();
 const BASICS = { type: 'invoice.send', payload: '{"id": 7}' };
@@ -14,6 +15,7 @@ interface Case {
 }
 
 interface Refusal extends Case {
+  readonly needsSubscription?: boolean;
   readonly inSql: RegExp;
   /** Left out where TypeScript cannot make the mistake, or does not check for it. */
   readonly inTypeScript?: RegExp;
@@ -36,6 +38,11 @@ async function writeInTypeScript({ given, isEvent }: Case): Promise<string> {
   return isEvent
     ? queue.publish(defineEvent(type as string), value, options)
     : queue.enqueue(defineMessage(type as string), value, options);
+}
+
+function subscribe() {
+  const subscription = defineEvent('order.placed').subscription('mail');
+  return t.host({ consumers: { default: {} }, handlers: [handler(subscription, () => {})] }).drain();
 }
 
 const TEXT_ARGUMENTS = [
@@ -63,8 +70,16 @@ const REFUSALS: Record<string, Refusal> = {
   'a type with a line break': alike({ type: 'a\nb' }, 'type', 'must have no control characters'),
   'a long type': alike({ type: 'a'.repeat(201) }, 'type', 'is longer than the limit of 200'),
   'the type of a failure': { given: { type: 'a:failed' }, inSql: /must not end in ':failed'/, inTypeScript: /:failed/ },
-  "an event's type": { given: { type: 'order.placed' }, inSql: /names an event or a subscription/ },
-  "a subscription's type": { given: { type: 'order.placed/mail' }, inSql: /names an event or a subscription/ },
+  "an event's type": {
+    given: { type: 'order.placed' },
+    needsSubscription: true,
+    inSql: /names an event or a subscription/,
+  },
+  "a subscription's type": {
+    given: { type: 'order.placed/mail' },
+    needsSubscription: true,
+    inSql: /names an event or a subscription/,
+  },
   'an event with a slash': {
     given: { type: 'a/b' },
     isEvent: true,
@@ -127,11 +142,6 @@ const REFUSALS: Record<string, Refusal> = {
       [`a long ${name}`, alike({ [name]: `${'k'.repeat(255)} ` }, `: ${name}`, 'is longer than the limit of 255')],
     ]),
   ),
-  // TypeScript accepts this key, because zod counts code points where the limit counts UTF-16 code units.
-  'a key of 128 characters that each count twice': {
-    given: { key: '😀'.repeat(128) },
-    inSql: /key is longer than the limit of 255/,
-  },
 
   'a negative delay': {
     given: { delay: -1 },
@@ -193,12 +203,8 @@ const AT_THE_LIMIT: Record<string, Case> = {
 };
 
 describe('bad arguments get a clear error, and write nothing', () => {
-  beforeEach(() => {
-    const subscription = defineEvent('order.placed').subscription('mail');
-    return t.host({ consumers: { default: {} }, handlers: [handler(subscription, () => {})] }).drain();
-  });
-
   test.each(Object.entries(REFUSALS))('%s', async (_, refusal) => {
+    if (refusal.needsSubscription) await subscribe();
     await expect(writeInSql(refusal)).rejects.toThrow(refusal.inSql);
     if (refusal.inTypeScript) await expect(writeInTypeScript(refusal)).rejects.toThrow(refusal.inTypeScript);
     const written = { bodies: await t.count('body'), idempotencyKeys: await t.count('idempotency_key') };
@@ -210,4 +216,9 @@ test.each(Object.entries(AT_THE_LIMIT))('%s is accepted at its limit', async (_,
   for (const write of [writeInSql, writeInTypeScript]) {
     expect(await t.get(await write(accepted))).toMatchObject({ state: 'New' });
   }
+});
+
+// TypeScript accepts this key, because zod counts code points where the limit counts UTF-16 code units.
+testExceptOnBabelfish('its LEN counts code points')('in SQL, a character beyond U+FFFF counts twice', async () => {
+  await expect(writeInSql({ given: { key: '😀'.repeat(128) } })).rejects.toThrow('key is longer than the limit of 255');
 });
