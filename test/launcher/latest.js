@@ -50,6 +50,8 @@ const MARIADB_TESTS = [...DRIVER_TESTS, 'test/mysql/(settings|ended-transactions
 
 /** Copies the files as they stand, less the lock file and what git ignores. */
 function copyCheckout(folder) {
+  // The tests of an upgrade build the last release from the git history, so the copy shares that history.
+  execFileSync('git', ['clone', '--quiet', '--shared', '--no-checkout', ROOT, folder]);
   const listing = ['ls-files', '-z', '--cached', '--others', '--exclude-standard'];
   const names = execFileSync('git', listing, { cwd: ROOT, encoding: 'utf8' }).split('\0');
   // Git lists node_modules when it is a symbolic link, and an install would then write through the copied link.
