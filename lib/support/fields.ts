@@ -8,11 +8,15 @@ import { quote, UNSTORABLE } from './text';
 /** The stream that always exists. */
 export const DEFAULT_STREAM = 'default';
 
+/** `maxLength` counts UTF-16 code units, as SQL Server's columns do. zod's own `max` counts code points. */
 function text(maxLength: number): z.ZodString {
   return z
     .string({ error: (issue) => `must be text, not ${quote(issue.input)}` })
     .min(1, { error: 'must not be empty', abort: true })
-    .max(maxLength, { error: `is longer than the limit of ${maxLength} characters`, abort: true })
+    .refine((value) => value.length <= maxLength, {
+      error: `is longer than the limit of ${maxLength} characters`,
+      abort: true,
+    })
     .refine((value) => !UNSTORABLE.test(value), 'holds a NUL or half a surrogate pair, which cannot be stored');
 }
 

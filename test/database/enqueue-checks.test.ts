@@ -218,7 +218,12 @@ test.each(Object.entries(AT_THE_LIMIT))('%s is accepted at its limit', async (_,
   }
 });
 
-// TypeScript accepts this key, because zod counts code points where the limit counts UTF-16 code units.
+test('in TypeScript, a character beyond U+FFFF counts twice', async () => {
+  await expect(writeInTypeScript({ given: { key: '😀'.repeat(128) } })).rejects.toThrow(
+    'key: is longer than the limit of 255',
+  );
+});
+
 testExceptOnBabelfish('its LEN counts code points')('in SQL, a character beyond U+FFFF counts twice', async () => {
   await expect(writeInSql({ given: { key: '😀'.repeat(128) } })).rejects.toThrow('key is longer than the limit of 255');
 });
