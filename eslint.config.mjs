@@ -3,6 +3,7 @@ import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
 const BASE = ['contracts', 'support'];
+const BELOW_FEATURES = [...BASE, 'lifecycle', 'storage', 'enqueue', 'handlers', 'worker', 'admin'];
 
 /** The folders of lib that each one may import. The add-ons see the public API alone. */
 const layers = {
@@ -17,11 +18,12 @@ const layers = {
   enqueue: [...BASE, 'storage'],
   handlers: [...BASE, 'lifecycle', 'storage', 'enqueue'],
   worker: [...BASE, 'lifecycle', 'storage', 'hosting', 'enqueue', 'handlers'],
-  jobs: [...BASE, 'storage', 'hosting', 'enqueue', 'handlers', 'worker'],
-  events: [...BASE, 'lifecycle', 'storage', 'hosting', 'enqueue', 'handlers', 'worker'],
-  throttles: [...BASE, 'lifecycle', 'storage', 'hosting', 'enqueue', 'handlers', 'worker'],
-  workflows: [...BASE, 'lifecycle', 'storage', 'hosting', 'enqueue', 'handlers', 'worker', 'jobs'],
-  admin: [...BASE, 'storage', 'enqueue'],
+  tallies: [...BASE, 'lifecycle', 'storage', 'worker'],
+  admin: [...BASE, 'lifecycle', 'storage', 'enqueue', 'tallies'],
+  jobs: BELOW_FEATURES,
+  events: BELOW_FEATURES,
+  throttles: BELOW_FEATURES,
+  workflows: [...BELOW_FEATURES, 'jobs'],
   messaging: [
     ...BASE,
     'drivers',
@@ -37,6 +39,7 @@ const layers = {
     'events',
     'throttles',
     'workflows',
+    'tallies',
     'admin',
   ],
   nestjs: [],

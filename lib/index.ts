@@ -125,4 +125,4 @@ export { defineSignal, defineWorkflow, Workflow, workflow } from './workflows/de
 export type { WorkerStatus } from './worker/worker';
 export { isSnooze, NonRetryableError, RetryAfterError } from './support/handler-errors';
 export { currentTenant, withTenant } from './support/scope';
-export type { ConsumerStatus } from './worker/consumer';
+export type { ConsumerStatus } from './worker/consumer-status';

@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { ValidationError } from '../contracts/errors';
 import type { SkipCode } from '../contracts/workflows';
-import type { AdminStore, RetryReviewer, Touched } from '../storage/admin-store';
+import type { Notification } from '../storage/notifications';
 import type { RemovalOrder } from '../storage/removal-order';
-import { notificationsOf, type Notification } from '../storage/store';
 import { callback, integer, optionsObject, parseOrThrow } from '../support/parse';
 import { actionCursor, batches } from './batches';
+import type { AdminExtension } from './extension';
 import { MAX_BATCH } from './filter';
 import { Finder, type Search } from './finder';
 import type {
@@ -17,6 +17,8 @@ import type {
   MessageFilter,
 } from './message-contract';
 import { addReasons } from './skip-reasons';
+import type { AdminStore } from './store/index';
+import { notificationsOf, type Touched } from './store/rows';
 import { countHeld, countTargets, isFilter, removes, toSearch } from './targets';
 
 const actionName = z.enum(['retry', 'cancel', 'runNow', 'delete']);
@@ -34,7 +36,7 @@ export interface ActionParts {
   readonly store: AdminStore;
   readonly announce: (notifications: Iterable<Notification>) => void;
   readonly removalOrder: RemovalOrder;
-  readonly reviewRetry: RetryReviewer;
+  readonly extensions: readonly AdminExtension[];
 }
 
 /** Applies an action batch by batch, each in a transaction of its own. */
@@ -85,16 +87,21 @@ export async function runAction(
 
 /** One batch. `skipped` holds only the messages for which there is a reason to give. */
 async function write(
-  { store: { writes }, reviewRetry }: ActionParts,
+  { store: { writes }, extensions }: ActionParts,
   action: ActionName,
   ids: readonly string[],
   { states }: Search,
 ): Promise<{ touched: Touched[]; skipped: ReadonlyMap<string, SkipCode> }> {
-  let skipped: ReadonlyMap<string, SkipCode> = new Map();
+  const skipped = new Map<string, SkipCode>();
   if (ids.length === 0) return { touched: [], skipped };
   if (action !== 'retry') return { touched: await writes[action](ids, states), skipped };
   const touched = await writes.retry(ids, states, async (connection, locked) => {
-    skipped = await reviewRetry(connection, locked);
+    // The transaction may be run more than once.
+    skipped.clear();
+    for (const extension of extensions) {
+      const remaining = locked.filter((id) => !skipped.has(id));
+      for (const [id, code] of (await extension.reviewRetry?.(connection, remaining)) ?? []) skipped.set(id, code);
+    }
     return skipped;
   });
   return { touched, skipped };

@@ -1,17 +1,17 @@
 import type { Duration } from '../contracts/duration';
 import type { EraseFilter, EraseOptions, EraseResult } from '../contracts/erase';
 import { ValidationError } from '../contracts/errors';
-import type { IJobScheduler } from '../contracts/jobs';
-import type { CancelAllResult } from '../contracts/queue';
 import type { AdminSubscriptions } from '../contracts/subscriptions';
 import type { AdminThrottles } from '../contracts/throttles';
-import type { JobDetails } from '../contracts/workflows';
-import type { AdminReads } from '../storage/admin-store';
+import type { Outbox } from '../enqueue/writer';
+import type { Connection } from '../storage/connection';
+import { RemovalOrder } from '../storage/removal-order';
 import { streamName } from '../support/fields';
 import { whileOthersRun } from '../support/isolated-waits';
 import { parseOrThrow } from '../support/parse';
-import type { Settings } from '../support/settings';
 import { planAction, runAction, type ActionParts } from './actions';
+import { erase } from './erase';
+import type { AdminExtension, HeldBack } from './extension';
 import { readFailures } from './failures';
 import { checkHealth, type Health, type HealthOptions, type Probe, type WorkerVitals } from './health';
 import { readInstances } from './instances';
@@ -27,7 +27,15 @@ import type {
   MessagePage,
   MessageSummary,
 } from './message-contract';
-import { countMessages, getMessage, listDeliveries, listMessages, waitForMessage, type FinalState } from './messages';
+import {
+  countMessages,
+  getMessage,
+  listDeliveries,
+  listMessages,
+  waitForMessage,
+  type DeliveryFinder,
+  type FinalState,
+} from './messages';
 import type {
   AdminSchedules,
   Depth,
@@ -37,26 +45,23 @@ import type {
   LiveInstance,
   Overview,
 } from './report-contract';
-import { readDepth, readHistory, readOverview, type HeldBack } from './reports';
-import { adminSchedules } from './schedules';
+import { readDepth, readHistory, readOverview } from './reports';
+import { adminStoreOn } from './store/index';
+import type { AdminReads } from './store/reads';
 import { isFilter } from './targets';
 
-/** What the features above the store add. */
-export interface AdminFeatures extends Pick<ActionParts, 'removalOrder' | 'reviewRetry'> {
-  subscriptions(cancelType: (type: string) => Promise<unknown>): AdminSubscriptions;
-  cancelEvents(ids: readonly string[]): Promise<CancelAllResult>;
-  readonly throttles: AdminThrottles;
-  erase(filter: EraseFilter, options?: EraseOptions): Promise<EraseResult>;
-  signal(id: string, name: string, payload: unknown): Promise<number>;
-  jobDetails(message: Pick<MessageDetails, 'id' | 'state'>): Promise<JobDetails>;
-  readonly heldBack: () => Promise<HeldBack[]>;
-}
-
-export interface AdminParts extends AdminFeatures, ActionParts {
-  readonly settings: Settings;
-  /** A scheduler that autocommits. */
-  readonly jobs: () => IJobScheduler;
+/** What an `Admin` is made of. */
+export interface AdminParts {
+  readonly outbox: Outbox;
+  /** The state of this host's worker, if it has one. */
   readonly vitals: () => WorkerVitals | undefined;
+  readonly extensions: readonly AdminExtension[];
+  /** These five are public members of `Admin` that a feature implements. */
+  readonly schedules: AdminSchedules;
+  readonly subscriptions: AdminSubscriptions;
+  readonly throttles: AdminThrottles;
+  readonly findDeliveries: DeliveryFinder;
+  readonly signal: (id: string, name: string, payload: unknown) => Promise<number>;
 }
 
 /** Queries and actions for operators. They need no consumer, no `start()` and no message's definition. */
@@ -68,26 +73,42 @@ export class Admin {
   /** The use of throttles, and overrides of their limits. */
   readonly throttles: AdminThrottles;
   readonly #parts: AdminParts;
+  readonly #actions: ActionParts;
   readonly #reads: AdminReads;
   #probe: { answer: Promise<Probe>; startedAt: number } | undefined;
 
   constructor(parts: AdminParts) {
+    const { outbox, extensions } = parts;
+    const { connections } = outbox.store;
     this.#parts = parts;
+    this.#actions = {
+      store: adminStoreOn(connections),
+      announce: (notifications) => outbox.announcer.announce(notifications),
+      removalOrder: new RemovalOrder(connections.in('autocommit')),
+      extensions,
+    };
+    this.#reads = this.#actions.store.reads;
+    this.schedules = parts.schedules;
+    this.subscriptions = parts.subscriptions;
     this.throttles = parts.throttles;
-    this.#reads = parts.store.reads;
-    this.subscriptions = parts.subscriptions((type) => this.cancel({ type, state: ['New', 'InProgress', 'Failed'] }));
-    this.schedules = adminSchedules(this.#reads, parts.jobs);
   }
 
   /** One message, or undefined if there is none with this id. */
   async get(id: string): Promise<MessageDetails | undefined> {
-    const message = await getMessage(this.#reads, id);
-    return message && { ...message, ...(await this.#parts.jobDetails(message)) };
+    let message = await getMessage(this.#reads, id);
+    if (!message) return undefined;
+    for (const extension of this.#parts.extensions)
+      message = { ...message, ...(await extension.details?.(this.#connection(), message)) };
+    return message;
   }
 
   /** One page of messages, newest first unless `order` says otherwise. */
-  list(options: ListOptions = {}): Promise<MessagePage> {
-    return listMessages(this.#reads, options);
+  async list(options: ListOptions = {}): Promise<MessagePage> {
+    const page = await listMessages(this.#reads, options);
+    let messages = [...page.messages];
+    for (const extension of this.#parts.extensions)
+      messages = (await extension.summaries?.(this.#connection(), messages)) ?? messages;
+    return { ...page, messages };
   }
 
   /** How many messages match. */
@@ -97,7 +118,7 @@ export class Admin {
 
   /** The messages that subscriptions got for an event, oldest first. Undefined if no event has this id. */
   deliveries(eventId: string): Promise<MessageSummary[] | undefined> {
-    return listDeliveries(this.#reads, eventId);
+    return listDeliveries(this.#reads, this.#parts.findDeliveries, eventId);
   }
 
   /** Resolves with the state that a message ends in. Rejects with `WaitTimeoutError` after `timeout`, 30 s by default. */
@@ -107,12 +128,12 @@ export class Admin {
 
   /** Counts by stream, type and state. `window` is what counts as recent: 5 min by default. */
   overview(options: { window?: Duration } = {}): Promise<Overview> {
-    return readOverview(this.#reads, this.#parts.heldBack, this.#parts.settings.streams, options);
+    return readOverview(this.#reads, () => this.#heldBack(), this.#parts.outbox.settings.streams, options);
   }
 
   /** Depth and lag of each stream and type that has unfinished messages. It reads no history, so it suits metrics. */
   depth(): Promise<Depth[]> {
-    return readDepth(this.#reads, this.#parts.heldBack);
+    return readDepth(this.#reads, () => this.#heldBack());
   }
 
   /** What finished in each bucket of time, oldest first, empty buckets included. */
@@ -138,12 +159,12 @@ export class Admin {
 
   /** Checks the database, the lag and this host's consumers. It rejects only for bad options. */
   health(options: HealthOptions = {}): Promise<Health> {
-    return checkHealth(() => this.#sharedProbe(), this.#parts.vitals, this.#parts.settings, options);
+    return checkHealth(() => this.#sharedProbe(), this.#parts.vitals, this.#parts.outbox.settings, options);
   }
 
   /** Counts what an action would apply to, and gives a target that means only those. It changes nothing. */
   plan(action: ActionName, filter: MessageFilter & { all?: boolean }): Promise<ActionPlan> {
-    return planAction(this.#parts, action, filter);
+    return planAction(this.#actions, action, filter);
   }
 
   /**
@@ -159,11 +180,15 @@ export class Admin {
    * off an event that is given by its id.
    */
   async cancel(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
-    const result = await this.#act('cancel', target, options);
-    if (isFilter(target) || options?.dryRun || result.skipped === 0) return result;
-    const { cancelled, requested } = await this.#parts.cancelEvents([target].flat());
-    const skipped = result.skipped - cancelled - requested;
-    return { ...result, changed: result.changed + cancelled, requested: result.requested + requested, skipped };
+    let result = await this.#act('cancel', target, options);
+    if (isFilter(target) || options?.dryRun) return result;
+    for (const { cancelSkipped } of this.#parts.extensions) {
+      if (!cancelSkipped || result.skipped === 0) continue;
+      const { cancelled, requested } = await cancelSkipped([target].flat());
+      const skipped = result.skipped - cancelled - requested;
+      result = { ...result, changed: result.changed + cancelled, requested: result.requested + requested, skipped };
+    }
+    return result;
   }
 
   /** Makes delayed messages due now. An ordered message still waits for its turn. */
@@ -178,7 +203,7 @@ export class Admin {
 
   /** For a deletion request: cancels the matching messages, and removes them with all that has copied their data. */
   erase(filter: EraseFilter, options?: EraseOptions): Promise<EraseResult> {
-    return this.#parts.erase(filter, options);
+    return erase(this.#parts.outbox.store.connections, this.#actions, filter, options);
   }
 
   /** Sends a workflow a signal by its name. The workflow checks the payload. Resolves with 0 if it has ended or is unknown. */
@@ -188,12 +213,12 @@ export class Admin {
 
   /** Stops every worker from claiming in a stream. Handlers that have started go on. Resolves with false if it was paused. */
   async pause(stream: string): Promise<boolean> {
-    return this.#parts.store.writes.pause(parseOrThrow(streamName, stream, 'The stream to pause', ValidationError));
+    return this.#actions.store.writes.pause(parseOrThrow(streamName, stream, 'The stream to pause', ValidationError));
   }
 
   /** Lets workers claim in a stream again. Resolves with false if it was not paused. */
   async resume(stream: string): Promise<boolean> {
-    const { store, announce } = this.#parts;
+    const { store, announce } = this.#actions;
     const resumed = await store.writes.resume(
       parseOrThrow(streamName, stream, 'The stream to resume', ValidationError),
     );
@@ -203,7 +228,7 @@ export class Admin {
 
   /** Probes share a query, or they would pile up behind an exhausted pool. One on a dead socket is given up in time. */
   #sharedProbe(): Promise<Probe> {
-    const { queryTimeout } = this.#parts.settings;
+    const { queryTimeout } = this.#parts.outbox.settings;
     if (this.#probe && performance.now() - this.#probe.startedAt < queryTimeout) return this.#probe.answer;
     const ask = async (): Promise<Probe> => ({
       depth: await this.depth(),
@@ -216,7 +241,18 @@ export class Admin {
     return answer;
   }
 
+  async #heldBack(): Promise<HeldBack[]> {
+    const all: HeldBack[] = [];
+    for (const extension of this.#parts.extensions)
+      all.push(...((await extension.heldBack?.(this.#connection())) ?? []));
+    return all;
+  }
+
+  #connection(): Connection {
+    return this.#parts.outbox.store.connections.in('autocommit');
+  }
+
   #act(action: ActionName, target: ActionTarget, options: ActionOptions = {}): Promise<ActionResult> {
-    return runAction(this.#parts, action, target, options);
+    return runAction(this.#actions, action, target, options);
   }
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { slices } from '../storage/batches';
 import type { RemovalOrder } from '../storage/removal-order';
+import { slices } from '../support/batch-queue';
 import { toMessageId } from '../support/fields';
 import type { Finder, Search } from './finder';
 

@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import { ValidationError } from '../contracts/errors';
-import type { AdminReads, FailureRow, TenantFailureRow } from '../storage/admin-store';
 import { integer, optionsObject, parseOrThrow } from '../support/parse';
 import { exactHash, mask, similarHash } from './error-text';
 import { filterShape } from './filter';
 import { Finder, type Search } from './finder';
 import type { MessageFilter } from './message-contract';
 import type { FailureGroup } from './report-contract';
+import type { AdminReads } from './store/reads';
+import type { FailureRow, TenantFailureRow } from './store/rows';
 
 type Row = FailureRow & Partial<TenantFailureRow>;
 type Example = NonNullable<FailureGroup['examples']>[number];

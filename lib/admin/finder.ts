@@ -1,5 +1,7 @@
-import type { AdminReads, FinalErrorRow, MessageRow, Selection, Slice } from '../storage/admin-store';
+import type { Selection } from '../storage/selection-fields';
 import { exactHash, similarHash } from './error-text';
+import type { AdminReads } from './store/reads';
+import type { FinalErrorRow, MessageRow, Slice } from './store/rows';
 
 /** A selection that may name an error by its hash. */
 export type Search = Selection & { readonly errorHash?: string };

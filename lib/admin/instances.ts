@@ -1,6 +1,7 @@
-import type { AdminReads, InstanceRow } from '../storage/admin-store';
+import type { InstanceRow } from '../storage/instances';
 import { readJson } from '../support/read-json';
 import type { LiveInstance } from './report-contract';
+import type { AdminReads } from './store/reads';
 
 export type LiveWorker = Omit<LiveInstance, 'held' | 'holding'>;
 

@@ -2,8 +2,6 @@ import { z } from 'zod';
 import { MessagingError, ValidationError } from '../contracts/errors';
 import type { MessageState, Metadata } from '../contracts/message';
 import { eventIdOf, textIn } from '../enqueue/extras';
-import { idsAround } from '../storage/admin-deliveries';
-import type { AdminReads, AttemptErrorRow, MessageRow } from '../storage/admin-store';
 import { timerDuration } from '../support/duration';
 import { toMessageId } from '../support/fields';
 import { parseJson } from '../support/json';
@@ -12,7 +10,9 @@ import { fromStoredError } from '../support/stored-error';
 import { DeadlineError, pause, within } from '../support/waiting';
 import { filterShape, messageId, STATES } from './filter';
 import { Finder } from './finder';
-import type { AttemptError, MessageDetails, MessagePage, MessageSummary, Wait } from './message-contract';
+import type { AttemptError, MessageDetails, MessagePage, MessageSummary } from './message-contract';
+import type { AdminReads } from './store/reads';
+import type { AttemptErrorRow, MessageRow } from './store/rows';
 
 /** The states that a message stays in, unless an operator retries it. */
 export type FinalState = Exclude<MessageState, 'New' | 'InProgress'>;
@@ -59,21 +59,8 @@ export async function listMessages(reads: AdminReads, options: unknown): Promise
   const { limit, cursor, order, includePayload, state = STATES, ...conditions } = parsed;
   const selection = { ...conditions, states: state, [order === 'newest' ? 'idBelow' : 'idAbove']: cursor };
   const rows = await new Finder(reads).messages(selection, { order, limit: limit + 1 }, includePayload);
-  const messages = await withWaits(reads, rows.slice(0, limit).map(toSummary));
+  const messages = rows.slice(0, limit).map(toSummary);
   return { messages, nextCursor: rows.length > limit ? messages.at(-1)!.id : undefined };
-}
-
-async function withWaits(reads: AdminReads, messages: MessageSummary[]): Promise<MessageSummary[]> {
-  const ids = messages.flatMap(({ id, delayed }) => (delayed ? id : []));
-  const waits = new Map<string, Wait[]>();
-  for (const { workflowId, name, kind, awaits, dueAt } of ids.length > 0 ? await reads.waits(ids) : []) {
-    if (!waits.has(workflowId)) waits.set(workflowId, []);
-    const more = { ...(kind === 'waitFor' && { signal: awaits! }), ...(dueAt !== null && { until: new Date(dueAt) }) };
-    waits.get(workflowId)!.push({ name, kind, ...more });
-  }
-  return messages.map((message) =>
-    waits.has(message.id) ? { ...message, waitingFor: waits.get(message.id) } : message,
-  );
 }
 
 export async function countMessages(reads: AdminReads, given: unknown): Promise<number> {
@@ -81,14 +68,19 @@ export async function countMessages(reads: AdminReads, given: unknown): Promise<
   return new Finder(reads).count({ ...conditions, states: state });
 }
 
-export async function listDeliveries(reads: AdminReads, given: string): Promise<MessageSummary[] | undefined> {
+/** Resolves with the ids of a message's deliveries, oldest first, or with undefined if the message is no event. */
+export type DeliveryFinder = (event: MessageSummary) => Promise<string[] | undefined>;
+
+export async function listDeliveries(
+  reads: AdminReads,
+  findDeliveries: DeliveryFinder,
+  given: string,
+): Promise<MessageSummary[] | undefined> {
   const eventId = toMessageId(given);
   const row = eventId === undefined ? undefined : await reads.message(eventId, false);
   // An event is stored as finished, with no attempt.
   if (!row?.finishedAt || row.attempts > 0) return undefined;
-  const { entityId, correlationId, tenantId } = toSummary(row);
-  const { idAbove } = idsAround(row.id, row.createdAt);
-  const ids = await reads.deliveries({ eventId: row.id, idAbove, entityId, correlationId, tenantId });
+  const ids = await findDeliveries(toSummary(row));
   if (!ids?.length) return ids && [];
   const rows = await reads.messages({ states: STATES, ids }, { order: 'oldest', limit: ids.length }, false);
   return rows.map((delivery) => ({ ...toSummary(delivery), eventId: row.id }));

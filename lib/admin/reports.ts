@@ -1,10 +1,13 @@
 import { ValidationError } from '../contracts/errors';
-import type { AdminReads, BehindRow, CountRow, OutcomeCountRow, StreamAndType } from '../storage/admin-store';
 import { duration } from '../support/duration';
 import { storedTypeName, streamName } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
+import type { OutcomeCountRow } from '../tallies/totals';
+import type { HeldBack } from './extension';
 import { readWorkers, type LiveWorker } from './instances';
 import type { Counts, Depth, FinishedCounts, HistoryBucket, Overview } from './report-contract';
+import type { AdminReads } from './store/reads';
+import type { BehindRow, StreamAndType } from './store/rows';
 
 const MAX_BUCKETS = 1000;
 const LAG_SAMPLE = 200;
@@ -16,12 +19,6 @@ const historyOptions = optionsObject({
   stream: streamName.optional(),
   type: storedTypeName.optional(),
 });
-
-/** How many due messages wait for a throttle, when the oldest fell due, and since when another could have started. */
-export interface HeldBack extends CountRow {
-  readonly oldestAt?: number;
-  readonly oldestFreeAt?: number;
-}
 
 export async function readDepth(reads: AdminReads, readHeldBack: () => Promise<HeldBack[]>): Promise<Depth[]> {
   return (await readBacklog(reads, readHeldBack)).depth;

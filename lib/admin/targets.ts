@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { ValidationError } from '../contracts/errors';
 import type { MessageState } from '../contracts/message';
-import { slices } from '../storage/batches';
+import { slices } from '../support/batch-queue';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { filterShape, MAX_BATCH, messageId } from './filter';
 import type { Finder, Search } from './finder';

@@ -1,5 +1,6 @@
 import { filter, map, Subject, type Observable } from 'rxjs';
-import type { Notification, Store } from '../storage/store';
+import type { Notification } from '../storage/notifications';
+import type { Store } from '../storage/store';
 import { describeError } from '../support/describe-error';
 import type { Reporter } from '../support/reporter';
 import type { Settings } from '../support/settings';

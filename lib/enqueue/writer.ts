@@ -1,4 +1,6 @@
-import type { Notification, Session, Store } from '../storage/store';
+import type { Session } from '../storage/connection';
+import type { Notification } from '../storage/notifications';
+import type { Store } from '../storage/store';
 import type { CallerTransaction } from '../storage/transaction';
 import type { Settings } from '../support/settings';
 import type { Announcer } from './announcer';

@@ -2,18 +2,18 @@ import type { CancelResult } from '../contracts/message';
 import type { CancelAllResult } from '../contracts/queue';
 import { textIn } from '../enqueue/extras';
 import { digestOf } from '../enqueue/groups';
-import { idsAround } from '../storage/admin-deliveries';
-import { contains } from '../storage/admin-selection';
-import { slices } from '../storage/batches';
+import { applyChanges } from '../storage/apply-changes';
 import { cancel } from '../storage/cancel';
 import { cancelAll, matchingBodies, type Matching } from '../storage/cancel-all';
-import type { Connection } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import { selectWithLatest } from '../storage/latest';
 import { lockFinished } from '../storage/locks';
 import type { Labels } from '../storage/records';
-import { allOf, type Condition, type Sql } from '../storage/sql';
-import { applyChanges, update } from '../storage/writer';
+import { allOf, contains, type Condition, type Sql } from '../storage/sql';
+import { update } from '../storage/writes';
+import { slices } from '../support/batch-queue';
 import { SEPARATOR } from './define-event';
+import { deliveryIdBounds } from './deliveries';
 import { CANCELLED, isOwed } from './ledger';
 
 // An event is stored as a finished message, so the cancel of a message passes over it. It can be called off for as long
@@ -47,14 +47,14 @@ export async function cancelEvent(connection: Connection, id: string, isGone: bo
     connection,
     (sql) => `SELECT e.id, e.type, ${sql.millis('b.created_at')} AS "createdAt", b.entity_id AS "entityId",
         b.correlation_id AS "correlationId"
-      FROM ${sql.lookup('event', 'e', 'dirty')} JOIN ${sql.lookup('body', 'b', 'dirty')} ON b.id = e.id
+      FROM ${sql.lookup('event', 'e', 'candidates')} JOIN ${sql.lookup('body', 'b', 'candidates')} ON b.id = e.id
       WHERE e.id = ${sql.value('id', id)}`,
   );
   if (!event && !isGone) return 'finished';
 
   // Retention may remove an event long before its deliveries are due. Any unknown id could be such an event's, so the
   // search is then kept to the messages that were written at the same time.
-  const { idAbove, idBelow } = idsAround(id, event?.createdAt);
+  const { idAbove, idBelow } = deliveryIdBounds(id, event?.createdAt);
   const labels = { entityId: event?.entityId ?? undefined, correlationId: event?.correlationId ?? undefined };
   const { events, deliveries } = await callOff(
     connection,
@@ -112,7 +112,7 @@ export function eventsAmong(
   ids: readonly string[],
 ): Promise<{ id: string; position: number }[]> {
   return connection.select(
-    (sql) => `SELECT e.id, CAST(e.position AS float) AS position FROM ${sql.lookup('event', 'e', 'dirty')}
+    (sql) => `SELECT e.id, CAST(e.position AS float) AS position FROM ${sql.lookup('event', 'e', 'candidates')}
       WHERE ${sql.among('e.id', 'id', ids)}`,
   );
 }
@@ -121,7 +121,7 @@ export function eventsAmong(
 async function hasEvents(connection: Connection, type: string | undefined): Promise<boolean> {
   const rows = await selectWithLatest(connection, (sql) => {
     const first = (table: 'event' | 'subscription', column: string): string =>
-      `(SELECT t.${column} FROM ${sql.scan(table, 't', 'dirty')}
+      `(SELECT t.${column} FROM ${sql.scan(table, 't', 'candidates')}
         WHERE ${allOf([type && sql.equals(`t.${column}`, type)])} ORDER BY t.${column} ${sql.first(1)}) IS NOT NULL`;
     return `SELECT 'any' AS id FROM (SELECT 1 AS one) x WHERE ${first('event', 'type')} OR ${first('subscription', 'event')}`;
   });
@@ -146,7 +146,7 @@ async function callOff(
       `(e.checked = '0' AND ${isOwed(sql)})`,
       ...(unfinished.length > 0 ? [sql.among('e.id', 'id', unfinished)] : []),
     ];
-    return `SELECT e.id FROM ${sql[ofEvent.access]('event', 'e', 'dirty')} JOIN ${sql.lookup('body', 'b', 'dirty')} ON b.id = e.id
+    return `SELECT e.id FROM ${sql[ofEvent.access]('event', 'e', 'candidates')} JOIN ${sql.lookup('body', 'b', 'candidates')} ON b.id = e.id
       WHERE ${allOf(ofEvent.tests(sql))} AND (${reasons.join(' OR ')})`;
   });
   for (const batch of slices(open, BATCH)) for (const id of await markCancelled(connection, batch)) events.add(id);
@@ -166,9 +166,12 @@ async function markCancelled(connection: Connection, events: readonly { id: stri
   const outcomes = await lockFinished(connection, () => ({ rows: open.map(({ id }) => id), ifLocked: 'wait' }));
   await applyChanges(
     connection,
-    outcomes.map(({ id }) => ({ kind: 'unblock', id })),
-    [],
-    open.map(({ id, deliveredTo }) => update('event', { id, checked: true, delivered_to: CANCELLED + deliveredTo })),
+    outcomes.map(({ id }) => ({ kind: 'cancelFinished', id })),
+    {
+      writes: open.map(({ id, deliveredTo }) =>
+        update('event', { id, checked: true, delivered_to: CANCELLED + deliveredTo }),
+      ),
+    },
   );
   return open.map(({ id }) => id);
 }
@@ -189,7 +192,7 @@ async function findDeliveries(
   }>(
     connection,
     (sql) => `SELECT p.id, p.type, p.stream, p.ordering_key AS "orderingKey", ${sql.json('b.extras')} AS extras
-      FROM ${sql.scan('pending', 'p', 'dirty')} JOIN ${sql.lookup('body', 'b', 'dirty')} ON b.id = p.id
+      FROM ${sql.scan('pending', 'p', 'candidates')} JOIN ${sql.lookup('body', 'b', 'candidates')} ON b.id = p.id
       WHERE ${allOf([contains(sql, 'p.type', prefix), ...tests(sql)])}`,
   );
   return rows.flatMap(({ id, type, stream, orderingKey, extras }) => {

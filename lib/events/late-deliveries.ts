@@ -1,11 +1,12 @@
 import { textIn } from '../enqueue/extras';
 import { digestOf } from '../enqueue/groups';
 import { WORKER_LOST } from '../lifecycle/recover';
-import { slices } from '../storage/batches';
-import type { Connection, Connections, Owed } from '../storage/dialect';
+import type { Connection, Connections, NewDelivery } from '../storage/connection';
 import { lockUnfinished } from '../storage/locks';
 import { allOf, flag, type Sql } from '../storage/sql';
-import { insert, remove, update, writeRows } from '../storage/writer';
+import { writeRows } from '../storage/write-rows';
+import { insert, remove, update } from '../storage/writes';
+import { slices } from '../support/batch-queue';
 import { SEPARATOR } from './define-event';
 
 // A message can only join the back of its ordering key. So a delivery that the ledger writes after the commit of its
@@ -22,10 +23,10 @@ export interface Overtaking {
 }
 
 /** Lists the ordered ones among deliveries that this transaction has just written. */
-export async function listAsLate(connection: Connection, deliveries: readonly Owed[]): Promise<void> {
+export async function listAsLate(connection: Connection, deliveries: readonly NewDelivery[]): Promise<void> {
   const eventIds = deliveries.map(({ eventId }) => eventId);
   const ordered = await connection.select<{ id: string; orderingKey: string }>(
-    (sql) => `SELECT b.id, b.ordering_key AS "orderingKey" FROM ${sql.lookup('body', 'b', 'committed')}
+    (sql) => `SELECT b.id, b.ordering_key AS "orderingKey" FROM ${sql.lookup('body', 'b')}
       WHERE ${sql.among('b.id', 'id', eventIds)} AND b.ordering_key IS NOT NULL`,
   );
   if (ordered.length === 0) return;
@@ -40,7 +41,7 @@ export async function listAsLate(connection: Connection, deliveries: readonly Ow
         );
       });
       return `SELECT p.id, p.type, p.ordering_key AS "orderingKey", ${sql.json('b.extras')} AS extras
-        FROM ${sql.scan('pending', 'p', 'dirty')} JOIN ${sql.lookup('body', 'b', 'dirty')} ON b.id = p.id
+        FROM ${sql.scan('pending', 'p', 'candidates')} JOIN ${sql.lookup('body', 'b', 'candidates')} ON b.id = p.id
         WHERE p.ordering_key IS NOT NULL AND (${tests.join(' OR ')})`;
     },
   );
@@ -61,11 +62,11 @@ export async function findOvertaking(connection: Connection, headIds: readonly s
       // A head that has failed has had its turn, and the rest of its key waits for its retry.
       `NOT ${hasFailed(sql, 'h.id')}`,
     ]);
-    return `SELECT h.id AS "headId", p.id AS "lateId" FROM ${sql.lookup('pending', 'h', 'dirty')}
-      JOIN ${sql.lookup('late_delivery', 'l', 'dirty')} ON l.ordering_key = h.ordering_key
-      JOIN ${sql.lookup('pending', 'p', 'dirty')} ON p.id = l.id
-      JOIN ${sql.lookup('body', 'hb', 'dirty')} ON hb.id = h.id
-      JOIN ${sql.lookup('body', 'pb', 'dirty')} ON pb.id = p.id
+    return `SELECT h.id AS "headId", p.id AS "lateId" FROM ${sql.lookup('pending', 'h', 'candidates')}
+      JOIN ${sql.lookup('late_delivery', 'l', 'candidates')} ON l.ordering_key = h.ordering_key
+      JOIN ${sql.lookup('pending', 'p', 'candidates')} ON p.id = l.id
+      JOIN ${sql.lookup('body', 'hb', 'candidates')} ON hb.id = h.id
+      JOIN ${sql.lookup('body', 'pb', 'candidates')} ON pb.id = p.id
       WHERE ${conditions} ORDER BY pb.created_at DESC, p.position DESC`;
   });
   // The last pair of each head replaces the others.
@@ -74,7 +75,7 @@ export async function findOvertaking(connection: Connection, headIds: readonly s
 
 /** A lost worker does not count, since it may have died before it could let the late delivery pass. */
 function hasFailed(sql: Sql, id: string): string {
-  const errors = sql.lookup('attempt_error', 'e', 'unlocked');
+  const errors = sql.lookup('attempt_error', 'e', 'background');
   return `((SELECT min(e.number) FROM ${errors} WHERE e.message_id = ${id} AND e.name <> '${WORKER_LOST.name}') IS NOT NULL)`;
 }
 
@@ -108,9 +109,9 @@ export function giveWay(
 export async function passDelayedHeads(connections: Connections): Promise<string[]> {
   const connection = connections.in('autocommit');
   const heads = await connection.select<{ id: string; stream: string }>(
-    (sql) => `SELECT DISTINCT h.id, h.stream FROM ${sql.scan('late_delivery', 'l', 'unlocked')}
-      JOIN ${sql.lookup('pending', 'p', 'unlocked')} ON p.id = l.id
-      JOIN ${sql.lookup('pending', 'h', 'unlocked')} ON h.stream = p.stream AND h.ordering_key = p.ordering_key
+    (sql) => `SELECT DISTINCT h.id, h.stream FROM ${sql.scan('late_delivery', 'l', 'background')}
+      JOIN ${sql.lookup('pending', 'p', 'background')} ON p.id = l.id
+      JOIN ${sql.lookup('pending', 'h', 'background')} ON h.stream = p.stream AND h.ordering_key = p.ordering_key
       WHERE h.ordering_key IS NOT NULL AND h.parked = '0' AND h.token IS NULL AND h.available_at > ${sql.now}`,
   );
   if (heads.length === 0) return [];
@@ -123,7 +124,7 @@ export async function passDelayedHeads(connections: Connections): Promise<string
 export async function forgetFinished(connection: Connection): Promise<boolean> {
   const listed = await connection.select<{ id: string; isPending: 0 | 1 }>(
     (sql) => `SELECT l.id, ${flag(sql.mayBePending('l.id'))} AS "isPending"
-      FROM ${sql.scan('late_delivery', 'l', 'unlocked')}`,
+      FROM ${sql.scan('late_delivery', 'l', 'background')}`,
   );
   const finished = listed.filter(({ isPending }) => !isPending);
   for (const batch of slices(finished, CLEANUP_BATCH)) {

@@ -1,7 +1,8 @@
-import { slices } from '../storage/batches';
-import type { Connection, Connections, Lock, Owed, StoredSubscription } from '../storage/dialect';
+import type { Connection, Connections, Lock, NewDelivery, StoredSubscription } from '../storage/connection';
 import { allOf, flag, type Sql } from '../storage/sql';
-import { update, writeRows } from '../storage/writer';
+import { writeRows } from '../storage/write-rows';
+import { update } from '../storage/writes';
+import { slices } from '../support/batch-queue';
 import { SEPARATOR } from './define-event';
 import { listAsLate } from './late-deliveries';
 import { allSubscriptions, readSubscriptions } from './subscriptions';
@@ -25,7 +26,7 @@ interface Entry {
 
 /** A test that the message of the ledger's row `t` has been neither purged nor deleted. */
 export function isKept(sql: Sql): string {
-  return `(SELECT b.id FROM ${sql.lookup('body', 'b', 'committed')} WHERE b.id = t.id) IS NOT NULL`;
+  return `(SELECT b.id FROM ${sql.lookup('body', 'b')} WHERE b.id = t.id) IS NOT NULL`;
 }
 
 /** A test that some subscription has not had the event of the ledger's row `e`. */
@@ -55,7 +56,7 @@ export class Ledger {
   async check(ifLocked: Lock['ifLocked'], signal?: AbortSignal): Promise<void> {
     while (!signal?.aborted) {
       const found = await this.connections.in('autocommit').select<{ id: string }>(
-        (sql) => `SELECT t.id FROM ${sql.lookup('event', 't', 'unlocked')} WHERE t.checked = '0'
+        (sql) => `SELECT t.id FROM ${sql.lookup('event', 't', 'background')} WHERE t.checked = '0'
           ORDER BY t.position ${sql.first(this.batch)}`,
       );
       if (found.length === 0) return;
@@ -92,7 +93,7 @@ export class Ledger {
         lacks('t.delivered_to', sql.value('name', SEPARATOR + name + SEPARATOR)),
         lacks('t.delivered_to', `'${CANCELLED}'`),
       ]);
-      return `SELECT t.id, ${sql.millis('t.published_at')} AS "publishedAt" FROM ${sql.lookup('event', 't', 'unlocked')}
+      return `SELECT t.id, ${sql.millis('t.published_at')} AS "publishedAt" FROM ${sql.lookup('event', 't', 'background')}
         WHERE ${conditions} ORDER BY t.published_at, t.position ${sql.first(this.batch)}`;
     });
   }
@@ -106,7 +107,7 @@ export class Ledger {
     const { locked, owed } = await this.connections.transaction(async (connection) => {
       const entries = await lockEntries(connection, events, ifLocked, isCheck);
       const subscriptions = entries.length > 0 ? await subscriptionsOf(connection) : [];
-      const owed: Owed[] = [];
+      const owed: NewDelivery[] = [];
       const updates = entries.map(({ id, type, deliveries, deliveredTo, isKept }) => {
         const had = deliveredTo.split(SEPARATOR);
         const open = deliveredTo.startsWith(CANCELLED) ? [] : subscriptions;

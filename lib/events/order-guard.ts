@@ -1,9 +1,8 @@
 import type { Attempt, Plan } from '../handlers/attempt';
-import type { Connection } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import { COUNT, countOf, flag } from '../storage/sql';
 import type { Claim } from '../worker/claim';
-import type { Hooks } from '../worker/feature';
-import type { Runtime } from '../worker/runtime';
+import type { FeatureServices, RouteHooks } from '../worker/extension';
 import { findOvertaking, giveWay } from './late-deliveries';
 import { isOwed, type Ledger } from './ledger';
 
@@ -24,17 +23,17 @@ interface Backlog {
  * subscription. The earlier event has committed by the time that the later one is claimed, so one look at the ledger
  * after each claim is enough. Deliveries with no ordering key are spared the look.
  */
-export class OrderGuard implements Hooks {
+export class OrderGuard implements RouteHooks {
   private readonly connection: Connection;
   /** The look that serves all the messages of the latest claim. */
   private last: { token: string; mayBeLate: Promise<boolean> } | undefined;
 
   constructor(
-    private readonly runtime: Runtime,
+    private readonly services: Pick<FeatureServices, 'connections' | 'reporter' | 'instanceId' | 'announce'>,
     private readonly ledger: Ledger,
     private readonly checkSoon: () => void,
   ) {
-    this.connection = runtime.workerStore.connections.in('autocommit');
+    this.connection = services.connections.in('autocommit');
   }
 
   plan(plan: Plan, claim: Claim): Plan {
@@ -50,7 +49,7 @@ export class OrderGuard implements Hooks {
   /** Snoozes the attempt if it must not start, so that it is not counted and no middleware or handler sees it. */
   private async waitForTurn(attempt: Attempt, claim: Claim): Promise<void> {
     const delay = await this.giveWayIfLate(attempt.plan, claim).catch((error: unknown) => {
-      this.runtime.reporter.problem('look for earlier events of an ordering key', error);
+      this.services.reporter.problem('look for earlier events of an ordering key', error);
       return TRY_AGAIN_MS;
     });
     if (delay !== undefined) attempt.snooze(delay);
@@ -62,13 +61,13 @@ export class OrderGuard implements Hooks {
     if (route.batch || this.last?.token !== token) this.last = { token, mayBeLate: this.deliverOwed() };
     if (!(await this.last.mayBeLate)) return undefined;
 
-    const { workerStore, instanceId, announcer } = this.runtime;
+    const { connections, instanceId, announce } = this.services;
     const ids = [input].flat().map(({ id }) => id);
     const pairs = await findOvertaking(this.connection, ids);
     if (pairs.length === 0) return undefined;
     let delay = 0;
-    for (const pair of pairs) if (!(await giveWay(workerStore.connections, pair, instanceId))) delay = TRY_AGAIN_MS;
-    announcer.announce([stream]);
+    for (const pair of pairs) if (!(await giveWay(connections, pair, instanceId))) delay = TRY_AGAIN_MS;
+    announce([stream]);
     return delay;
   }
 
@@ -76,8 +75,8 @@ export class OrderGuard implements Hooks {
   private async deliverOwed(): Promise<boolean> {
     const [backlog] = await this.connection.select<Backlog>(
       (sql) => `SELECT ${COUNT} AS unchecked, ${countOf('x.owed = 1')} AS owed,
-          (SELECT ${COUNT} FROM ${sql.scan('late_delivery', 'l', 'dirty')}) AS late
-        FROM (SELECT ${flag(isOwed(sql))} AS owed FROM ${sql.lookup('event', 'e', 'dirty')} WHERE e.checked = '0') x`,
+          (SELECT ${COUNT} FROM ${sql.scan('late_delivery', 'l', 'candidates')}) AS late
+        FROM (SELECT ${flag(isOwed(sql))} AS owed FROM ${sql.lookup('event', 'e', 'candidates')} WHERE e.checked = '0') x`,
     );
     const { unchecked, owed, late } = backlog!;
     if (owed > 0) await this.ledger.check('wait');

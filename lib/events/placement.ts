@@ -1,8 +1,9 @@
-import { pausedStreams } from '../storage/admin-reads';
-import type { StoredSubscription } from '../storage/dialect';
+import type { StoredSubscription } from '../storage/connection';
+import type { WorkerDialect } from '../storage/dialect';
+import { pausedStreams } from '../storage/streams';
 import { DeadlineError } from '../support/waiting';
 import { liveWorkers, takes, type LiveWorker } from '../worker/details';
-import type { Runtime } from '../worker/runtime';
+import type { FeatureServices } from '../worker/extension';
 import { moveStranded, streamsWithWork } from './stranded';
 import { readSubscriptions, requestSubscription, storeSubscription, updateSubscription } from './subscriptions';
 
@@ -13,20 +14,20 @@ import { readSubscriptions, requestSubscription, storeSubscription, updateSubscr
  */
 export class Placement {
   constructor(
-    private readonly runtime: Runtime,
+    private readonly services: Pick<FeatureServices, 'connections' | 'settings' | 'instanceId' | 'announce'>,
     private readonly declared: readonly StoredSubscription[],
   ) {}
 
   /** Stores what a starting worker declares. `beforeNew` runs first if any of it is new. */
   async declare(beforeNew: () => Promise<void>): Promise<void> {
-    const { connections } = this.runtime.workerStore;
+    const { connections } = this.services;
     const stored = await this.readStored();
     const fresh = this.declared.filter(({ type }) => !stored.has(type));
     if (fresh.length > 0) await beforeNew();
     // Each refusal takes a whole lock timeout, so after the first the rest are requested at once.
     let isFree = true;
     for (const subscription of fresh) {
-      isFree &&= await unlessLocked(this.runtime, storeSubscription(connections, subscription));
+      isFree &&= await unlessLocked(this.services.connections, storeSubscription(connections, subscription));
       if (!isFree) await requestSubscription(connections, subscription);
     }
     for (const subscription of this.declared) {
@@ -40,9 +41,9 @@ export class Placement {
    * where no live worker would take them. Resolves with whether it moved any, in which case more may be left.
    */
   async review(): Promise<boolean> {
-    const { workerStore, settings, instanceId } = this.runtime;
+    const { connections, settings, instanceId } = this.services;
     const stored = await this.readStored();
-    const workers = await liveWorkers(workerStore.connections.in('autocommit'));
+    const workers = await liveWorkers(connections.in('autocommit'));
     const others = workers.filter((worker) => worker.instanceId !== instanceId);
     // A worker is not listed until its first heartbeat, and is the newest until then.
     const startedAt = workers.findLast((worker) => worker.instanceId === instanceId)?.startedAt ?? Infinity;
@@ -62,8 +63,8 @@ export class Placement {
   }
 
   private async fetchStranded(own: readonly StoredSubscription[], others: readonly LiveWorker[]): Promise<boolean> {
-    const { workerStore, settings, announcer } = this.runtime;
-    const connection = workerStore.connections.in('autocommit');
+    const { connections, settings, announce } = this.services;
+    const connection = connections.in('autocommit');
     const foreign = (await streamsWithWork(connection)).filter((stream) => !Object.hasOwn(settings.consumers, stream));
     const paused = foreign.length > 0 ? await pausedStreams(connection) : [];
     let hasMoved = false;
@@ -73,8 +74,8 @@ export class Placement {
       // The subscriptions of one subscriber share ordering keys, so they move together.
       for (const to of new Set(stranded.map(({ stream }) => stream))) {
         const types = stranded.flatMap(({ type, stream }) => (stream === to ? type : []));
-        if ((await moveStranded(workerStore.connections, { types, from, to, isConsumed })) === 0) continue;
-        announcer.announce([from, to]);
+        if ((await moveStranded(connections, { types, from, to, isConsumed })) === 0) continue;
+        announce([from, to]);
         hasMoved = true;
       }
     }
@@ -84,8 +85,8 @@ export class Placement {
   /** If a publisher holds the row, a later review tries again. */
   private async update(before: StoredSubscription, wanted: StoredSubscription): Promise<void> {
     if (before.stream === wanted.stream && before.priority === wanted.priority) return;
-    const { workerStore, settings } = this.runtime;
-    const isDone = await unlessLocked(this.runtime, updateSubscription(workerStore.connections, wanted));
+    const { connections, settings } = this.services;
+    const isDone = await unlessLocked(this.services.connections, updateSubscription(connections, wanted));
     if (!isDone || before.stream === wanted.stream) return;
     settings.logger.warn(
       `The subscription '${wanted.type}' has moved from the stream '${before.stream}' to '${wanted.stream}'. ` +
@@ -94,18 +95,18 @@ export class Placement {
   }
 
   private async readStored(): Promise<Map<string, StoredSubscription>> {
-    const rows = await readSubscriptions(this.runtime.workerStore.connections.in('autocommit'));
+    const rows = await readSubscriptions(this.services.connections.in('autocommit'));
     return new Map(rows.map((row) => [row.type, row]));
   }
 }
 
 /** Resolves with false if the work gave up waiting for a lock, which an application's transaction may hold for long. */
-export async function unlessLocked({ workerStore }: Runtime, work: Promise<unknown>): Promise<boolean> {
+export async function unlessLocked(connections: WorkerDialect, work: Promise<unknown>): Promise<boolean> {
   try {
     await work;
     return true;
   } catch (error) {
-    if (workerStore.isLockTimeout(error) || error instanceof DeadlineError) return false;
+    if (connections.isLockTimeout(error) || error instanceof DeadlineError) return false;
     throw error;
   }
 }

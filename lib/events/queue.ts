@@ -5,7 +5,7 @@ import { toMatching, writeCancel } from '../enqueue/cancel';
 import { requireKind } from '../enqueue/envelope';
 import { ScopedQueue, writeMessages, type Save } from '../enqueue/queue';
 import type { Writer } from '../enqueue/writer';
-import { atomically } from '../storage/dialect';
+import { atomically } from '../storage/connection';
 import { toMessageId } from '../support/fields';
 import { cancelAllWithEvents, cancelEvent } from './cancel';
 

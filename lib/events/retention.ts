@@ -1,45 +1,75 @@
+import type { Change } from '../lifecycle/change';
 import { erase } from '../lifecycle/erase';
-import type { Connection, Connections } from '../storage/dialect';
+import { applyChanges } from '../storage/apply-changes';
+import type { Connection, Connections } from '../storage/connection';
 import { lockFinished } from '../storage/locks';
 import { flag } from '../storage/sql';
-import { applyChanges, remove, writeRows } from '../storage/writer';
+import { remove, type Write } from '../storage/writes';
 import { liveWorkers, type WorkerDetails } from '../worker/details';
+import type { FeatureServices } from '../worker/extension';
+import type { MaintenanceTask } from '../worker/maintenance-task';
 import { retainedStreams } from '../worker/retention';
-import type { Runtime } from '../worker/runtime';
 import { isKept, Ledger } from './ledger';
 
-/**
- * Follows the usual purge, which takes the events of the streams that it looks after. This purges those of streams that
- * no live worker looks after, and forgets who has had the events that are gone, whoever deleted them.
- */
-export async function purgeEvents(runtime: Runtime, signal: AbortSignal): Promise<void> {
-  const { workerStore, settings, announcer } = runtime;
-  const { connections } = workerStore;
-  const connection = connections.in('autocommit');
-  let stream = await nextStream(connection, '');
-  if (stream === undefined) return;
-  // No subscriber may be up to do this, and an event that is still owed to one must not be purged.
-  await new Ledger(connections, (streams) => announcer.announce(streams)).check('skip', signal);
-
-  const { keepFor, batchSize } = settings.retention;
-  const own = { consumers: {}, keepFor, retains: [...retainedStreams(settings).keys()] };
-  const workers = [own, ...(await liveWorkers(connection))];
-  for (; stream !== undefined && !signal.aborted; stream = await nextStream(connection, stream)) {
-    const age = ageOf(stream, workers);
-    while (!signal.aborted && (await purgeBatch(connections, stream, age, batchSize)) === batchSize);
-  }
+/** The hook that deletes an event's row in the ledger together with the event. */
+export async function forgetErasedEvents(connection: Connection, changes: readonly Change[]): Promise<Write[]> {
+  const erased = changes.flatMap((change) => (change.kind === 'erase' && change.isFinished ? change.id : []));
+  return erased.length > 0 ? removeLedgerRows(connection, erased) : [];
 }
 
-/** The longest that any live worker keeps messages, so that no service cuts another's history short. 0 is for ever. */
+/** A row that a replay or a cancel has locked is not waited for. {@link eventPurge} removes it later. */
+async function removeLedgerRows(connection: Connection, ids: readonly string[]): Promise<Write[]> {
+  const rows = await connection.lock<{ id: string }>(() => ({
+    table: 'event',
+    rows: ids,
+    columns: { id: 't.id' },
+    ifLocked: 'skip',
+  }));
+  return rows.map((row) => remove('event', row));
+}
+
+/**
+ * The usual retention purges only the streams that a worker looks after, and often no worker looks after an event's own
+ * stream. This task purges the events of those streams. It also removes the ledger's rows of events that were deleted by
+ * hand.
+ */
+export function eventPurge(services: Pick<FeatureServices, 'connections' | 'settings' | 'announce'>): MaintenanceTask {
+  const { connections, settings, announce } = services;
+  const { keepFor, batchSize, sweepInterval } = settings.retention;
+  const connection = connections.in('autocommit');
+  const own = { consumers: {}, keepFor, retains: [...retainedStreams(settings).keys()] };
+  /** The stream that the sweep under way has reached. */
+  let stream: string | undefined;
+
+  const run = async (signal: AbortSignal): Promise<boolean> => {
+    if (stream === undefined) {
+      stream = await nextStream(connection, '');
+      if (stream === undefined) return false;
+      // An event cannot be purged before it has been checked, and no subscriber may be up to do that.
+      await new Ledger(connections, announce).check('skip', signal);
+    }
+    const age = ageOf(stream, [own, ...(await liveWorkers(connection))]);
+    if ((await purgeBatch(connections, stream, age, batchSize)) < batchSize)
+      stream = await nextStream(connection, stream);
+    return stream !== undefined;
+  };
+  return { name: 'purge events', every: sweepInterval, once: 'per schema', run };
+}
+
+/**
+ * The age at which to purge a stream's events, or 0 to leave them. It is the longest that any live worker keeps messages,
+ * so that no service cuts another's history short.
+ */
 function ageOf(stream: string, workers: Pick<WorkerDetails, 'consumers' | 'keepFor' | 'retains'>[]): number {
   if (workers.some(({ consumers, retains }) => Object.hasOwn(consumers, stream) || retains.includes(stream))) return 0;
   const ages = workers.map(({ keepFor }) => keepFor);
   return ages.includes(0) ? 0 : Math.max(...ages);
 }
 
+/** The first stream after this one that has events. */
 export async function nextStream(connection: Connection, after: string): Promise<string | undefined> {
   const [next] = await connection.select<{ stream: string }>(
-    (sql) => `SELECT t.stream FROM ${sql.lookup('event', 't', 'unlocked')}
+    (sql) => `SELECT t.stream FROM ${sql.lookup('event', 't', 'background')}
       WHERE t.stream > ${sql.value('name', after)} ORDER BY t.stream ${sql.first(1)}`,
   );
   return next?.stream;
@@ -55,27 +85,16 @@ export async function purgeBatch(
   const oldest = await connections.in('autocommit').select<{ id: string; isKept: 0 | 1; isOld: 0 | 1 }>((sql) => {
     const isOld = age === 0 ? '1 = 0' : `t.checked = '1' AND t.published_at < ${sql.value('fromNow', -age)}`;
     return `SELECT t.id, ${flag(isKept(sql))} AS "isKept", ${flag(isOld)} AS "isOld"
-      FROM ${sql.lookup('event', 't', 'unlocked')} WHERE t.stream = ${sql.value('name', stream)}
+      FROM ${sql.lookup('event', 't', 'background')} WHERE t.stream = ${sql.value('name', stream)}
       ORDER BY t.published_at ${sql.first(limit)}`;
   });
-  const doomed = oldest.filter(({ isKept, isOld }) => !isKept || isOld);
-  if (doomed.length === 0) return 0;
-  const rows = doomed.map(({ id }) => id);
+  const old = oldest.flatMap(({ id, isKept, isOld }) => (isKept && isOld ? id : []));
+  const gone = oldest.flatMap(({ id, isKept }) => (isKept ? [] : id));
+  if (old.length + gone.length === 0) return 0;
   return connections.transaction(async (connection) => {
-    const finished = await lockFinished(connection, () => ({ rows, ifLocked: 'skip' }));
-    const gone = [...finished, ...doomed.filter(({ isKept }) => !isKept)].map(({ id }) => id);
-    // Rows that a replay or another purge holds are not waited for.
-    const entries = await connection.lock<{ id: string }>(() => ({
-      table: 'event',
-      rows: gone,
-      columns: { id: 't.id' },
-      ifLocked: 'skip',
-    }));
-    await applyChanges(connection, finished.flatMap(erase));
-    await writeRows(
-      connection,
-      entries.map((entry) => remove('event', entry)),
-    );
-    return entries.length;
+    const finished = old.length > 0 ? await lockFinished(connection, () => ({ rows: old, ifLocked: 'skip' })) : [];
+    const writes = gone.length > 0 ? await removeLedgerRows(connection, gone) : [];
+    await applyChanges(connection, finished.flatMap(erase), { writes });
+    return finished.length + writes.length;
   });
 }

@@ -2,27 +2,30 @@ import { isSubscription } from '../enqueue/define-message';
 import type { HandlerFingerprint } from '../handlers/registry';
 import { quote } from '../support/text';
 import { detailsOf, liveWorkers, shareStream, type WorkerDetails } from '../worker/details';
-import type { Runtime, Upkeep } from '../worker/runtime';
+import type { FeatureServices } from '../worker/extension';
 import { readSubscriptions } from './subscriptions';
+
+type RivalServices = Pick<
+  FeatureServices,
+  'connections' | 'settings' | 'registry' | 'instanceId' | 'outbox' | 'reporter'
+>;
 
 /**
  * Warns of handlers that will not get the messages that they expect. It looks after this worker's first heartbeat, so
  * of two that start together, at least one sees the other.
  */
-export function rivalWatch(runtime: Runtime): Upkeep {
-  const look = async (): Promise<void> => {
-    await warnOfRivals(runtime);
-    await warnOfTakenNames(runtime);
-  };
-  return {
-    start: () => look().catch((error: unknown) => runtime.reporter.problem("compare the workers' handlers", error)),
-    stop: async () => undefined,
-  };
+export async function warnOfConflicts(services: RivalServices): Promise<void> {
+  try {
+    await warnOfRivals(services);
+    await warnOfTakenNames(services);
+  } catch (error) {
+    services.reporter.problem("compare the workers' handlers", error);
+  }
 }
 
-async function warnOfRivals({ store, workerStore, settings, registry, instanceId }: Runtime): Promise<void> {
-  const own = detailsOf(settings, registry, store.pool);
-  const others = (await liveWorkers(workerStore.connections.in('autocommit'))).filter(
+async function warnOfRivals({ outbox, connections, settings, registry, instanceId }: RivalServices): Promise<void> {
+  const own = detailsOf(settings, registry, outbox.store.pool);
+  const others = (await liveWorkers(connections.in('autocommit'))).filter(
     (other) => other.instanceId !== instanceId && shareStream(own, other),
   );
   for (const [type, fingerprints] of own.handlers) {
@@ -50,8 +53,8 @@ function areOtherServices(a: WorkerDetails, b: WorkerDetails): boolean {
 }
 
 /** Only a warning, since a message type that has become an event may have a backlog left to run. */
-async function warnOfTakenNames({ workerStore, settings, registry }: Runtime): Promise<void> {
-  const events = new Set((await readSubscriptions(workerStore.connections.in('autocommit'))).map(({ event }) => event));
+async function warnOfTakenNames({ connections, settings, registry }: RivalServices): Promise<void> {
+  const events = new Set((await readSubscriptions(connections.in('autocommit'))).map(({ event }) => event));
   for (const name of events) {
     if (!registry.routes.has(name)) continue;
     settings.logger.warn(

@@ -1,9 +1,10 @@
 import { advanceKey } from '../lifecycle/ordering';
-import { slices } from '../storage/batches';
-import type { Connection, Connections } from '../storage/dialect';
+import { applyChanges } from '../storage/apply-changes';
+import type { Connection, Connections } from '../storage/connection';
 import { isWaiting, lockUnfinished } from '../storage/locks';
 import type { Sql } from '../storage/sql';
-import { applyChanges, replace, update } from '../storage/writer';
+import { replace, update } from '../storage/writes';
+import { slices } from '../support/batch-queue';
 
 // When a deploy moves a subscription, deliveries are left in a stream where no worker handles them. These functions find
 // them and move them. A parked one keeps its position, which holds across streams, so its key stays in order.
@@ -24,7 +25,7 @@ export async function streamsWithWork(connection: Connection): Promise<string[]>
     for (let after: string | undefined = ''; after !== undefined;) {
       const from: string = after;
       const [next] = await connection.select<{ stream: string }>(
-        (sql) => `SELECT t.stream FROM ${sql.scan(table, 't', 'unlocked')}
+        (sql) => `SELECT t.stream FROM ${sql.scan(table, 't', 'background')}
           WHERE t.stream > ${sql.value('name', from)} ${table === 'pending' ? `AND t.parked = '0'` : ''}
           ORDER BY t.stream ${sql.first(1)}`,
       );
@@ -49,7 +50,7 @@ export async function moveStranded(connections: Connections, move: Move): Promis
   const connection = connections.in('autocommit');
   const find = (rest: (sql: Sql) => string): Promise<Found[]> =>
     connection.select(
-      (sql) => `SELECT p.id, p.ordering_key AS "orderingKey" FROM ${sql.lookup('pending', 'p', 'dirty')}
+      (sql) => `SELECT p.id, p.ordering_key AS "orderingKey" FROM ${sql.lookup('pending', 'p', 'candidates')}
         WHERE p.stream = ${sql.value('name', move.from)} AND ${sql.among('p.type', 'name', move.types)}
         AND ${rest(sql)} ${sql.first(PAGE)}`,
     );
@@ -58,7 +59,7 @@ export async function moveStranded(connections: Connections, move: Move): Promis
   const parked = mayMoveParked
     ? await find(
         (sql) => `p.parked = '1' AND p.ordering_key IS NOT NULL AND NOT EXISTS (
-            SELECT 1 FROM ${sql.lookup('outcome', 'o', 'committed')}
+            SELECT 1 FROM ${sql.lookup('outcome', 'o')}
             WHERE o.stream = p.stream AND o.blocks_key = p.ordering_key AND o.blocks_key IS NOT NULL)
           ORDER BY p.position`,
       )
@@ -101,6 +102,6 @@ async function moveBatch(
     ...(orderingKey !== null && !parked ? [replace('late_delivery', { id, ordering_key: orderingKey })] : []),
   ]);
   const nudges = moving.flatMap(({ orderingKey }) => [from, to].flatMap((stream) => advanceKey(stream, orderingKey)));
-  await applyChanges(connection, nudges, [], writes);
+  await applyChanges(connection, nudges, { writes });
   return { count: moving.length, heldKeys };
 }

@@ -1,6 +1,7 @@
-import type { Connection, Connections, StoredSubscription } from '../storage/dialect';
+import type { Connection, Connections, StoredSubscription } from '../storage/connection';
 import { selectList, type Sql } from '../storage/sql';
-import { remove, update, writeRows } from '../storage/writer';
+import { writeRows } from '../storage/write-rows';
+import { remove, update } from '../storage/writes';
 
 // Publishers deliver to the rows of `subscription`. On MySQL a SERIALIZABLE publisher locks what it has read of that
 // table, so a new subscription may have to wait in `new_subscriber`. It counts from then on all the same: workers
@@ -20,9 +21,9 @@ const COLUMNS: Record<keyof StoredSubscription, string> = {
 /** A query for all subscriptions, the requested ones included. */
 export function allSubscriptions(sql: Sql): string {
   const columns = selectList(COLUMNS);
-  return `SELECT ${columns} FROM ${sql.scan('subscription', 't', 'committed')} UNION ALL
-    SELECT ${columns} FROM ${sql.scan('new_subscriber', 't', 'committed')}
-    WHERE t.type NOT IN (SELECT s.type FROM ${sql.scan('subscription', 's', 'committed')})`;
+  return `SELECT ${columns} FROM ${sql.scan('subscription', 't')} UNION ALL
+    SELECT ${columns} FROM ${sql.scan('new_subscriber', 't')}
+    WHERE t.type NOT IN (SELECT s.type FROM ${sql.scan('subscription', 's')})`;
 }
 
 /** In the order of their types. */
@@ -59,7 +60,7 @@ export async function requestSubscription(connections: Connections, subscription
 export async function storeRequested(connections: Connections): Promise<void> {
   const requested = await connections
     .in('autocommit')
-    .select<{ type: string }>((sql) => `SELECT t.type FROM ${sql.scan('new_subscriber', 't', 'unlocked')}`);
+    .select<{ type: string }>((sql) => `SELECT t.type FROM ${sql.scan('new_subscriber', 't', 'background')}`);
   for (const { type } of requested) {
     await connections.transaction(async (connection) => {
       const [request] = await connection.lock<StoredSubscription>(() => ({

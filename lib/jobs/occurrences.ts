@@ -1,5 +1,5 @@
-import type { DueSchedule, ScheduleAdvance } from '../storage/schedule-store';
 import { nextRun, occurrenceJob } from './recurrence';
+import type { DueSchedule, ScheduleAdvance } from './schedule-store';
 
 /** Bounds the work of one step, however long the threshold. What is left is still due, and is taken in the next. */
 const MAX_LATE_OCCURRENCES = 100;

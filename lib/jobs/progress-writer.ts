@@ -1,9 +1,9 @@
 import type { Progress } from '../contracts/handler';
 import type { ClaimRef } from '../storage/records';
-import { replace } from '../storage/writer';
+import { replace } from '../storage/writes';
+import { Mutex } from '../support/mutex';
 import { clearTimeout, now, setTimeout } from '../support/timers';
-import type { RunWriter } from '../worker/run-writer';
-import type { Runtime } from '../worker/runtime';
+import type { FeatureServices } from '../worker/extension';
 
 /** The least time from one write to the next. */
 const INTERVAL_MS = 250;
@@ -14,11 +14,10 @@ export class ProgressWriter {
   private isUnwritten = false;
   private nextWriteAt = 0;
   private timer: NodeJS.Timeout | undefined;
-  private writing: Promise<void> = Promise.resolve();
+  private readonly mutex = new Mutex();
 
   constructor(
-    private readonly runtime: Runtime,
-    private readonly writer: RunWriter,
+    private readonly services: Pick<FeatureServices, 'runWriter' | 'reporter'>,
     private readonly claim: ClaimRef,
   ) {}
 
@@ -35,19 +34,20 @@ export class ProgressWriter {
     clearTimeout(this.timer);
     this.timer = undefined;
     this.nextWriteAt = Infinity;
-    return (this.writing = this.writing.then(() => this.write()));
+    return this.mutex.run(() => this.write());
   }
 
   private async write(): Promise<void> {
-    const { claim, writer, runtime } = this;
+    const { claim } = this;
+    const { runWriter, reporter } = this.services;
     try {
       if (!this.isUnwritten) return;
       this.isUnwritten = false;
       const writes = [replace('job_progress', { id: claim.id, progress: JSON.stringify(this.latest) })];
-      await writer.write({ claim, writes }, () => false);
+      await runWriter.write({ claim, writes }, () => false);
     } catch (error) {
       this.isUnwritten = true;
-      runtime.reporter.problem("record a job's progress", error);
+      reporter.problem("record a job's progress", error);
     } finally {
       this.nextWriteAt = now() + INTERVAL_MS;
     }

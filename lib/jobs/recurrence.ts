@@ -1,14 +1,13 @@
 import { z } from 'zod';
 import type { JobDefinition } from '../contracts/definition';
 import { LIMITS } from '../contracts/limits';
-import type { EnvelopeRules } from '../enqueue/envelope';
-import { bareMessage } from '../enqueue/envelope';
+import { bareMessage, type EnvelopeRules } from '../enqueue/envelope';
 import type { NewMessage } from '../storage/records';
-import type { NewSchedule } from '../storage/schedule-store';
 import { duration } from '../support/duration';
 import { identifier, name } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { checkCron, nextOccurrences } from './cron';
+import type { NewSchedule } from './schedule-store';
 import { sealJob } from './seal-job';
 
 export const scheduleId = name(LIMITS.identifier);

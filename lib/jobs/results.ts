@@ -1,12 +1,10 @@
 import type { JobDefinition } from '../contracts/definition';
 import type { Around } from '../handlers/attempt';
 import { ownDefinition, type Route } from '../handlers/registry';
-import { replace } from '../storage/writer';
+import { replace } from '../storage/writes';
 import type { JsonBounds } from '../support/json';
 import { encodePayload } from '../support/payload';
-import type { Feature, Hooks } from '../worker/feature';
-import type { RunWriter } from '../worker/run-writer';
-import type { Runtime } from '../worker/runtime';
+import type { FeatureServices, RouteHooks } from '../worker/extension';
 import { ProgressWriter } from './progress-writer';
 
 /** What the run of a job with a `result` returns: that value as it is stored. */
@@ -14,23 +12,25 @@ export class StoredResult {
   constructor(readonly text: string | null) {}
 }
 
-/** Stores what jobs return, and how far they have come. It must come after any feature that runs a job's function. */
-export function resultsFeature(runtime: Runtime, writer: RunWriter): Feature {
-  const hooks = new Map<Route, Hooks>();
-  for (const route of runtime.registry.routes.values()) {
+type ResultServices = Pick<FeatureServices, 'registry' | 'settings' | 'reporter' | 'runWriter'>;
+
+/** The hooks that store what jobs return, and how far they have come. */
+export function resultHooks(services: ResultServices): Map<Route, RouteHooks> {
+  const hooks = new Map<Route, RouteHooks>();
+  for (const route of services.registry.routes.values()) {
     const job = ownDefinition(route);
     if (job?.kind !== 'job') continue;
-    hooks.set(route, hooksOf(runtime, writer, job as JobDefinition));
+    hooks.set(route, hooksOf(services, job as JobDefinition));
   }
-  return { hooks };
+  return hooks;
 }
 
 export function resultBounds(name: string, maxBytes: number): JsonBounds {
   return { subject: `Bad result of '${name}'`, root: 'result', maxBytes, limitName: 'maxPayloadBytes' };
 }
 
-function hooksOf(runtime: Runtime, writer: RunWriter, { name, result }: JobDefinition): Hooks {
-  const bounds = resultBounds(name, runtime.settings.maxPayloadBytes);
+function hooksOf(services: ResultServices, { name, result }: JobDefinition): RouteHooks {
+  const bounds = resultBounds(name, services.settings.maxPayloadBytes);
   return {
     plan(plan, claim) {
       let progress: ProgressWriter | undefined;
@@ -56,11 +56,11 @@ function hooksOf(runtime: Runtime, writer: RunWriter, { name, result }: JobDefin
         ...plan,
         around,
         progress: async (given) =>
-          hasReturned ? undefined : (progress ??= new ProgressWriter(runtime, writer, claim)).report(given),
+          hasReturned ? undefined : (progress ??= new ProgressWriter(services, claim)).report(given),
       };
     },
 
-    sequel:
+    settle:
       result &&
       (({ id }, _verdict, outcome) =>
         outcome.kind === 'returned'

@@ -14,13 +14,13 @@ import { cancelMessage } from '../enqueue/cancel';
 import { requireKind } from '../enqueue/envelope';
 import { requireOwnName, writeMessages } from '../enqueue/queue';
 import type { Writer } from '../enqueue/writer';
-import type { ScheduleStore } from '../storage/schedule-store';
-import { toRecurringSchedule } from '../storage/schedules';
 import { identifier } from '../support/fields';
 import { integer, optionsObject, parseOrThrow } from '../support/parse';
 import type { Scope } from '../support/scope';
 import { checkRecurrence, nextRun, occurrenceJob, recurrenceOptions, scheduleId, toSchedule } from './recurrence';
+import type { ScheduleStore } from './schedule-store';
 import { sealJob } from './seal-job';
+import { SqlSchedules, toRecurringSchedule } from './sql-schedules';
 
 const recurringFilter = optionsObject({
   jobType: scheduleId.optional(),
@@ -30,14 +30,11 @@ const recurringFilter = optionsObject({
 });
 
 export class ScopedScheduler implements IJobScheduler {
-  private readonly schedules: ScheduleStore;
-
   constructor(
     protected readonly writer: Writer,
     protected readonly inherited?: Scope,
-  ) {
-    this.schedules = writer.outbox.store.schedules;
-  }
+    private readonly schedules: ScheduleStore = new SqlSchedules(writer.outbox.store.connections),
+  ) {}
 
   async schedule(job: JobDefinition, ...[params, options]: unknown[]): Promise<string> {
     const { writer, inherited } = this;

@@ -9,7 +9,7 @@ export function cancelWaiting(message: Unfinished): Change[] {
   return finish(message, { state: 'Cancelled', attempts: attemptsMade(message) });
 }
 
-/** Of finished messages, a cancel changes only one that holds up its ordering key. */
+/** Cancels a Failed message that blocks its ordering key. Any other finished message is left as it is. */
 export function cancelFinished({ id, stream, blocksKey }: Finished): Change[] {
-  return blocksKey === null ? [] : [{ kind: 'unblock', id }, ...advanceKey(stream, blocksKey)];
+  return blocksKey === null ? [] : [{ kind: 'cancelFinished', id }, ...advanceKey(stream, blocksKey)];
 }

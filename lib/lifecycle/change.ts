@@ -1,10 +1,14 @@
 import type { ErrorInfo } from '../contracts/error-info';
 import type { FinalState } from './message';
 
-/** The things that can happen to a stored message, each with its fields. The rules return them, and one writer applies them. */
+/**
+ * The things that can happen to a stored message, each with its fields. The rules in this folder are pure functions that
+ * return such changes, and `applyChanges` alone writes them.
+ */
 export interface Changes {
-  /** Any claim ends, and the message waits for `delay` milliseconds. With none it keeps its due time. */
+  /** Any claim ends, and the message waits for `delay` milliseconds. With a null delay it keeps its due time. */
   wait: { id: string; attempts: number; recovered: boolean; delay: number | null; leavesGroup?: boolean };
+  /** The message moves from `pending` to `outcome`. */
   finish: {
     id: string;
     stream: string;
@@ -15,22 +19,27 @@ export interface Changes {
     blocksKey: string | null;
   };
   recordError: { id: string; attempt: number; owner: string | null; error: ErrorInfo };
-  /** A Failed message that held up its key becomes Cancelled. */
-  unblock: { id: string };
+  /** A finished message becomes Cancelled, and stops blocking any ordering key. */
+  cancelFinished: { id: string };
   /** A finished message waits again, due now and with no attempts. */
   revive: { id: string; stream: string; type: string; priority: number; orderingKey: string | null; parked: boolean };
+  /** A delayed message is due now. */
   makeDue: { id: string };
+  /** From now on, the loss of the claim counts as an attempt. */
   charge: { id: string };
-  /** The run has made progress that lasts, so neither its crash nor earlier ones count against the message. */
-  forgive: { id: string };
+  /** The run has made progress that lasts, so neither its own crash nor earlier ones count against the message. */
+  resetAttempts: { id: string };
   /** The claim expires, and its token no longer matches. */
   fence: { id: string };
+  /** The message gives up its `key`, so that later enqueues with that key make a new message. */
   dropKey: { id: string };
+  /** Asks the message's worker to cancel it. */
   requestCancel: { id: string };
+  /** Deletes any such request. */
   forgetCancel: { id: string };
-  /** Every trace of the message goes. */
+  /** The message is deleted, with its errors and attachments. */
   erase: { id: string; isFinished: boolean };
-  /** The next claim of the stream gives this ordering key a head, if it needs one. */
+  /** Asks the next claim of the stream to give this ordering key a head, if it has none. */
   nudge: { stream: string; orderingKey: string };
 }
 

@@ -2,7 +2,7 @@ import type { Change } from './change';
 import type { Finished, Unfinished } from './message';
 import { advanceKey } from './ordering';
 
-/** Deletes a message that no live worker holds, and frees the ordering key in which it stood. */
+/** Deletes a message that no live worker holds, and lets the next message of its ordering key run. */
 export function erase(message: Unfinished | Finished): Change[] {
   const isFinished = 'state' in message;
   const orderingKey = isFinished ? message.blocksKey : message.orderingKey;

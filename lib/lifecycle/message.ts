@@ -10,10 +10,10 @@ export interface Unfinished {
   readonly orderingKey: string | null;
   /** Includes the current claim, if there is one. */
   readonly attempts: number;
-  /** The current claim's, which stays on the message after its lease has run out. */
+  /** The token of the current claim. It stays on the message after the lease has run out. */
   readonly token: string | null;
   readonly owner: string | null;
-  /** Whether the current claim counts as an attempt if its worker vanishes. A prefetched one does not. */
+  /** Whether the current claim counts as an attempt if its worker vanishes. A prefetched claim does not. */
   readonly charged: boolean;
   /** Whether an earlier claim vanished with its worker, and no attempt has failed in the ordinary way since. */
   readonly recovered: boolean;
@@ -25,6 +25,6 @@ export interface Finished {
   readonly stream: string;
   readonly type: string;
   readonly state: FinalState;
-  /** The ordering key that this Failed message holds up. */
+  /** The ordering key that this Failed message blocks. */
   readonly blocksKey: string | null;
 }

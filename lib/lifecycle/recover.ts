@@ -1,7 +1,7 @@
 import type { ErrorInfo } from '../contracts/error-info';
 import type { Unfinished } from './message';
 
-/** The error of an attempt that vanished. The claim that takes the message next records it. */
+/** The error of an attempt that vanished with its worker. The next claim of the message records it. */
 export const WORKER_LOST: ErrorInfo = {
   name: 'WorkerLostError',
   message: 'The worker ended or lost its lease during this attempt.',
@@ -13,7 +13,7 @@ export function exhaustedError(): Error {
   return Object.assign(error, { name: WORKER_LOST.name });
 }
 
-/** The attempts of a message that no live worker holds. A claim that vanished uncharged is no attempt. */
+/** The attempts of a message that no live worker holds. A claim that vanished uncharged does not count. */
 export function attemptsMade({ attempts, token, charged }: Unfinished): number {
   return token !== null && !charged ? attempts - 1 : attempts;
 }

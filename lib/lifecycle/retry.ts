@@ -9,8 +9,8 @@ export interface Enqueued {
 }
 
 /**
- * An operator's retry, which gives a Failed or Cancelled message a new budget. One that blocks its ordering key returns
- * as the head, and any other goes to the back of its key.
+ * An operator's retry, which gives a Failed or Cancelled message all of its attempts anew. A message that blocks its
+ * ordering key returns as the key's head, and any other goes to the back of its key.
  */
 export function retry(message: Finished & Enqueued): Change[] {
   const { id, stream, type, priority, blocksKey } = message;
@@ -19,7 +19,7 @@ export function retry(message: Finished & Enqueued): Change[] {
   const parked = orderingKey !== null && blocksKey === null;
   return [
     { kind: 'revive', id, stream, type, priority, orderingKey, parked },
-    // A request that came too late for the last run would cancel the next.
+    // A cancel request that came too late for the last run would otherwise cancel the next run.
     { kind: 'forgetCancel', id },
     ...(parked ? advanceKey(stream, orderingKey) : []),
   ];

@@ -11,9 +11,9 @@ export interface ClaimEnd {
   readonly refund: boolean;
   /** For New: milliseconds until it is due, or null to keep its due time. */
   readonly delay: number | null;
-  /** Kept as this attempt's error unless it is refunded, and with the outcome if the state is Failed. */
+  /** It is stored as this attempt's error, unless the attempt is refunded. If the state is Failed, it is the final error too. */
   readonly error: ErrorInfo | null;
-  /** For Failed: whether its ordering key stays held up. */
+  /** For Failed: whether the message goes on blocking its ordering key. */
   readonly blocksKey: boolean;
   /** For New: whether a throttled message is taken out of its group until it is due again. */
   readonly leavesGroup?: boolean;
@@ -32,19 +32,11 @@ export function settle(
   const { refund, delay, error, blocksKey, leavesGroup } = end;
   const state = isCancelRequested && end.state !== 'Succeeded' ? 'Cancelled' : end.state;
   const attempts = message.attempts - Number(refund);
+  // An attempt that has failed in the ordinary way shows that the message does not crash its worker.
+  const recovered = message.recovered && refund;
   const changes: Change[] =
     state === 'New'
-      ? // An attempt that failed in the ordinary way shows that the message does not crash its worker.
-        [
-          {
-            kind: 'wait',
-            id,
-            attempts,
-            delay,
-            recovered: message.recovered && refund,
-            ...(leavesGroup && { leavesGroup }),
-          },
-        ]
+      ? [{ kind: 'wait', id, attempts, delay, recovered, ...(leavesGroup && { leavesGroup }) }]
       : finish(message, { state, attempts, error, blocksKey });
   if (error && !refund) changes.push({ kind: 'recordError', id, attempt: message.attempts, owner, error });
   return { state, changes };

@@ -8,15 +8,15 @@ import { retryDelay } from '../support/retry';
 export type Outcome =
   | { readonly kind: 'returned'; readonly value: unknown }
   /**
-   * With `isFinal`, another attempt would do harm, whatever the error says. With `isShared` another message of the call
-   * may have caused the error, so it cannot forbid a retry.
+   * With `isFinal`, another attempt would do harm, whatever the error says. With `isShared`, another message of the same
+   * batch may have caused the error, so the error cannot forbid this message's retry.
    */
   | { readonly kind: 'threw'; readonly error: unknown; readonly isFinal?: boolean; readonly isShared?: boolean }
   | { readonly kind: 'snoozed'; readonly error: Error; readonly delay: number }
   | { readonly kind: 'cancelled'; readonly hasRun: boolean }
-  /** The worker gives it back: at its old due time, or after a delay. */
+  /** The worker gives the message back, due at its old time or after `delay`. */
   | { readonly kind: 'released'; readonly delay?: number }
-  /** Its last attempt vanished with its worker. This claim only closes it, and so is no attempt. */
+  /** The message's last attempt vanished with its worker. This claim only records the failure, and is no attempt. */
   | { readonly kind: 'exhausted'; readonly error: Error };
 
 /** The state that a worker asks for. */

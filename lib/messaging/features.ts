@@ -1,57 +1,31 @@
-import type { AdminFeatures } from '../admin/admin';
+// The one place that names the features. To add a feature, give it a folder and a line in `FEATURES`.
+import type { AdminExtension } from '../admin/extension';
 import type { Outbox } from '../enqueue/writer';
-import { adminSubscriptions, cancelEvents } from '../events/admin';
-import { purgeEvents } from '../events/retention';
-import { rivalWatch } from '../events/rivals';
-import { subscriberFeature } from '../events/subscriber';
-import { resultsFeature } from '../jobs/results';
-import { ScheduleTicker } from '../jobs/schedule-ticker';
-import { RemovalOrder } from '../storage/removal-order';
-import { adminThrottles } from '../throttles/admin';
-import { purgeMarks, throttleFeature } from '../throttles/feature';
-import { readHeldBack } from '../throttles/held-back';
-import type { Feature } from '../worker/feature';
-import { createRetention } from '../worker/retention';
-import { RunWriter } from '../worker/run-writer';
-import type { Runtime } from '../worker/runtime';
-import { createTallying } from '../worker/tallying';
-import { readJobDetails } from '../workflows/details';
-import { workflowFeature } from '../workflows/feature';
-import { orphanPurge } from '../workflows/orphans';
-import { reviewRetry } from '../workflows/retry-review';
-import { signalByName } from '../workflows/signals';
-import { erase } from './erase';
+import { events } from '../events/feature';
+import type { Registry } from '../handlers/registry';
+import { results, schedules } from '../jobs/feature';
+import { extendStorage, type StorageExtension } from '../storage/extensions';
+import { tallies } from '../tallies/feature';
+import { throttles } from '../throttles/feature';
+import type { FeatureServices, WorkerExtension } from '../worker/extension';
+import { workflows } from '../workflows/feature';
 
-/** All that is built on a worker. */
-export function featuresOf(runtime: Runtime): Feature[] {
-  const writer = new RunWriter(runtime);
-  const purges = {
-    events: purgeEvents,
-    'the counts of throttles': purgeMarks,
-    'what deleted jobs have left': orphanPurge(),
-  };
-  return [
-    subscriberFeature(runtime),
-    { upkeep: [new ScheduleTicker(runtime)] },
-    throttleFeature(runtime),
-    workflowFeature(runtime, writer),
-    resultsFeature(runtime, writer),
-    { upkeep: [createRetention(runtime, purges), createTallying(runtime), rivalWatch(runtime)] },
-  ];
+/** The ways in which a feature takes part in a host. */
+export interface Feature {
+  /** Its tables, and what it does when messages change. */
+  readonly storage: StorageExtension;
+  /** Throws if the host's handlers use the feature in a way that cannot work. */
+  checkHandlers?(registry: Registry): void;
+  /** What it does in a worker. This is called at each start. */
+  worker?(services: FeatureServices): WorkerExtension;
+  /** What it adds to the queries and actions of operators. */
+  admin?(outbox: Outbox): AdminExtension;
 }
 
-/** What features add for operators. */
-export function operatorsOf(outbox: Outbox): AdminFeatures {
-  const { connections } = outbox.store;
-  return {
-    subscriptions: (cancelType) => adminSubscriptions(outbox, cancelType),
-    cancelEvents: (ids) => cancelEvents(outbox, ids),
-    throttles: adminThrottles(outbox),
-    removalOrder: new RemovalOrder(connections.in('autocommit')),
-    reviewRetry,
-    erase: (filter, options) => erase(outbox, filter, options),
-    signal: (id, name, payload) => signalByName(outbox, id, name, payload),
-    jobDetails: (message) => readJobDetails(connections.in('autocommit'), message),
-    heldBack: () => readHeldBack(connections.in('autocommit')),
-  };
-}
+/**
+ * A later feature's hooks wrap those of an earlier one, and its details replace theirs. So `results` comes after
+ * `workflows`, whose hook makes the result that it stores.
+ */
+export const FEATURES: readonly Feature[] = [events, schedules, throttles, workflows, results, tallies];
+
+for (const { storage } of FEATURES) extendStorage(storage);

@@ -1,8 +1,8 @@
 import type { Observable } from 'rxjs';
 import { Admin } from '../admin/admin';
 import type { Health, HealthOptions } from '../admin/health';
-import type { MessagingEvent } from '../contracts/events';
 import type { JobDefinition } from '../contracts/definition';
+import type { MessagingEvent } from '../contracts/events';
 import type { IJobScheduler, JobScheduler } from '../contracts/jobs';
 import type { HandlerSource, MessagingOptions } from '../contracts/options';
 import type { IMessageDispatcher, IMessageQueue, MessageQueue } from '../contracts/queue';
@@ -15,22 +15,24 @@ import { findHandlers } from '../handlers/discovery';
 import { Dispatcher } from '../handlers/dispatcher';
 import { Registry } from '../handlers/registry';
 import { SCHEMA_VERSION } from '../storage/schema-version';
+import { Mutex } from '../support/mutex';
 import { Reporter } from '../support/reporter';
 import { resolveSettings } from '../support/settings';
 import { within } from '../support/waiting';
 import { transactionFinder } from '../typeorm/caller-transaction';
 import { primaryManager } from '../typeorm/data-source';
 import { watchTransactions } from '../typeorm/transaction-watch';
-import { Worker, type WorkerStatus } from '../worker/worker';
+import { Worker, type ExtensionsFactory, type WorkerStatus } from '../worker/worker';
 import { WorkflowScheduler } from '../workflows/scheduler';
+import { createAdmin } from './create-admin';
 import { dialectOf } from './dialects';
-import { featuresOf, operatorsOf } from './features';
+import { FEATURES } from './features';
 import { expandGlobs } from './handler-globs';
 import { freeInstanceId, takeDefaultInstanceId } from './instance-id';
 import { resultOf, type ResultOptions } from './result-of';
 import { checkWiring, warnOfSharedSchema, warnOfWiring } from './wiring-checks';
 
-/** How the testing kit reaches the store of a host, which has no public member for it. */
+/** Lets the testing kit reach the store of a host, which has no public member for that. */
 export const outboxes = new WeakMap<Messaging, Outbox>();
 
 /** One host's access to the transport: a web host that only enqueues, or a worker that also consumes. */
@@ -47,11 +49,11 @@ export class Messaging implements AsyncDisposable {
   #registry: Promise<Registry> | undefined;
   #definitions: Registry['definitions'] | undefined;
   #worker: Worker | undefined;
-  /** The worker of a drain on a host that is not started. */
+  /** The worker that exists only for the time of a drain, on a host that is not started. */
   #drainer: Worker | undefined;
   #stopsAsked = 0;
-  /** Starts and stops take turns. Never rejects. */
-  #lastChange: Promise<unknown> = Promise.resolve();
+  /** Lets one `start()`, `stop()` or drain of a host that is not started run at a time. */
+  readonly #changes = new Mutex();
 
   /** Use {@link createMessaging}. */
   constructor(options: MessagingOptions) {
@@ -70,18 +72,15 @@ export class Messaging implements AsyncDisposable {
       jobs: (scope, inherited) => new WorkflowScheduler(this.#writerIn(scope), inherited),
     };
     warnOfSharedSchema(settings);
-    // Globs load later, so with any among the handlers only the rest can be checked now.
+    // Files are loaded asynchronously. So if any handler is given by a glob, only the others can be checked now.
     if (handlers.some((source) => typeof source === 'string')) findHandlers(handlers);
     else this.#registry = Promise.resolve(this.#createRegistry(handlers));
     this.dispatcher = new Dispatcher(outbox, this.#reporter, this.#services, () => this.#loadRegistry());
-    this.admin = new Admin({
-      store: store.admin,
-      settings,
-      announce: (notifications) => outbox.announcer.announce(notifications),
-      jobs: () => this.jobs('autocommit'),
-      ...operatorsOf(outbox),
-      vitals: () => this.status(),
-    });
+    this.admin = createAdmin(
+      outbox,
+      () => this.jobs('autocommit'),
+      () => this.status(),
+    );
     this.events$ = this.#reporter.events.asObservable();
     watchTransactions(dataSource);
   }
@@ -117,15 +116,16 @@ export class Messaging implements AsyncDisposable {
 
   /** Checks the schema's version and starts the consumers, if there are any. It changes no table's definition. */
   start(): Promise<void> {
-    return this.#inTurn(() => this.#start());
+    return this.#changes.run(() => this.#start());
   }
 
   /** Stops claiming, gives handlers `shutdownTimeout` to finish, and releases the rest. It can be started again. */
   stop(): Promise<void> {
     this.#stopsAsked++;
-    // Its drain has the turn, and would keep it for the whole backlog.
+    // start(), stop() and drain() run one at a time. Waiting for our turn would mean waiting for the whole backlog, so the
+    // draining worker is stopped directly.
     void this.#drainer?.stop();
-    return this.#inTurn(() => this.#stop());
+    return this.#changes.run(() => this.#stop());
   }
 
   /**
@@ -134,12 +134,12 @@ export class Messaging implements AsyncDisposable {
    */
   async drain(): Promise<void> {
     const stopsBefore = this.#stopsAsked;
-    await this.#lastChange;
+    await this.#changes.idle();
     let drained: Promise<void> | undefined;
     if (this.#worker) return this.#worker.drain();
-    await this.#inTurn(async () => {
+    await this.#changes.run(async () => {
       if (this.#stopsAsked > stopsBefore) return;
-      // The drain of a started host does not keep the turn.
+      // The host has been started meanwhile. Its drain is awaited outside the mutex, so that stop() need not wait for it.
       if (this.#worker) return void (drained = this.#worker.drain());
       const worker = (this.#drainer = await this.#startWorker());
       try {
@@ -187,20 +187,16 @@ export class Messaging implements AsyncDisposable {
     warnOfWiring(settings, registry);
     if (Object.keys(settings.consumers).length === 0) return undefined;
     const instanceId = settings.instanceId ?? takeDefaultInstanceId();
-    const parts = {
+    const host = {
       ...this.#outbox,
       instanceId,
       registry,
       reporter: this.#reporter,
-      services: this.#services,
+      handlerServices: this.#services,
     };
-    return Worker.start(parts, featuresOf, () => freeInstanceId(instanceId));
-  }
-
-  #inTurn(change: () => Promise<void>): Promise<void> {
-    const turn = this.#lastChange.then(change);
-    this.#lastChange = turn.catch(() => undefined);
-    return turn;
+    const extensionsOf: ExtensionsFactory = (services) =>
+      FEATURES.flatMap((feature) => feature.worker?.(services) ?? []);
+    return Worker.start(host, extensionsOf, () => freeInstanceId(instanceId));
   }
 
   #loadRegistry(): Promise<Registry> {

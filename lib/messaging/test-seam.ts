@@ -18,6 +18,7 @@ import { rawMessage } from '../handlers/read-message';
 import { Registry, type Route } from '../handlers/registry';
 import { RetryPolicies } from '../handlers/retry-policies';
 import { resultBounds } from '../jobs/results';
+import type { ScheduleStore } from '../jobs/schedule-store';
 import { ScopedScheduler } from '../jobs/scheduler';
 import type { Outcome } from '../lifecycle/verdict';
 import type { Store } from '../storage/store';
@@ -34,10 +35,11 @@ export { hasKind } from '../enqueue/define-message';
 export { envelopeOptions, Envelopes } from '../enqueue/envelope';
 export { readExtras } from '../enqueue/extras';
 export type { Outbox } from '../enqueue/writer';
-export { requireSameTenant } from '../lifecycle/schedule';
+export { requireSameTenant } from '../jobs/schedule-rules';
 export type { Matching } from '../storage/cancel-all';
 export type { NewMessage, Published } from '../storage/records';
-export type { NewSchedule, ScheduleQuery, ScheduleStore, StoredSchedule } from '../storage/schedule-store';
+export type { NewSchedule, ScheduleQuery, ScheduleStore, StoredSchedule } from '../jobs/schedule-store';
+export { readClock } from '../storage/clock';
 export { reachesTenant } from '../storage/tenant-reach';
 export { describeError } from '../support/describe-error';
 export { duration } from '../support/duration';
@@ -49,7 +51,8 @@ export { outboxes } from './messaging';
 export { parseJson, rawMessage, requireKind, type Addressee, type Outcome, type Route };
 
 /** The part of a store that queues and schedulers write to. */
-export interface CallerStore extends Pick<Store, 'enqueue' | 'publish' | 'cancel' | 'cancelAll' | 'schedules'> {
+export interface CallerStore extends Pick<Store, 'enqueue' | 'publish' | 'cancel' | 'cancelAll'> {
+  readonly schedules: ScheduleStore;
   /** Takes a signal that has been checked, and answers with how many workflows it reaches. */
   signal(addressee: Addressee, name: string, payload: string | null): number;
 }
@@ -76,7 +79,8 @@ export function detachedHost(callerStore: CallerStore, options: Partial<Messagin
   return {
     settings,
     queue: (_scope, inherited) => new PublishingQueue(writer, inherited),
-    jobs: (_scope, inherited) => Object.assign(new ScopedScheduler(writer, inherited), { signal: signalIn(inherited) }),
+    jobs: (_scope, inherited) =>
+      Object.assign(new ScopedScheduler(writer, inherited, callerStore.schedules), { signal: signalIn(inherited) }),
   };
 }
 

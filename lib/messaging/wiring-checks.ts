@@ -1,10 +1,9 @@
 import { ConfigurationError } from '../contracts/errors';
 import type { Registry } from '../handlers/registry';
-import { declaredSchedules } from '../jobs/declarations';
 import { requireStream, type Settings } from '../support/settings';
-import { throttlesIn } from '../throttles/feature';
 import { adapterOf } from '../typeorm/data-source';
 import { separationOf } from '../typeorm/separation';
+import { FEATURES } from './features';
 
 /** Throws for handlers and consumers that cannot work together. */
 export function checkWiring(settings: Settings, registry: Registry): void {
@@ -17,8 +16,7 @@ export function checkWiring(settings: Settings, registry: Registry): void {
   }
   for (const [name, { definition }] of registry.routes)
     requireStream(streams, definition.stream, `Bad handler of '${name}'`);
-  declaredSchedules(registry);
-  throttlesIn(registry);
+  for (const feature of FEATURES) feature.checkHandlers?.(registry);
 }
 
 /** Warns of what is probably a mistake, but is right if messages are enqueued to another stream than their own. */

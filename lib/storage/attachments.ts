@@ -1,26 +1,15 @@
-import type { Table } from './columns';
-import type { Connection, Write } from './dialect';
+import type { Connection } from './connection';
+import { storageExtensions, type Attachment } from './extensions';
 import type { Sql } from './sql';
+import type { Write } from './writes';
 
-/** A table whose rows belong to a message. */
-export interface Attachment {
-  readonly table: Table;
-  /** The column that holds the message's id. */
-  readonly by: string;
-  /** Leaves the rows that lead to unfinished children, until a worker has cancelled those. */
-  readonly where?: Write['where'];
+/** The attachments of all features. */
+export function allAttachments(): Attachment[] {
+  return storageExtensions().flatMap(({ attachments = [] }) => attachments);
 }
 
-export const ATTACHMENTS: readonly Attachment[] = [
-  { table: 'job_result', by: 'id' },
-  { table: 'job_progress', by: 'id' },
-  { table: 'workflow_step', by: 'workflow_id', where: () => `t.watched = '0'` },
-  { table: 'workflow_child', by: 'workflow_id', where: () => `t.state <> 'Open'` },
-  { table: 'workflow_signal', by: 'workflow_id' },
-];
-
-/** Deletes what features keep beside these messages. */
-export function eraseAttachments(ids: readonly string[], attachments = ATTACHMENTS): Write[] {
+/** The writes that delete what features keep beside these messages. */
+export function eraseAttachments(ids: readonly string[], attachments = allAttachments()): Write[] {
   return attachments.map((attachment) => ({
     ...attachment,
     action: 'delete',
@@ -28,19 +17,25 @@ export function eraseAttachments(ids: readonly string[], attachments = ATTACHMEN
   }));
 }
 
-/** A test that a message is deleted, or is being deleted. Only the body can tell, since a retry moves the other rows. */
+/**
+ * A test that a message has been deleted, or is being deleted. It looks at `body`, since a message that is being finished
+ * or retried may for a moment be seen in neither `pending` nor `outcome`.
+ */
 export function seemsGone(sql: Sql, id: string): string {
-  return `(SELECT b.id FROM ${sql.lookup('body', 'b', 'dirty')} WHERE b.id = ${id}) IS NULL`;
+  return `(SELECT b.id FROM ${sql.lookup('body', 'b', 'candidates')} WHERE b.id = ${id}) IS NULL`;
 }
 
-/** It waits for a deletion that is under way. That may yet roll back, and a workflow would then repeat its steps. */
+/**
+ * Deletes the attachments of those of the messages that are really gone. Unlike {@link seemsGone}, this waits for a
+ * deletion that is under way. The deletion may yet roll back, and a workflow that had lost its steps would repeat them.
+ */
 export async function eraseIfGone(
   connection: Connection,
   ids: readonly string[],
-  attachments = ATTACHMENTS,
+  attachments = allAttachments(),
 ): Promise<void> {
   const bodies = await connection.select<{ id: string }>(
-    (sql) => `SELECT b.id FROM ${sql.lookup('body', 'b', 'committed')} WHERE ${sql.among('b.id', 'id', ids)}`,
+    (sql) => `SELECT b.id FROM ${sql.lookup('body', 'b')} WHERE ${sql.among('b.id', 'id', ids)}`,
   );
   const kept = new Set(bodies.map(({ id }) => id));
   const gone = [...new Set(ids)].filter((id) => !kept.has(id));

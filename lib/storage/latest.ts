@@ -1,9 +1,9 @@
-import type { Connection } from './dialect';
+import type { Connection } from './connection';
 import type { Sql } from './sql';
 
 /**
- * The rows that a caller's transaction should act on, in the order of their ids: those that it sees, which include its
- * own, and those that have committed since its snapshot began.
+ * Finds the rows that a caller's transaction should act on, in the order of their ids. Those are the rows that it sees,
+ * which include its own, together with the rows that have committed since its snapshot began.
  */
 export async function selectWithLatest<Found extends { readonly id: string }>(
   connection: Connection,

@@ -1,28 +1,32 @@
+// Finds claims that no run is working on, so that their messages need not wait for the leases to expire.
 import { MAX, NIL } from 'uuid';
 import { RELEASE } from '../lifecycle/settle';
-import { slices } from './batches';
-import type { Connection, Connections } from './dialect';
+import { slices } from '../support/batch-queue';
+import { applyChanges } from './apply-changes';
+import type { Connection, Connections } from './connection';
 import { lockUnfinished } from './locks';
 import { applySettlements } from './settle';
 import { allOf, type Sql } from './sql';
-import { applyChanges, remove, writeRows } from './writer';
 
-/** The most rows that one statement reads, or writes. */
+/** The most rows that one statement reads or writes. */
 const PAGE = 10_000;
-const FORGET_INSTANCES_AFTER_MS = 86_400_000;
 
-/** A test of a pending row, which is called `t`. */
-type Test = (sql: Sql) => string;
+/** A condition on a pending row, which is called `t`. */
+type PendingTest = (sql: Sql) => string;
 
+/**
+ * Expires the claims that an earlier process has left under this instance id, and changes their tokens. With `endingBy`,
+ * it takes only the claims whose lease ends by that instant.
+ */
 export async function recoverOwn(connections: Connections, instanceId: string, endingBy?: number): Promise<void> {
-  const isOurs: Test = (sql) =>
+  const isOurs: PendingTest = (sql) =>
     allOf([
       sql.equals('t.owner', instanceId),
       endingBy !== undefined && `t.lease_until <= ${sql.value('instant', endingBy)}`,
     ]);
   for (const rows of slices(await findClaims(connections, isOurs), PAGE)) {
     await connections.transaction(async (connection) => {
-      // A row that is locked is being settled by a frozen predecessor, and is left to its lease.
+      // A locked row is being settled by an earlier process that has only frozen, so that row is left to its lease.
       const left = await lockUnfinished(connection, (sql) => ({ rows, where: isOurs(sql), ifLocked: 'skip' }));
       await applyChanges(
         connection,
@@ -30,9 +34,9 @@ export async function recoverOwn(connections: Connections, instanceId: string, e
       );
     });
   }
-  await forgetDeadInstances(connections);
 }
 
+/** Gives back whatever was taken by a claim whose answer never came. The messages never ran, so they lose no attempt. */
 export async function abandon(connections: Connections, token: string): Promise<void> {
   for (const ids of slices(await findClaims(connections, (sql) => `t.token = ${sql.value('id', token)}`), PAGE)) {
     const releases = ids.map((id) => ({ ...RELEASE, id, token, followUp: null }));
@@ -41,16 +45,16 @@ export async function abandon(connections: Connections, token: string): Promise<
 }
 
 /**
- * No index leads to an owner or a token, since a claim would then have to write to it. So this reads the whole table,
- * a page at a time, and no statement grows with the backlog until it meets a timeout.
+ * No index leads to an owner or a token, since every claim would then have to write to that index. So this reads the
+ * whole table. It does so a page at a time, so that no statement grows with the backlog until it meets a timeout.
  */
-function findClaims(connections: Connections, test: Test): Promise<string[]> {
+function findClaims(connections: Connections, test: PendingTest): Promise<string[]> {
   return connections.transaction(async (connection) => {
     const ids: string[] = [];
     for (let from: string = NIL; from !== MAX;) {
       const to = await endOfPage(connection, from);
       const rows = await connection.select<{ id: string }>(
-        (sql) => `SELECT t.id FROM ${sql.lookup('pending', 't', 'dirty')}
+        (sql) => `SELECT t.id FROM ${sql.lookup('pending', 't', 'candidates')}
           WHERE t.id > ${sql.value('id', from)} AND t.id <= ${sql.value('id', to)} AND ${test(sql)}`,
       );
       for (const { id } of rows) ids.push(id);
@@ -62,20 +66,8 @@ function findClaims(connections: Connections, test: Test): Promise<string[]> {
 
 async function endOfPage(connection: Connection, from: string): Promise<string> {
   const [last] = await connection.select<{ id: string }>(
-    (sql) => `SELECT t.id FROM ${sql.lookup('pending', 't', 'dirty')}
+    (sql) => `SELECT t.id FROM ${sql.lookup('pending', 't', 'candidates')}
       WHERE t.id > ${sql.value('id', from)} ORDER BY t.id ${sql.first(1, PAGE - 1)}`,
   );
   return last?.id ?? MAX;
-}
-
-export async function forgetDeadInstances(connections: Connections): Promise<void> {
-  const connection = connections.in('autocommit');
-  const dead = await connection.select<{ boot_id: string }>(
-    (sql) => `SELECT i.boot_id FROM ${sql.scan('instance', 'i', 'unlocked')}
-      WHERE i.live_until < ${sql.value('fromNow', -FORGET_INSTANCES_AFTER_MS)}`,
-  );
-  await writeRows(
-    connection,
-    dead.map((row) => remove('instance', row)),
-  );
 }

@@ -1,20 +1,20 @@
-import { sources } from './admin-selection';
-import type { Selection } from './admin-store';
-import { slices } from './batches';
-import type { Connection } from './dialect';
+import { slices } from '../support/batch-queue';
+import type { Connection } from './connection';
+import { sources } from './selection';
+import type { Selection } from './selection-fields';
 import { allOf } from './sql';
 
-// The messages of an ordering key stand in a line, and ending or deleting one lets those behind it move up. So whatever
-// removes many messages in several transactions must take each line from its back: first the parked messages, by
-// falling position, and only then the heads and the Failed messages that block a key. Wherever it stops, what is left of
-// a line still waits for what it waited for before. Ids cannot give that order, since a retried message goes to the back
-// of its line, and since ids come from the clocks of the hosts.
+// Ending or deleting a message lets the next message of its ordering key run. So an action that removes many messages in
+// several transactions must take each key from its back: first the parked messages, by falling position, and only then the
+// heads and the Failed messages that block a key. Wherever the action stops, what is left of a key still waits for what it
+// waited for before. Ids cannot give that order, since a retried message goes to the back of its key, and since ids come
+// from the clocks of the hosts.
 
 const IDS_IN_A_READ = 1000;
-/** No index orders all lines together, so each read sorts every match. Large pages keep the reads few. */
+/** No index orders the messages of all keys together, so each read sorts every match. Large pages keep the reads few. */
 const PAGE = 20_000;
 
-/** A message that waits for its turn. Positions rise towards the back of a line. */
+/** A message that waits for its turn. Positions rise towards the back of an ordering key. */
 export interface Parked {
   readonly id: string;
   readonly position: number;
@@ -24,12 +24,12 @@ export interface Parked {
 export class RemovalOrder {
   constructor(private readonly connection: Connection) {}
 
-  /** The messages that are not parked come last, in the order in which they were given. */
+  /** Sorts given ids. The messages that are not parked come last, in the order in which they were given. */
   async sort(ids: readonly string[]): Promise<string[]> {
     const positions = new Map<string, number>();
     for (const some of slices(ids, IDS_IN_A_READ)) {
       const parked = await this.connection.select<Parked>(
-        (sql) => `SELECT m.id, CAST(m.position AS float) AS position FROM ${sql.lookup('pending', 'm', 'dirty')}
+        (sql) => `SELECT m.id, CAST(m.position AS float) AS position FROM ${sql.lookup('pending', 'm', 'candidates')}
           WHERE ${sql.among('m.id', 'id', some)} AND m.parked = '1'`,
       );
       for (const { id, position } of parked) positions.set(id, position);
@@ -51,9 +51,9 @@ export class RemovalOrder {
 
   private readPage(selection: Selection, last: Parked | undefined, limit: number): Promise<Parked[]> {
     return this.connection.select((sql) => {
-      const none = `FROM ${sql.scan('pending', 'm', 'unlocked')} WHERE 1 = 0`;
+      const none = `FROM ${sql.scan('pending', 'm', 'background')} WHERE 1 = 0`;
       const [source = none] = sources(sql, { ...selection, parked: true });
-      // A position has 64 bits, which no kind of parameter holds.
+      // The position is written as a literal. It has 64 bits, which no kind of parameter holds.
       const follows =
         last &&
         `(m.position < ${last.position} OR (m.position = ${last.position} AND m.id < ${sql.value('id', last.id)}))`;

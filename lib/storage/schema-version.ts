@@ -1,23 +1,10 @@
 import { SchemaError } from '../contracts/errors';
-import type { Connection, Connections } from './dialect';
+import type { Connection, Connections } from './connection';
+import type { SchemaStore } from './dialect';
 import { flag } from './sql';
 
 /** The schema version that this code needs. It also runs on later ones, which keep all that it uses. */
 export const SCHEMA_VERSION = 3;
-
-/** Creates and upgrades the tables. `version` and `migrate` reject if the server is too old. */
-export interface SchemaStore {
-  /** 0 if there are no tables. A version above {@link SCHEMA_VERSION} may be given as that one. */
-  version(): Promise<number>;
-  /** Applies the missing steps up to `to`, in turn with other hosts. */
-  migrate(to: number): Promise<void>;
-  /** Rejects if the schema has the right version and still cannot be used, as after an incomplete restore. */
-  verify(): Promise<void>;
-  /** For tests: the schema's clock runs on from this instant, for every connection. With none it is the real one again. */
-  setClock(at?: number): Promise<void>;
-  /** For tests: deletes every row but the version and the subscriptions, which a started worker would not store again. */
-  clear(): Promise<void>;
-}
 
 /** The one error for a schema that is missing, or older than this code. */
 export function missingSchema(schema: string, cause?: unknown): SchemaError {
@@ -26,7 +13,7 @@ export function missingSchema(schema: string, cause?: unknown): SchemaError {
   return new SchemaError(`${problem}. ${fix}.`, cause === undefined ? undefined : { cause });
 }
 
-/** Keeps a host from using a schema that is older than its code. Once the schema has passed, nothing asks again. */
+/** Keeps a host from using a schema that is older than its code. Once the schema has passed, it is not checked again. */
 export class SchemaCheck {
   private hasPassed = false;
 
@@ -35,14 +22,14 @@ export class SchemaCheck {
     private readonly schemaName: string,
   ) {}
 
-  /** The check of `start()`, which also covers the server. */
+  /** The check that `start()` makes. It also covers the server's version and the state of the schema. */
   async atStart(): Promise<void> {
     if ((await this.store.version()) < SCHEMA_VERSION) throw missingSchema(this.schemaName);
     await this.store.verify();
     this.hasPassed = true;
   }
 
-  /** The same connections, for a host that may never call `start()`. Their first use checks the schema. */
+  /** Wraps connections so that their first use checks the schema, since a host that only enqueues may never call `start()`. */
   guard(connections: Connections): Connections {
     return {
       in: (session) => this.guarded(connections.in(session)),
@@ -64,7 +51,7 @@ export class SchemaCheck {
     });
   }
 
-  /** It asks on the connection that is about to be used, since callers may hold all the others of the pool. */
+  /** The check runs on the connection that is about to be used, since callers may hold all the others of the pool. */
   private async check(connection: Connection): Promise<void> {
     const [row] = await connection.select<{ isCurrent: 0 | 1 }>(
       (sql) => `SELECT ${flag(sql.hasVersion(SCHEMA_VERSION))} AS "isCurrent"`,

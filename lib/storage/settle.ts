@@ -1,20 +1,20 @@
+// The two ways to end a claim. Both match the claim's token, so a worker that has lost its claim changes nothing.
 import type { Change } from '../lifecycle/change';
 import { settle } from '../lifecycle/settle';
-import type { Connection, Write } from './dialect';
+import { applyChanges } from './apply-changes';
+import type { Connection } from './connection';
 import { cancelRequested, lockUnfinished, type CancelRequested } from './locks';
 import type { ClaimRef, NewMessage, Settlement, SettleResult } from './records';
-import { applyChanges } from './writer';
+import type { Write } from './writes';
 
-// The ways out of InProgress. Each matches the claim's token, so a late worker changes nothing.
-
-/** Plain successes, in one native statement. */
+/** Writes plain successes, in one native statement. */
 export async function acknowledge(connection: Connection, claims: readonly ClaimRef[]): Promise<SettleResult[]> {
   const results = new Array<SettleResult>(claims.length).fill('Succeeded');
-  for (const position of await connection.acknowledge(claims)) results[position] = 'lost';
+  for (const index of await connection.acknowledge(claims)) results[index] = 'lost';
   return results;
 }
 
-/** Settlements of any kind, in a transaction. One lock and one write serve the whole batch. */
+/** Writes settlements of any kind. It must be called in a transaction. One lock and one write serve the whole batch. */
 export async function applySettlements(
   connection: Connection,
   settlements: readonly Settlement[],
@@ -28,7 +28,7 @@ export async function applySettlements(
   }));
   const unsettled = new Map(locked.map((message) => [message.id, message]));
   const changes: Change[] = [];
-  const followUps: NewMessage[] = [];
+  const messages: NewMessage[] = [];
   const writes: Write[] = [];
   const results = settlements.map((settlement): SettleResult => {
     const message = unsettled.get(settlement.id);
@@ -36,11 +36,12 @@ export async function applySettlements(
     unsettled.delete(message.id);
     const decided = settle(message, settlement, message.cancelRequested === 1);
     changes.push(...decided.changes);
+    // A cancel has overruled the settlement, so what was to follow from the settlement is dropped.
     if (decided.state !== settlement.state) return decided.state;
-    if (settlement.followUp) followUps.push(settlement.followUp);
+    if (settlement.followUp) messages.push(settlement.followUp);
     if (settlement.writes) writes.push(...settlement.writes);
     return decided.state;
   });
-  await applyChanges(connection, changes, followUps, writes);
+  await applyChanges(connection, changes, { messages, writes });
   return results;
 }

@@ -2,7 +2,7 @@ import type { Condition, Sql } from './sql';
 
 /** Whose messages a call by name may reach. A name that an application chooses means something within one tenant. */
 export interface TenantReach {
-  /** The tenant that the call names, or null for the messages that have none. It alone is reached. */
+  /** The tenant that the call names, or null for the messages that have none. No other is reached. */
   readonly tenantId?: string | null;
   /** The tenant of the caller's scope. If the call names none, it reaches this one and the messages with no tenant. */
   readonly callerTenant?: string;

@@ -10,7 +10,15 @@ import type {
   MessageSummary,
   Metadata,
 } from '../index';
-import { duration, instant, optionsObject, outboxes, parseOrThrow, type Outbox } from '../messaging/test-seam';
+import {
+  duration,
+  instant,
+  optionsObject,
+  outboxes,
+  parseOrThrow,
+  readClock,
+  type Outbox,
+} from '../messaging/test-seam';
 import { AttemptLog, type DrainOptions, type DrainResult } from './attempt-log';
 import { SubscriptionSetup } from './subscription-setup';
 import { typeName } from './type-name';
@@ -181,7 +189,7 @@ export class TestKit {
   }
 
   #now(): Promise<number> {
-    return this.#outbox.store.schedules.now('autocommit');
+    return readClock(this.#outbox.store.connections.in('autocommit'));
   }
 
   async #list(options: ListOptions): Promise<MessageSummary[]> {

@@ -3,8 +3,9 @@ import { ValidationError } from '../contracts/errors';
 import type { AdminThrottles } from '../contracts/throttles';
 import { digestOf, groupIdOf } from '../enqueue/groups';
 import type { Outbox } from '../enqueue/writer';
-import type { Connection, Write } from '../storage/dialect';
-import { remove, replace, update, writeRows } from '../storage/writer';
+import type { Connection } from '../storage/connection';
+import { writeRows } from '../storage/write-rows';
+import { remove, replace, update, type Write } from '../storage/writes';
 import { identifier } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { quote } from '../support/text';
@@ -53,7 +54,7 @@ export function adminThrottles({ store: { connections }, announcer }: Outbox): A
   return {
     async list() {
       const overridden = await autocommit().select<{ throttle: string }>(
-        (sql) => `SELECT DISTINCT r.throttle FROM ${sql.scan('throttle_rule', 'r', 'committed')}`,
+        (sql) => `SELECT DISTINCT r.throttle FROM ${sql.scan('throttle_rule', 'r')}`,
       );
       const names = overridden.map(({ throttle }) => throttle);
       return reportThrottles(autocommit(), names);
@@ -77,11 +78,10 @@ export function adminThrottles({ store: { connections }, announcer }: Outbox): A
       const { group, id } = checkTarget(name, options);
       return change(name, async (connection) => {
         const rules = await connection.select<{ id: string }>(
-          (sql) =>
-            `SELECT r.id FROM ${sql.lookup('throttle_rule', 'r', 'committed')} WHERE r.id = ${sql.value('id', id)}`,
+          (sql) => `SELECT r.id FROM ${sql.lookup('throttle_rule', 'r')} WHERE r.id = ${sql.value('id', id)}`,
         );
         const holds = await connection.select<{ id: string }>(
-          (sql) => `SELECT m.id FROM ${sql.lookup('throttle_mark', 'm', 'committed')}
+          (sql) => `SELECT m.id FROM ${sql.lookup('throttle_mark', 'm')}
             WHERE m.throttle = ${sql.value('name', name)} AND m.group_id = ${sql.value('id', group === null ? WHOLE : groupIdOf(group))}
               AND m.expires_at > ${sql.now} AND m.starts = 0`,
         );

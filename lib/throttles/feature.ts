@@ -1,18 +1,22 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { v7 as uuidv7 } from 'uuid';
+import type { AdminExtension } from '../admin/extension';
 import { ConfigurationError } from '../contracts/errors';
 import type { ThrottleDefinition } from '../contracts/throttles';
 import { ownDefinition, type Registry, type Route } from '../handlers/registry';
-import { JobWorker } from '../hosting/job-worker';
+import type { Connections } from '../storage/connection';
+import type { StorageExtension } from '../storage/extensions';
 import { purgeExpired } from '../storage/purge';
-import { insert, update } from '../storage/writer';
+import { insert, update } from '../storage/writes';
 import type { Snoozed } from '../support/handler-errors';
-import type { Feature, Gatekeeper, Hooks } from '../worker/feature';
-import type { Runtime, Upkeep } from '../worker/runtime';
+import type { FeatureServices, GateFactory, RouteHooks, WorkerExtension } from '../worker/extension';
+import type { MaintenanceTask } from '../worker/maintenance-task';
 import { ThrottleGate, type Throttle } from './gate';
 import type { GroupPass } from './grant';
+import { readHeldBack } from './held-back';
 import { WHOLE } from './rules';
+import { THROTTLE_TABLES } from './tables';
 
 /** A message that waits longer leaves its group meanwhile, so that turns do not step through groups with nothing due. */
 const LONG_WAIT_MS = 60_000;
@@ -20,7 +24,7 @@ const PURGE_INTERVAL_MS = 30_000;
 const PURGE_BATCH = 1000;
 
 /** The routes of each throttle. Throws if one name has two sets of limits. */
-export function throttlesIn({ routes }: Registry): { definition: ThrottleDefinition; routes: Route[] }[] {
+function throttlesIn({ routes }: Registry): { definition: ThrottleDefinition; routes: Route[] }[] {
   const all = new Map<string, { definition: ThrottleDefinition; routes: Route[] }>();
   for (const route of routes.values()) {
     const definition = ownDefinition(route)?.throttle;
@@ -37,38 +41,35 @@ export function throttlesIn({ routes }: Registry): { definition: ThrottleDefinit
   return [...all.values()];
 }
 
-export function throttleFeature(runtime: Runtime): Feature {
-  const gatekeepers = new Map<Route, Gatekeeper>();
-  const hooks = new Map<Route, Hooks>();
-  const throttles = throttlesIn(runtime.registry).map(({ definition, routes }) => {
-    const throttle: Throttle = { definition, unwrittenHolds: 0, hasMarked: false };
-    const gatekeeper: Gatekeeper = (stream, own) =>
-      new ThrottleGate(
-        runtime,
-        throttle,
-        stream,
-        own.map((route) => route.definition.name),
-      );
+function worker(services: FeatureServices): WorkerExtension {
+  const gates = new Map<Route, GateFactory>();
+  const hooks = new Map<Route, RouteHooks>();
+  for (const { definition, routes } of throttlesIn(services.registry)) {
+    const throttle: Throttle = { definition, unwrittenHolds: 0 };
+    const gate: GateFactory = (stream, ofStream) => {
+      const types = ofStream.map((route) => route.definition.name);
+      return new ThrottleGate(services, throttle, stream, types);
+    };
     for (const route of routes) {
-      gatekeepers.set(route, gatekeeper);
+      gates.set(route, gate);
       hooks.set(route, hooksOf(throttle));
     }
-    return throttle;
-  });
-  return { gatekeepers, hooks, upkeep: throttles.length > 0 ? [upkeepOf(runtime, throttles)] : [] };
+  }
+  // A worker with no throttles purges too, though seldom, since the last worker that had one may be gone.
+  const every = Math.min(services.settings.retention.sweepInterval, gates.size > 0 ? PURGE_INTERVAL_MS : Infinity);
+  return { gates, hooks, tasks: [markPurge(services.connections, every)] };
 }
 
-function hooksOf(throttle: Throttle): Hooks {
+function hooksOf(throttle: Throttle): RouteHooks {
   const { name } = throttle.definition;
   return {
-    sequel({ pass }, { state, delay }, outcome) {
+    settle({ permit }, { state, delay }, outcome) {
       if (state !== 'New' || !delay) return undefined;
       const leavesGroup = delay > LONG_WAIT_MS;
       const hold = outcome.kind === 'snoozed' ? (outcome.error as Snoozed).hold : undefined;
       if (!hold) return { leavesGroup };
       throttle.unwrittenHolds++;
-      throttle.hasMarked = true;
-      const group_id = hold === 'all' ? WHOLE : (pass as GroupPass).groupId;
+      const group_id = hold === 'all' ? WHOLE : (permit as GroupPass).groupId;
       const mark = { id: uuidv7(), throttle: name, group_id, starts: 0, marked_at: delay, expires_at: delay };
       // With a new revision, a turn that has read the meters before the hold cannot claim after it.
       const writes = [insert('throttle_mark', mark), update('throttle', { name, revision: randomUUID() })];
@@ -77,30 +78,20 @@ function hooksOf(throttle: Throttle): Hooks {
   };
 }
 
-function upkeepOf(runtime: Runtime, throttles: readonly Throttle[]): Upkeep {
-  const { settings, reporter } = runtime;
-  const purge = async (signal: AbortSignal): Promise<void> => {
-    if (!throttles.some(({ hasMarked }) => hasMarked)) return;
-    for (const throttle of throttles) throttle.hasMarked = false;
-    await purgeMarks(runtime, signal).catch((error: unknown) => {
-      if (!signal.aborted) reporter.problem('purge the starts that throttles have counted', error);
-    });
-  };
-  const worker = new JobWorker({
-    name: 'throttles',
-    period: PURGE_INTERVAL_MS,
-    process: purge,
-    logger: settings.logger,
-  });
+/** Deletes the starts and holds that no longer count. Nothing else is kept for a group. */
+export function markPurge(connections: Connections, every: number): MaintenanceTask {
   return {
-    start: () => worker.start(),
-    stop: () => worker.stop(),
+    name: 'purge the starts that throttles have counted',
+    every,
+    once: 'per schema',
+    run: async () => (await purgeExpired(connections, 'throttle_mark', PURGE_BATCH)) === PURGE_BATCH,
   };
 }
 
-/** Deletes the starts and holds that no longer count. Nothing else is kept for a group. */
-export async function purgeMarks({ workerStore }: Runtime, signal: AbortSignal): Promise<void> {
-  for (let purged = PURGE_BATCH; purged === PURGE_BATCH && !signal.aborted;) {
-    purged = await purgeExpired(workerStore.connections, 'throttle_mark', PURGE_BATCH);
-  }
-}
+/** Limits on concurrency and rate that hold across all workers. */
+export const throttles = {
+  storage: { tables: THROTTLE_TABLES } satisfies StorageExtension,
+  checkHandlers: throttlesIn,
+  worker,
+  admin: (): AdminExtension => ({ heldBack: readHeldBack }),
+};

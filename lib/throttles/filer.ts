@@ -1,11 +1,12 @@
 import { textIn } from '../enqueue/extras';
 import { groupIdOf } from '../enqueue/groups';
-import type { Columns, Connection, Connections } from '../storage/dialect';
+import type { Connection, Connections } from '../storage/connection';
 import { isWaiting } from '../storage/locks';
-import { flag, type Sql } from '../storage/sql';
-import { isClaimable } from '../storage/stream-flags';
-import { MAX_CONTENDED } from '../storage/worker-store';
-import { update, writeRows } from '../storage/writer';
+import { MAX_CONTENDED } from '../storage/records';
+import { flag, type Columns, type Sql } from '../storage/sql';
+import { isClaimable } from '../storage/streams';
+import { writeRows } from '../storage/write-rows';
+import { update } from '../storage/writes';
 import { now } from '../support/timers';
 
 const MAX_FOUND = 50_000;
@@ -162,7 +163,7 @@ export class Filer {
   }
 
   private rowsOf(sql: Sql, type: string): string {
-    return `FROM ${sql.lookup('pending', 't', 'dirty')}
+    return `FROM ${sql.lookup('pending', 't', 'candidates')}
       WHERE t.stream = ${sql.value('name', this.stream)} AND t.type = ${type}`;
   }
 }
@@ -176,7 +177,7 @@ async function groupsOf(connection: Connection, ids: readonly string[]): Promise
   const bodies = await connection.select<{ id: string; tenantId: string | null; extras: string | null }>(
     (sql) => `SELECT b.id, b.tenant_id AS "tenantId",
         CASE WHEN ${sql.json('b.extras')} LIKE '%"group"%' THEN ${sql.json('b.extras')} END AS extras
-      FROM ${sql.lookup('body', 'b', 'committed')} WHERE ${sql.among('b.id', 'id', ids)}`,
+      FROM ${sql.lookup('body', 'b')} WHERE ${sql.among('b.id', 'id', ids)}`,
   );
   return new Map(bodies.map(({ id, tenantId, extras }) => [id, textIn(extras, 'group') ?? tenantId]));
 }

@@ -2,13 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { ThrottleDefinition } from '../contracts/throttles';
 import { digestOf } from '../enqueue/groups';
-import type { Connection, Write } from '../storage/dialect';
+import { applyChanges } from '../storage/apply-changes';
+import type { Connection } from '../storage/connection';
 import { isWaiting, lockUnfinished } from '../storage/locks';
 import type { ClaimRequest, GroupHeads } from '../storage/records';
-import { applyChanges, update, writeRows } from '../storage/writer';
+import { writeRows } from '../storage/write-rows';
+import { update, type Write } from '../storage/writes';
 import { now } from '../support/timers';
-import type { Gate, Gated } from '../worker/feature';
-import type { Runtime } from '../worker/runtime';
+import type { FeatureServices, Gate, GatedClaim } from '../worker/extension';
 import { Filer } from './filer';
 import { Grant } from './grant';
 import { readMeters, roomOf, type Room } from './meters';
@@ -29,8 +30,6 @@ export interface Throttle {
   readonly definition: ThrottleDefinition;
   /** Holds that handlers here have asked for, and that are yet to be written. */
   unwrittenHolds: number;
-  /** Whether it has written marks since they were last purged. */
-  hasMarked: boolean;
 }
 
 /**
@@ -49,18 +48,18 @@ export class ThrottleGate implements Gate {
   private yieldedAt: string | undefined;
 
   constructor(
-    private readonly runtime: Runtime,
+    private readonly services: Pick<FeatureServices, 'connections' | 'claims' | 'settings' | 'announce'>,
     private readonly throttle: Throttle,
     private readonly stream: string,
     types: readonly string[],
   ) {
-    this.connection = runtime.workerStore.connections.in('autocommit');
+    this.connection = services.connections.in('autocommit');
     this.key = digestOf([stream, ...[...types].sort()].join('\n')).slice(0, 13);
-    this.filer = new Filer(runtime.workerStore.connections, stream, types);
-    this.surveyor = new Surveyor(runtime.workerStore, throttle.definition, stream, this.filer, this.key);
+    this.filer = new Filer(services.connections, stream, types);
+    this.surveyor = new Surveyor(services, throttle.definition, stream, this.filer, this.key);
   }
 
-  async claim(request: ClaimRequest, isDraining: boolean): Promise<Gated> {
+  async claim(request: ClaimRequest, isDraining: boolean): Promise<GatedClaim> {
     const result = await this.look(request, isDraining);
     return { ...result, contended: [...result.contended, ...this.filer.takeContended()] };
   }
@@ -69,7 +68,7 @@ export class ThrottleGate implements Gate {
     await Promise.all([this.corrections, this.filer.close()]);
   }
 
-  private async look(request: ClaimRequest, isDraining: boolean): Promise<Gated> {
+  private async look(request: ClaimRequest, isDraining: boolean): Promise<GatedClaim> {
     await this.corrections;
     if (this.throttle.unwrittenHolds > 0) return { ...NOTHING, retryIn: FIRST_LOOK_MS };
     for (const [id, until] of this.passedOver) if (now() > until) this.passedOver.delete(id);
@@ -81,7 +80,7 @@ export class ThrottleGate implements Gate {
     return this.surveyor.beforeResting(result, isDraining);
   }
 
-  private async takeTurn(request: ClaimRequest, survey: Survey): Promise<Gated> {
+  private async takeTurn(request: ClaimRequest, survey: Survey): Promise<GatedClaim> {
     const { rules, state } = survey;
     const due = survey.groups.filter(({ heads }) => heads.length > 0);
     if (due.length === 0) return this.afterNone(survey, this.surveyor.goOn(survey, 0).hasMore);
@@ -111,7 +110,7 @@ export class ThrottleGate implements Gate {
     return this.afterNone(survey, hasMore);
   }
 
-  private afterNone(survey: Survey, hasMore: boolean): Gated {
+  private afterNone(survey: Survey, hasMore: boolean): GatedClaim {
     return hasMore ? { ...NOTHING, more: true } : this.heldBack(this.surveyor.heldBackInLap(), survey.now);
   }
 
@@ -120,13 +119,13 @@ export class ThrottleGate implements Gate {
     survey: Survey,
     places: readonly Place[],
     chosen: Chosen[],
-  ): Promise<Gated> {
+  ): Promise<GatedClaim> {
     const { token } = request;
     const grant = new Grant(this.name, survey.rules, chosen, (writes) => this.correct(writes));
     const lane = { stream: this.stream, after: chosen.at(-1)!.groupId, servedAt: survey.now };
     const guard = this.guardOf(survey, [...places, ...chosen.map((one) => ({ ...one, token }))], lane);
     const ids = chosen.map(({ id }) => id);
-    const result = await this.runtime.workerStore.claim({
+    const result = await this.services.claims.claim({
       ...request,
       choice: { ids, guard, inserts: grant.inserts() },
     });
@@ -141,12 +140,12 @@ export class ThrottleGate implements Gate {
     const locked = result.paused ? [] : ids.filter((id) => !claimed.has(id));
     for (const id of locked) this.passedOver.set(id, now() + PASS_OVER_MS);
     const contended = locked.slice(0, 20);
-    return { ...result, more: !result.paused, contended, passes: grant.passesOf(claimed) };
+    return { ...result, more: !result.paused, contended, permits: grant.passesOf(claimed) };
   }
 
   /** Only once for a revision, since a lane of the same stream cannot be woken without waking this one. */
   private yieldTo(creditors: readonly Lane[], { revision }: Survey): void {
-    if (revision !== this.yieldedAt) this.runtime.announcer.announce(creditors.map(({ stream }) => stream));
+    if (revision !== this.yieldedAt) this.services.announce(creditors.map(({ stream }) => stream));
     this.yieldedAt = revision;
   }
 
@@ -157,12 +156,12 @@ export class ThrottleGate implements Gate {
     places: readonly Place[],
     from: number,
   ): Promise<void> {
-    const { pollInterval } = this.runtime.settings;
+    const { pollInterval } = this.services.settings;
     const { [this.key]: own = { stream: this.stream, after: WHOLE, servedAt: 0 }, ...others } = survey.state.lanes;
     const hasRival = Object.values(others).some(({ servedAt }) => servedAt > own.servedAt);
     if (!hasRival || (own.wantsUntil ?? 0) > from + pollInterval) return;
     const guard = this.guardOf(survey, places, { ...own, wantsUntil: from + 3 * pollInterval + 1000 });
-    await this.runtime.workerStore.claim({ ...request, onDoubt: undefined, choice: { ids: [], guard, inserts: [] } });
+    await this.services.claims.claim({ ...request, onDoubt: undefined, choice: { ids: [], guard, inserts: [] } });
   }
 
   private guardOf({ revision, state, now }: Survey, places: readonly Place[], lane: Lane): Write {
@@ -176,10 +175,10 @@ export class ThrottleGate implements Gate {
     };
   }
 
-  private heldBack(rooms: readonly Room[], at: number): Gated {
+  private heldBack(rooms: readonly Room[], at: number): GatedClaim {
     const resumesAt = rooms.reduce((first, { until = Infinity }) => Math.min(first, until), Infinity);
     let retryIn = Math.ceil(resumesAt - at) + 1;
-    if (rooms.some(({ until }) => until === undefined) && this.lookAgainIn < this.runtime.settings.pollInterval) {
+    if (rooms.some(({ until }) => until === undefined) && this.lookAgainIn < this.services.settings.pollInterval) {
       retryIn = Math.min(retryIn, this.lookAgainIn);
       this.lookAgainIn *= 2;
     }
@@ -196,7 +195,7 @@ export class ThrottleGate implements Gate {
 
   /** Frees the places of claims whose lease has run out. Their worker may only be frozen, so it must lose them first. */
   private fence(expired: readonly Place[]): Promise<boolean> {
-    return this.runtime.workerStore.connections.transaction(async (connection) => {
+    return this.services.connections.transaction(async (connection) => {
       const locked = await lockUnfinished(connection, (sql) => ({
         rows: expired.map(({ id }) => id),
         where: `t.token IS NOT NULL AND ${isWaiting(sql)}`,
@@ -212,7 +211,6 @@ export class ThrottleGate implements Gate {
 
   /** If it fails, the starts stay marked later than they were, which only costs some of the rate. */
   private correct(writes: Write[]): Promise<boolean> {
-    this.throttle.hasMarked = true;
     // The last handler of the grant has yet to be called.
     const written = nextTurn()
       .then(() => writeRows(this.connection, writes))

@@ -1,9 +1,8 @@
 import { v7 as uuidv7 } from 'uuid';
-import type { Row, Write } from '../storage/dialect';
-import { NOW, remove, update } from '../storage/writer';
+import { NOW, remove, update, type Row, type Write } from '../storage/writes';
 import { now } from '../support/timers';
 import { pause } from '../support/waiting';
-import type { Pass } from '../worker/claim';
+import type { Permit } from '../worker/claim';
 import { WHOLE, type Rules } from './rules';
 import type { Chosen } from './turns';
 
@@ -11,7 +10,7 @@ import type { Chosen } from './turns';
 const START_WITHIN_MS = 5000;
 
 /** The pass of a throttled claim. */
-export interface GroupPass extends Pass {
+export interface GroupPass extends Permit {
   readonly groupId: string;
 }
 

@@ -1,4 +1,5 @@
-import type { Connection } from '../storage/dialect';
+import type { HeldBack } from '../admin/extension';
+import type { Connection } from '../storage/connection';
 import { roomOf } from './meters';
 import { readDeclared, readUsage, scopesOf, type Usage } from './usage';
 
@@ -6,17 +7,6 @@ import { readDeclared, readUsage, scopesOf, type Usage } from './usage';
 const FULL = 0.9;
 /** The same over two periods of a rate. Starts come in bursts, and one that slips a little leaves one window short. */
 const FULL_OVER_TWO = 0.75;
-
-/** The due messages of one stream and type that wait for a throttle, and not for a worker. By the database's clock. */
-export interface HeldBack {
-  readonly stream: string;
-  readonly type: string;
-  readonly count: number;
-  /** When the oldest of them fell due. */
-  readonly oldestAt?: number;
-  /** Since when the oldest of the others could have started. Undefined if there is no other. */
-  readonly oldestFreeAt?: number;
-}
 
 /** An entry for each stream and type that has a throttle and due messages. */
 export async function readHeldBack(connection: Connection): Promise<HeldBack[]> {
@@ -71,7 +61,7 @@ async function fullAt(connection: Connection, usage: Usage, servedAt: number): P
         `m.marked_at > ${sql.value('instant', Math.max(servedAt - periods * period, 0))}`;
       return `SELECT m.group_id AS id, CAST(sum(CASE WHEN ${isWithin(1)} THEN m.starts ELSE 0 END) AS float) AS "inOne",
           CAST(sum(m.starts) AS float) AS "inTwo"
-        FROM ${sql.lookup('throttle_mark', 'm', 'committed')}
+        FROM ${sql.lookup('throttle_mark', 'm')}
         WHERE m.throttle = ${sql.value('name', name)} AND ${isWithin(2)} GROUP BY m.group_id`;
     });
     for (const { id, inOne, inTwo } of rows) {

@@ -1,5 +1,5 @@
 import type { Limits, ThrottleUse } from '../contracts/throttles';
-import type { Connection } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import { COUNT, flag, selectList, type Sql } from '../storage/sql';
 import { WHOLE, type Rules } from './rules';
 import type { Place } from './state';
@@ -86,7 +86,7 @@ function claimsSql(sql: Sql, places: readonly Place[]): string {
   const isExpired = flag(`p.lease_until <= ${sql.now}`);
   const columns = { id: 'p.id', token: 'p.token', isExpired, started: none, firstStart: none, heldUntil: none };
   const ids = places.map(({ id }) => id);
-  return `SELECT ${selectList(columns)} FROM ${sql.lookup('pending', 'p', 'dirty')}
+  return `SELECT ${selectList(columns)} FROM ${sql.lookup('pending', 'p', 'candidates')}
     WHERE ${sql.among('p.id', 'id', ids)} AND p.token IS NOT NULL`;
 }
 
@@ -99,7 +99,7 @@ function marksSql(sql: Sql, throttle: string, period: number, groupIds: readonly
       firstStart: sql.millis('min(CASE WHEN m.starts > 0 THEN m.marked_at END)'),
       lastHold: 'max(CASE WHEN m.starts = 0 THEN m.marked_at END)',
     };
-    return `SELECT ${selectList(columns)} FROM ${sql.lookup('throttle_mark', 'm', 'committed')}
+    return `SELECT ${selectList(columns)} FROM ${sql.lookup('throttle_mark', 'm')}
       WHERE m.throttle = ${sql.value('name', throttle)} AND m.group_id = ${groupId}
         AND m.expires_at > ${sql.now} AND m.marked_at > ${sql.value('fromNow', -period)}`;
   };

@@ -1,7 +1,7 @@
 import type { ThrottleGroup, ThrottleInfo, ThrottleOptions, ThrottleUse } from '../contracts/throttles';
 import { textIn } from '../enqueue/extras';
 import { groupIdOf } from '../enqueue/groups';
-import type { Connection } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import { roomOf } from './meters';
 import { WHOLE } from './rules';
 import { readDeclared, readUsage, scopesOf, type Backlog, type Declared, type Usage } from './usage';
@@ -80,11 +80,11 @@ async function nameOf(
   const [body] = await connection.select<{ tenantId: string | null; extras: string | null }>((sql) => {
     const id = running
       ? sql.value('id', running)
-      : `(SELECT t.id FROM ${sql.lookup('pending', 't', 'unlocked')}
+      : `(SELECT t.id FROM ${sql.lookup('pending', 't', 'background')}
           WHERE t.stream = ${sql.value('name', backlog!.stream)} AND t.type = ${sql.value('name', backlog!.type)}
             AND t.parked = '0' AND t.group_id = ${sql.value('id', groupId)} ORDER BY ${sql.rank('t')} DESC ${sql.first(1)})`;
     return `SELECT b.tenant_id AS "tenantId", ${sql.json('b.extras')} AS extras
-      FROM ${sql.lookup('body', 'b', 'unlocked')} WHERE b.id = ${id}`;
+      FROM ${sql.lookup('body', 'b', 'background')} WHERE b.id = ${id}`;
   });
   // Its last message may have gone meanwhile.
   return body ? (textIn(body.extras, 'group') ?? body.tenantId ?? undefined) : groupId;

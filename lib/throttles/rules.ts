@@ -1,7 +1,7 @@
 import { NIL } from 'uuid';
 import type { Limits, LimitsOverride, ThrottleOptions, ThrottleOverride } from '../contracts/throttles';
 import { groupIdOf } from '../enqueue/groups';
-import type { Connection } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import { readJson } from '../support/read-json';
 
 /** Stands for the throttle as a whole, where a group's id could. */
@@ -50,7 +50,7 @@ function overridden(base: Limits<number> = {}, override: LimitsOverride<number> 
 export async function readOverrides(connection: Connection, throttle: string): Promise<Override[]> {
   const rows = await connection.select<{ group: string | null; limits: string }>(
     (sql) => `SELECT r.group_name AS "group", ${sql.json('r.limits')} AS limits
-      FROM ${sql.lookup('throttle_rule', 'r', 'committed')} WHERE r.throttle = ${sql.value('name', throttle)}`,
+      FROM ${sql.lookup('throttle_rule', 'r')} WHERE r.throttle = ${sql.value('name', throttle)}`,
   );
   return rows.map(({ group, limits }) => ({ group, limits: readJson(limits) as Override['limits'] }));
 }

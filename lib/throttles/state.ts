@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { NIL } from 'uuid';
-import type { Columns, Connection } from '../storage/dialect';
-import type { Sql } from '../storage/sql';
+import type { Connection } from '../storage/connection';
+import type { Columns, Sql } from '../storage/sql';
 import { readJson } from '../support/read-json';
 
 /** A message that was chosen. It holds a place for as long as its row has the token, so no way out has to give one back. */
@@ -58,7 +58,7 @@ export function stateText({ places, lanes }: State): string {
 /** The revision comes first, so where these are read one by one, a change in between makes the claim fail. */
 export function throttleColumns(sql: Sql, name: string): Columns {
   const read = (column: string): string =>
-    `(SELECT h.${column} FROM ${sql.lookup('throttle', 'h', 'committed')} WHERE h.name = ${sql.value('name', name)})`;
+    `(SELECT h.${column} FROM ${sql.lookup('throttle', 'h')} WHERE h.name = ${sql.value('name', name)})`;
   return { revision: read('revision'), rulesRevision: read('rules_revision'), state: read('state') };
 }
 

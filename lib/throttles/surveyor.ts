@@ -1,9 +1,8 @@
 import type { ThrottleDefinition } from '../contracts/throttles';
 import type { ClaimRequest, GroupHeads } from '../storage/records';
-import { streamFlags, type StreamFlags } from '../storage/stream-flags';
-import type { WorkerStore } from '../storage/worker-store';
+import { streamFlags, type StreamFlags } from '../storage/streams';
 import { now } from '../support/timers';
-import type { Gated } from '../worker/feature';
+import type { FeatureServices, GatedClaim } from '../worker/extension';
 import type { Filer, Sighting } from './filer';
 import type { Room } from './meters';
 import { mostOf, readOverrides, Rules, WHOLE } from './rules';
@@ -11,8 +10,8 @@ import { createThrottle, parseState, throttleColumns, type State, type ThrottleR
 import { Stride } from './stride';
 import { hasPassed } from './turns';
 
-export const NOTHING: Gated = { messages: [], paused: false, more: false, contended: [] };
-const AGAIN: Gated = { ...NOTHING, more: true };
+export const NOTHING: GatedClaim = { messages: [], paused: false, more: false, contended: [] };
+const AGAIN: GatedClaim = { ...NOTHING, more: true };
 
 /** How soon a gate with nothing to start looks at what has been filed in the background. */
 const WHILE_FILING_MS = 100;
@@ -56,7 +55,7 @@ export class Surveyor {
   private hasMoreNudges = false;
 
   constructor(
-    private readonly store: WorkerStore,
+    private readonly services: Pick<FeatureServices, 'connections' | 'claims'>,
     private readonly definition: ThrottleDefinition,
     private readonly stream: string,
     private readonly filer: Filer,
@@ -66,9 +65,10 @@ export class Surveyor {
   }
 
   /** Resolves with the turn's result instead, if there is nothing to decide. `spare` more rows are read of each group. */
-  async survey({ types, limit }: ClaimRequest, spare: number): Promise<Survey | Gated> {
-    const { store, stream, filer, definition } = this;
-    const connection = store.connections.in('autocommit');
+  async survey({ types, limit }: ClaimRequest, spare: number): Promise<Survey | GatedClaim> {
+    const { stream, filer, definition } = this;
+    const { connections, claims } = this.services;
+    const connection = connections.in('autocommit');
     const { mustSearch } = this;
     if (mustSearch) await filer.whenDone();
     const maySearch = (): boolean => !filer.isBusy && (mustSearch || filer.restLeft === 0);
@@ -80,7 +80,7 @@ export class Surveyor {
       const walk = { stream, types: types.map(({ name }) => name), after: this.reached, groups, each: each + spare };
       const sentAt = now();
       this.wasFiling ||= filer.isBusy;
-      const found = await store.walkGroups<Beside>(walk, (sql) => ({
+      const found = await connections.walkGroups<Beside>(walk, (sql) => ({
         ...throttleColumns(sql, definition.name),
         ...streamFlags(sql, stream),
         ...(searches && filer.search(sql, isBrief)),
@@ -105,7 +105,7 @@ export class Surveyor {
       const isWhole = found.groups.length < groups;
       const makesHeads = found.hasNudges === 1 && tries === 1;
       if (makesHeads) {
-        this.hasMoreNudges = (await store.serveNudges(stream)).more;
+        this.hasMoreNudges = (await claims.serveNudges(stream)).more;
         // The new heads may not be filed.
         this.hasSearched = false;
         searches = maySearch();
@@ -160,7 +160,7 @@ export class Surveyor {
   }
 
   /** A turn has found nothing more to start. Messages that are not filed, or not yet the head of their key, may be. */
-  beforeResting(result: Gated, isDraining: boolean): Gated {
+  beforeResting(result: GatedClaim, isDraining: boolean): GatedClaim {
     const { hasSearched } = this;
     const wasFiling = this.wasFiling || this.filer.isBusy;
     this.hasSearched = this.wasFiling = false;

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ThrottleInfo } from '../contracts/throttles';
-import { slices } from '../storage/batches';
-import type { Connection } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import { COUNT, selectList } from '../storage/sql';
-import { isClaimable } from '../storage/stream-flags';
+import { isClaimable } from '../storage/streams';
+import { slices } from '../support/batch-queue';
 import { liveWorkers } from '../worker/details';
 import { readMeters, UNUSED, type Meter } from './meters';
 import { readOverrides, Rules, WHOLE, type Override } from './rules';
@@ -88,7 +88,7 @@ async function readBacklogs(connection: Connection, types: readonly string[]): P
   return connection.select(
     (sql) => `SELECT t.stream, t.type, t.group_id AS "groupId", ${COUNT} AS "count",
         ${sql.millis('min(t.available_at)')} AS "oldestAt"
-      FROM ${sql.scan('pending', 't', 'unlocked')} WHERE ${sql.among('t.type', 'name', types)} AND ${isClaimable(sql)}
+      FROM ${sql.scan('pending', 't', 'background')} WHERE ${sql.among('t.type', 'name', types)} AND ${isClaimable(sql)}
       GROUP BY t.stream, t.type, t.group_id`,
   );
 }

@@ -1,23 +1,26 @@
 import type { ClaimResult } from '../storage/records';
-import { now as clock } from '../support/timers';
+import { now } from '../support/timers';
 
+/** The cursor is used only after so many messages have been claimed in a row, which shows that there is a backlog. */
 const MIN_CLAIMED = 200;
 const MAX_AGE_MS = 1000;
 
 /**
- * Lets a busy consumer resume where its last claim ended, rather than walk over all that it has finished since the last
- * vacuum. A row that commits behind the cursor is passed over, so it is used only under load, and for a second at most.
+ * Lets a busy consumer's claim resume where its last claim ended.
+ *
+ * An index keeps the entries of deleted rows until a vacuum, so a claim from the front walks over every message that has
+ * finished since. The price of a cursor is that a message which commits behind it is passed over. So the cursor is used
+ * only under load, and is dropped after a second.
  */
 export class ClaimCursor {
   private position: string | undefined;
   private claimed = 0;
   private startedAt = 0;
 
-  /** The cursor for the next claim. */
+  /** The cursor for the next claim, if it is to have one. */
   next(): string | undefined {
-    const now = clock();
-    if (now - this.startedAt > MAX_AGE_MS) {
-      this.startedAt = now;
+    if (now() - this.startedAt > MAX_AGE_MS) {
+      this.startedAt = now();
       this.reset();
     }
     return this.claimed >= MIN_CLAIMED ? this.position : undefined;
@@ -28,6 +31,7 @@ export class ClaimCursor {
     this.claimed += messages.length;
   }
 
+  /** Makes the next claim start from the front. */
   reset(): void {
     this.position = undefined;
     this.claimed = 0;

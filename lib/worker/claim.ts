@@ -6,28 +6,29 @@ import type { Suspicion } from './quarantine';
 /** A message that has been in so many crashes runs with nothing else in the process. */
 export const CRASHES_BEFORE_ISOLATION = 2;
 
-/** One claimed message. It is plain data: what becomes of it is the state of its `Execution`. */
+/** One claimed message. It is plain data, and never changes. What becomes of it is the state of its `Execution`. */
 export interface Claim extends ClaimRef {
   readonly row: ClaimedMessage;
   readonly route: Route;
   readonly stream: string;
   readonly retry: Budget;
-  /** Whether it is a suspect that has been in {@link CRASHES_BEFORE_ISOLATION} crashes. */
+  /** Whether the message has been in {@link CRASHES_BEFORE_ISOLATION} crashes. */
   readonly isIsolated: boolean;
-  readonly pass?: Pass;
+  /** Present if a gate has made the claim. */
+  readonly permit?: Permit;
 }
 
-/** What a gate has given a claim. */
-export interface Pass {
-  /** By `now()`. A claim that has not started by then is given back. */
+/** A gate's leave for a claimed message to start. It expires, since a start that came much later could break a rate. */
+export interface Permit {
+  /** By `now()`. A message that has not started by then is given back. */
   readonly expiresAt: number;
-  /** Moves `expiresAt` on until the pass is used, for a claim that must wait for longer than is usual. */
+  /** Keeps moving `expiresAt` on until the permit is used, for a message that must wait for longer than is usual. */
   prolong(): void;
-  /** Called once: as its handler starts, or when it is known that it will not. */
+  /** Called once: as the handler starts, or when it is known that the handler will not. */
   use(hasStarted: boolean): void;
 }
 
-/** Whether its last attempt has already vanished with a worker, so that it is only to be closed. */
+/** Whether the message's last attempt has vanished with a worker, so that this claim only has to record its failure. */
 export function isExhausted({ row, retry }: Claim): boolean {
   return row.recovered && row.attempts > maxRunsOf(retry);
 }
@@ -38,6 +39,7 @@ export function suspicionOf(claim: Claim): Suspicion {
   return claim.row.attempts === maxRunsOf(claim.retry) ? 'lastAttempt' : 'suspect';
 }
 
+/** How often a message may run if its worker keeps dying. A job with no `retry` gets more such runs than attempts. */
 function maxRunsOf({ maxAttempts, maxLostRuns = maxAttempts }: Budget): number {
   return maxLostRuns;
 }

@@ -1,5 +1,17 @@
+// The claim loop of one stream.
+//
+// The problem. A consumer should claim the moment that there is both work and room, and should send no statement when it
+// lacks either. `Slots` knows the room. The consumer cannot know the work, so it keeps track of which routes may have some.
+//
+// The invariant. A route is "unchecked" from any hint of work until a claim has asked for that route and come back with
+// less than it could take. Hints are a notification, a poll, a retry that falls due, and the end of an ordered message. A
+// route is taken off the list before its claim is sent, so a hint that arrives during the claim puts it back and is not
+// lost. At most one claim is under way at a time.
+//
+// An example. A notification calls `wake`, which marks every route as unchecked and asks the `Capacity` to dispatch. The
+// slots have room for 5, and call `claim`. All 5 come back, so the routes stay unchecked, and each becomes an `Execution`.
+// When 3 of those are done, the slots call `claim` again. It brings only 1, so the consumer rests until the next hint.
 import { AsyncResource } from 'node:async_hooks';
-import type { ErrorInfo } from '../contracts/error-info';
 import { MessagingError } from '../contracts/errors';
 import type { Route } from '../handlers/registry';
 import type { Settlement } from '../storage/records';
@@ -7,129 +19,123 @@ import { describeError } from '../support/describe-error';
 import type { ConsumerSettings } from '../support/settings';
 import { now } from '../support/timers';
 import { pause, troubleDelay, within } from '../support/waiting';
-import { Alarm } from './alarm';
-import { Execution, type Supervisor } from './execution';
-import { feedsOf, type Feed, type Runs } from './feed';
-import type { Gatekeeper } from './feature';
+import type { ClaimedRuns } from './batch-claimer';
+import type { ConsumerStatus } from './consumer-status';
+import { Execution, type RunOwner } from './execution';
+import type { GateFactory } from './extension';
 import { Poll } from './poll';
-import type { Engine } from './runtime';
-import { Slots, type Allowance, type Claimant } from './slots';
+import { routeSetsOf, type RouteSet } from './route-set';
+import type { RunServices } from './run-services';
+import { Slots, type ClaimLoop, type PlannedClaim } from './slots';
+import { WakeTimers } from './wake-timers';
 
-/** A retry that is due sooner than this sets a timer. One that is due later is found by a poll. */
-const ALARM_HORIZON_MS = 60_000;
+/** A retry that is due sooner than this gets a timer. A later one is found by a poll. */
+const WAKE_TIMER_HORIZON_MS = 60_000;
 
-/** A snapshot of one consumer. */
-export interface ConsumerStatus {
-  readonly stream: string;
-  readonly maxConcurrentHandlers: number;
-  readonly running: number;
-  readonly prefetched: number;
-  /** Handlers and workflow steps that ignored their signal after a timeout or a lost claim, and still take up a slot. */
-  readonly overdue: readonly { readonly id: string; readonly type: string }[];
-  readonly paused: boolean;
-  /** Present while it claims nothing, so that a message that has been in two crashes can run alone in the process. */
-  readonly quarantined?: true;
-  readonly lastClaimAt?: Date;
-  /** Why the last claim failed, if it did. */
-  readonly claimError?: ErrorInfo;
-  /** By the database's clock, when a rate or a hold next lets waiting messages start. */
-  readonly resumesAt?: Date;
-}
-
-/** The claim loop of one stream. It claims when the `Capacity` gives it a turn, and makes an `Execution` of each claim. */
-export class Consumer implements Claimant, Supervisor {
+/** Claims the messages of one stream, and makes an `Execution` of each. */
+export class Consumer implements ClaimLoop<RouteSet>, RunOwner {
   /** How many runs have been settled so far. */
-  finished = 0;
-  /** Results that are not yet written count too, so a slow database slows the claims. */
+  settledCount = 0;
+  /** Runs whose settlement has yet to be written count too, so that a slow database slows the claims. */
   held = 0;
   hasBacklog = false;
-  readonly slots: Slots;
-  readonly feeds: readonly Feed[];
-  private readonly poll: Poll;
-  private readonly alarm = new Alarm(() => this.wake());
-  private readonly stopping = new AbortController();
+  readonly slots: Slots<RouteSet>;
+  readonly sources: readonly RouteSet[];
+  /** The runs whose settlement is withheld until their handler returns. */
+  readonly withheld = new Set<Execution>();
   /** The runs that are settled, and whose handlers go on. */
   private readonly overdue = new Set<Execution>();
-  /** The runs whose settlement waits for their handlers to return. */
-  readonly withheld = new Set<Execution>();
-  /** That of `start()`. A turn can come from any code, such as a request that enqueues, whose context is its own. */
+  private readonly poll: Poll;
+  private readonly wakeTimers = new WakeTimers(() => this.wake());
+  private readonly stopping = new AbortController();
+  /**
+   * The asynchronous context of `start()`, in which every claim is made. Any code can cause a claim, such as a request that
+   * enqueues, and handlers must not inherit that request's context.
+   */
   private readonly context = new AsyncResource('typeorm-outbox.consumer');
-  /** The routes that may have work. Each stays here until a claim has asked for it and come back short. */
   private unchecked: Set<Route> | 'all' = 'all';
-  /** A claim, and the wait that may follow it. */
-  private round: Promise<void> | undefined;
-  private failures = 0;
-  private drains = 0;
-  private last: Pick<ConsumerStatus, 'paused' | 'lastClaimAt' | 'claimError'> = { paused: false };
-  private watchers: (() => void)[] = [];
+  /** The claim that is under way, together with the pause that follows it if it fails. */
+  private claiming: Promise<void> | undefined;
+  private failuresInARow = 0;
+  private drainsUnderWay = 0;
+  private lastClaim: Pick<ConsumerStatus, 'paused' | 'lastClaimAt' | 'claimError'> = { paused: false };
+  /** Each is called once, at the next change. */
+  private readonly changeListeners: (() => void)[] = [];
 
   constructor(
-    readonly engine: Engine,
+    readonly services: RunServices<Execution>,
     readonly stream: string,
     private readonly settings: ConsumerSettings,
-    gatekeepers: ReadonlyMap<Route, Gatekeeper>,
+    gates: ReadonlyMap<Route, GateFactory>,
   ) {
-    this.feeds = feedsOf(engine, stream, settings, gatekeepers, (feed) => {
-      this.onNewsFor(feed);
+    this.sources = routeSetsOf(services, stream, settings, gates, (source) => {
+      this.onNewWorkFor(source);
       this.onChange();
     });
-    const prefetch = this.feeds.every(({ isDirect }) => isDirect) ? 0 : settings.prefetch;
-    this.slots = new Slots(engine.capacity, engine.limits, { ...settings, prefetch }, this);
-    this.poll = new Poll(engine, stream, {
+    const prefetch = this.sources.every(({ isOnDemand }) => isOnDemand) ? 0 : settings.prefetch;
+    this.slots = new Slots(services.capacity, services.limits, { ...settings, prefetch }, this);
+    this.poll = new Poll(services, stream, {
       wake: () => this.wake(),
       hasUnstarted: () => this.held > 0 && this.unstarted().length > 0,
       onPaused: () => this.onPaused(),
     });
   }
 
-  get isEager(): boolean {
-    return !this.round && this.hasUnchecked() && !this.stopping.signal.aborted;
+  get wantsToClaim(): boolean {
+    return !this.claiming && this.hasUnchecked() && !this.stopping.signal.aborted;
   }
 
   start(): void {
-    this.engine.capacity.join(this.slots);
+    this.services.capacity.join(this.slots);
     this.poll.start();
     this.wake();
   }
 
-  /** There may be work: claim as soon as there is room. */
+  /** Any route may have work, so the consumer claims as soon as it has room. */
   wake(): void {
     this.unchecked = 'all';
-    for (const feed of this.feeds) feed.onNews();
+    for (const source of this.sources) source.onNewWork();
     this.onChange();
   }
 
-  /** Claims no more, and gives back what has not started. Resolves when every result has been written. */
+  /** Claims no more, and gives back what has not started. Resolves when every settlement has been written. */
   async stop(): Promise<void> {
     this.stopping.abort();
-    this.alarm.clear();
+    this.wakeTimers.clear();
     this.poll.stop();
-    this.engine.capacity.leave(this.slots);
+    this.services.capacity.leave(this.slots);
     this.releaseUnstarted();
     this.onChange();
-    await this.round;
-    await this.until(() => this.held === this.overdue.size);
-    await Promise.all(this.feeds.map((feed) => feed.close()));
+    await this.claiming;
+    await this.until(() => this.isAllSettled());
+    await Promise.all(this.sources.map((source) => source.close()));
   }
 
-  /** Resolves when nothing is due or under way. Rejects if a claim fails, or if overdue handlers leave no room for one. */
-  catchUp(): Promise<void> {
-    this.drains++;
-    return this.runDry().finally(() => this.drains--);
+  /** Resolves when nothing is due or under way. Rejects if a claim fails, or if overdue handlers keep the rest from running. */
+  async drain(): Promise<void> {
+    this.drainsUnderWay++;
+    try {
+      this.lastClaim = { ...this.lastClaim, claimError: undefined };
+      this.wake();
+      await this.untilDrained();
+    } finally {
+      this.drainsUnderWay--;
+    }
+    const { claimError } = this.lastClaim;
+    if (claimError) throw Object.assign(new Error(), claimError);
   }
 
   status(): ConsumerStatus {
-    const resumesAt = Math.min(...this.feeds.map((feed) => feed.resumesAt ?? Infinity));
+    const resumesAt = Math.min(...this.sources.map((source) => source.resumesAt ?? Infinity));
+    const overdue = [...this.overdue, ...this.unsettled().filter((run) => run.isOverdue)];
     return {
       stream: this.stream,
       maxConcurrentHandlers: this.settings.maxConcurrentHandlers,
       running: this.slots.running,
       prefetched: this.slots.buffered,
-      overdue: [...this.overdue, ...this.unsettled().filter((run) => run.isOverdue)].flatMap(({ claims }) =>
-        claims.map(({ id, row }) => ({ id, type: row.type })),
-      ),
-      ...this.last,
-      ...(!this.engine.limits.quarantine.admits('none') && { quarantined: true }),
+      overdue: overdue.flatMap(({ claims }) => claims.map(({ id, row }) => ({ id, type: row.type }))),
+      ...this.lastClaim,
+      ...(!this.services.limits.quarantine.admits('none') && { quarantined: true }),
       ...(resumesAt < Infinity && { resumesAt: new Date(resumesAt) }),
     };
   }
@@ -138,164 +144,174 @@ export class Consumer implements Claimant, Supervisor {
     return this.unchecked === 'all' || this.unchecked.has(route);
   }
 
-  claim(allowance: Allowance): void {
+  claim(planned: PlannedClaim<RouteSet>): void {
     this.context.runInAsyncScope(() => {
-      this.round = this.claimOnce(allowance).then(() => {
-        this.round = undefined;
+      this.claiming = this.sendClaim(planned).then(() => {
+        this.claiming = undefined;
         this.onChange();
       });
     });
   }
 
-  onSettled(execution: Execution, settlements: readonly Settlement[]): void {
-    this.finished++;
+  /** Notes the work that a settlement has made claimable. */
+  onSettled(run: Execution, settlements: readonly Settlement[]): void {
+    this.settledCount++;
     for (const { state, delay } of settlements) {
       if (state === 'New' && !delay) this.unchecked = 'all';
-      else if (delay && delay < ALARM_HORIZON_MS && !this.stopping.signal.aborted) this.alarm.ringIn(delay);
+      else if (delay && delay < WAKE_TIMER_HORIZON_MS && !this.stopping.signal.aborted) this.wakeTimers.wakeIn(delay);
     }
-    const { route, pass } = execution.claims[0]!;
-    // Its place in a throttle is free.
-    if (pass) this.onNewsFor(this.feedOf(route));
-    if (execution.claims.some(({ row }) => row.ordered)) {
-      // The key's next message keeps its due time, which may lie behind the cursor.
-      for (const feed of this.feeds) feed.resetCursor();
+    const { route, permit } = run.claims[0]!;
+    // The run has left room in its throttle.
+    if (permit) this.onNewWorkFor(this.sources.find(({ routes }) => routes.includes(route))!);
+    if (run.claims.some(({ row }) => row.ordered)) {
+      // The next message of the ordering key keeps its old due time, which may lie before the cursor.
+      for (const source of this.sources) source.resetCursor();
       this.unchecked = 'all';
     }
-    if (execution.state === 'overdue') this.overdue.add(execution);
+    if (run.state === 'overdue') this.overdue.add(run);
   }
 
-  onDone(execution: Execution): void {
+  onDone(run: Execution): void {
     this.held--;
-    if (this.overdue.size > 0) this.overdue.delete(execution);
+    this.overdue.delete(run);
   }
 
   onChange(): void {
-    this.engine.capacity.serve();
-    if (this.watchers.length > 0) for (const check of this.watchers.splice(0)) check();
+    this.services.capacity.dispatch();
+    if (this.changeListeners.length > 0) for (const listener of this.changeListeners.splice(0)) listener();
   }
 
-  private async runDry(): Promise<void> {
-    this.last = { ...this.last, claimError: undefined };
-    this.wake();
-    const isIdle = (): boolean => this.held === this.overdue.size && !this.hasUnchecked() && !this.round;
-    const isOver = (): boolean => isIdle() || this.last.claimError !== undefined || this.stopping.signal.aborted;
+  private async sendClaim(planned: PlannedClaim<RouteSet>): Promise<void> {
+    const { leases, reporter, store } = this.services;
+    if (leases.mayHaveExpired()) {
+      // A claim takes messages whose lease has expired, so it could take again what this worker is still running.
+      this.slots.accept([]);
+      return leases.renewSoon();
+    }
+    const sentAt = now();
+    this.markChecked(planned, sentAt);
+    this.poll.onClaiming();
+    let claimed: ClaimedRuns;
+    try {
+      if (store.pool.isClosed()) throw store.pool.closedError();
+      claimed = await planned.source.claim(planned, this.drainsUnderWay > 0);
+    } catch (error) {
+      this.slots.accept([]);
+      this.lastClaim = { ...this.lastClaim, claimError: describeError(error) };
+      if (!this.stopping.signal.aborted) reporter.problem('claim messages', error);
+      // If nothing has been awaited so far, `claiming` has not been set yet, and `wake` would begin another claim at once.
+      await Promise.resolve();
+      this.wake();
+      return pause(troubleDelay(++this.failuresInARow), this.stopping.signal);
+    }
+    this.onClaimed(claimed, planned, sentAt);
+  }
+
+  private markChecked({ routes, source }: PlannedClaim<RouteSet>, sentAt: number): void {
+    const { limits, settings } = this.services;
+    this.unchecked = new Set(this.unchecked === 'all' ? limits.routes : this.unchecked);
+    for (const { route } of routes) this.unchecked.delete(route);
+    // Every claim puts off the poll. So while one source is busy, the others must be polled from here.
+    for (const other of this.sources) {
+      if (other !== source && sentAt - other.claimedAt > settings.pollInterval) this.markUnchecked(other.routes);
+    }
+  }
+
+  private onClaimed(claimed: ClaimedRuns, planned: PlannedClaim<RouteSet>, sentAt: number): void {
+    const { runs, paused, more } = claimed;
+    this.failuresInARow = 0;
+    this.lastClaim = { paused, lastClaimAt: new Date() };
+    this.hasBacklog = more;
+    if (more) this.markUnchecked(planned.source.routes);
+    // A route that has reached a limit of its own may have more, although the claim as a whole was not full.
+    for (const { route, limit } of planned.routes) {
+      const isFull = limit < planned.limit && runs.filter(([claim]) => claim!.route === route).length >= limit;
+      if (isFull) this.markUnchecked([route]);
+    }
+    const executions = runs.map((claims) => new Execution(this, claims, sentAt));
+    this.held += executions.length;
+    this.services.leases.hold(executions);
+    this.slots.accept(executions);
+    this.endUnwanted(executions, claimed);
+    this.poll.onClaimed(runs.length);
+  }
+
+  /** Ends the new runs that must not start: after a cancel, a pause or a stop, and the surplus of a batch handler. */
+  private endUnwanted(runs: readonly Execution[], { surplus, paused }: ClaimedRuns): void {
+    const cancelled = runs.filter(({ claims }) => claims.some(({ row }) => row.cancelRequested));
+    const isHalted = paused || this.stopping.signal.aborted;
+    if (!isHalted && cancelled.length === 0 && !surplus?.size) return;
+    this.services.capacity.together(() => {
+      for (const run of cancelled) for (const { id, row } of run.claims) if (row.cancelRequested) run.cancel(id);
+      if (isHalted) this.releaseUnstarted();
+      for (const run of runs) if (surplus?.has(run.claims) && run.isWaiting) run.release();
+    });
+  }
+
+  private async untilDrained(): Promise<void> {
+    const isIdle = (): boolean => this.isAllSettled() && !this.hasUnchecked() && !this.claiming;
+    const isOver = (): boolean => isIdle() || this.lastClaim.claimError !== undefined || this.stopping.signal.aborted;
     while (!isOver()) {
-      await this.until(() => isOver() || this.isHeldUp());
-      const freed = this.until(() => isOver() || !this.isHeldUp());
-      await within(this.engine.settings.shutdownTimeout, 'A handler', freed).catch(() => {
+      await this.until(() => isOver() || this.isHeldUpByOverdue());
+      const isFreed = this.until(() => isOver() || !this.isHeldUpByOverdue());
+      await within(this.services.settings.shutdownTimeout, 'A handler', isFreed).catch(() => {
         const names = this.status().overdue.map(({ id, type }) => `'${type}' ${id}`);
         throw new MessagingError(
           `Cannot drain the stream '${this.stream}'. Handlers that ignored their signal still take up its places: ${names.join(', ')}.`,
         );
       });
     }
-    const { claimError } = this.last;
-    if (claimError) throw Object.assign(new Error(), claimError);
   }
 
-  private async claimOnce(allowance: Allowance): Promise<void> {
-    const { leases, reporter, settings, store } = this.engine;
-    if (leases.isStale()) {
-      // Or this worker could claim anew what it is still running, or has run but not yet recorded.
-      this.slots.accept([]);
-      return leases.renewSoon();
-    }
-    const left = new Set(this.unchecked === 'all' ? this.engine.limits.routes : this.unchecked);
-    for (const { route } of allowance.routes) left.delete(route);
-    this.unchecked = left;
-    this.poll.onClaiming();
-    const sentAt = now();
-    // Each claim puts off the poll, so a busy feed would keep it from the others.
-    for (const other of this.feeds) {
-      if (other !== allowance.feed && sentAt - other.claimedAt > settings.pollInterval) this.recheck(other.routes);
-    }
-    let haul: Runs;
-    try {
-      if (store.pool.isClosed()) throw store.pool.closedError();
-      haul = await (allowance.feed as Feed).claim(allowance, this.drains > 0);
-    } catch (error) {
-      this.slots.accept([]);
-      this.last = { ...this.last, claimError: describeError(error) };
-      if (!this.stopping.signal.aborted) reporter.problem('claim messages', error);
-      // In a later microtask, since until then this round is not yet known to be under way.
-      await Promise.resolve();
-      this.wake();
-      return pause(troubleDelay(++this.failures), this.stopping.signal);
-    }
-    this.accept(haul, allowance, sentAt);
+  /** Whether nothing more can happen until a handler that has ignored its signal returns. */
+  private isHeldUpByOverdue(): boolean {
+    const overdue = [...this.overdue, ...this.withheld];
+    if (overdue.length >= this.settings.maxConcurrentHandlers) return true;
+    const isAnythingElseUnderWay = this.claiming !== undefined || this.held > overdue.length + this.slots.buffered;
+    if (isAnythingElseUnderWay) return false;
+    if (this.withheld.size > 0) return true;
+    // An overdue handler also counts against its type's `maxConcurrency`, for which other messages may be waiting.
+    return overdue.some(
+      ({ requirements, claims }) =>
+        requirements.typeLimit && (this.slots.buffered > 0 || this.mayHaveWork(claims[0]!.route)),
+    );
   }
 
-  private accept({ runs, surplus, paused, more }: Runs, allowance: Allowance, sentAt: number): void {
-    this.failures = 0;
-    this.last = { paused, lastClaimAt: new Date() };
-    this.hasBacklog = more;
-    if (more) this.recheck(allowance.feed.routes);
-    for (const { route, limit } of allowance.routes) {
-      const isFull = limit < allowance.limit && runs.filter(([claim]) => claim!.route === route).length >= limit;
-      if (isFull) this.recheck([route]);
-    }
-    const executions = Array.from(runs, (claims) => new Execution(this, claims, sentAt));
-    this.held += executions.length;
-    this.engine.leases.hold(executions);
-    this.slots.accept(executions);
-    const cancelled = executions.filter(({ claims }) => claims.some(({ row }) => row.cancelRequested));
-    const isHalted = paused || this.stopping.signal.aborted;
-    if (isHalted || cancelled.length > 0 || surplus?.size) {
-      this.engine.capacity.together(() => {
-        for (const run of cancelled) for (const { id, row } of run.claims) if (row.cancelRequested) run.cancel(id);
-        if (isHalted) this.releaseUnstarted();
-        for (const run of executions) if (surplus?.has(run.claims) && run.isWaiting) run.interrupt('shutdown');
-      });
-    }
-    this.poll.onClaimed(runs.length);
+  private isAllSettled(): boolean {
+    return this.held === this.overdue.size;
   }
 
-  private feedOf(route: Route): Feed {
-    return this.feeds.find(({ routes }) => routes.includes(route))!;
+  private onNewWorkFor(source: RouteSet): void {
+    source.onNewWork();
+    this.markUnchecked(source.routes);
   }
 
-  private onNewsFor(feed: Feed): void {
-    feed.onNews();
-    this.recheck(feed.routes);
-  }
-
-  private recheck(routes: readonly Route[]): void {
+  private markUnchecked(routes: readonly Route[]): void {
     if (this.unchecked !== 'all') for (const route of routes) this.unchecked.add(route);
-  }
-
-  private onPaused(): void {
-    this.last = { ...this.last, paused: true };
-    this.releaseUnstarted();
   }
 
   private hasUnchecked(): boolean {
     return this.unchecked === 'all' || this.unchecked.size > 0;
   }
 
-  /** Whether nothing more can happen until an overdue handler returns. */
-  private isHeldUp(): boolean {
-    const overdue = [...this.overdue, ...this.withheld];
-    if (overdue.length >= this.settings.maxConcurrentHandlers) return true;
-    if (this.round || this.held > overdue.length + this.slots.buffered) return false;
-    if (this.withheld.size > 0) return true;
-    return overdue.some(
-      ({ needs, claims }) => needs.place && (this.slots.buffered > 0 || this.mayHaveWork(claims[0]!.route)),
-    );
+  private onPaused(): void {
+    this.lastClaim = { ...this.lastClaim, paused: true };
+    this.releaseUnstarted();
   }
 
   private unsettled(): Execution[] {
-    return this.engine.leases.held().filter((execution) => execution.supervisor === this);
+    return this.services.leases.held().filter((run) => run.owner === this);
   }
 
   private unstarted(): Execution[] {
-    return this.unsettled().filter((execution) => !execution.hasStarted);
+    return this.unsettled().filter((run) => !run.hasStarted);
   }
 
   private releaseUnstarted(): void {
-    this.engine.capacity.together(() => this.unstarted().forEach((execution) => execution.interrupt('shutdown')));
+    this.services.capacity.together(() => this.unstarted().forEach((run) => run.release()));
   }
 
   private async until(condition: () => boolean): Promise<void> {
-    while (!condition()) await new Promise<void>((resolve) => this.watchers.push(resolve));
+    while (!condition()) await new Promise<void>((resolve) => this.changeListeners.push(resolve));
   }
 }

@@ -1,19 +1,22 @@
 import { hostname } from 'node:os';
 import type { ThrottleDefinition } from '../contracts/throttles';
 import { ownDefinition, type HandlerFingerprint, type Registry } from '../handlers/registry';
-import { liveInstances } from '../storage/admin-reads';
 import type { ApplicationPool } from '../storage/application-pool';
-import type { Connection } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
+import { liveInstances } from '../storage/instances';
 import { SCHEMA_VERSION } from '../storage/schema-version';
 import { readJson } from '../support/read-json';
 import type { Settings } from '../support/settings';
 import { retainedStreams } from './retention';
 
-/** What a worker says of itself to operators and to other workers. */
+/** What a worker says of itself to operators and to other workers, in its row of `instance`. */
 export interface WorkerDetails {
   /** The schema version that its code needs. Workers of version 2 leave it out. */
   readonly schemaVersion?: number;
-  /** What keeps its entities apart from those of others. Absent if it was given a `schema`, and so shares on purpose. */
+  /**
+   * What keeps its application's tables apart from those of others, such as a schema or a prefix. It is absent if the worker
+   * was given a `schema` option, and so shares its messages on purpose.
+   */
   readonly separation?: string;
   readonly host: string;
   readonly pid: number;
@@ -21,11 +24,14 @@ export interface WorkerDetails {
   readonly types: readonly string[];
   /** The handlers of each message type and subscription. */
   readonly handlers: readonly (readonly [type: string, fingerprints: readonly HandlerFingerprint[]])[];
+  /** For how long it keeps finished messages. */
   readonly keepFor: number;
-  /** The streams whose finished messages it looks after. */
+  /** The streams whose finished messages it purges. */
   readonly retains: readonly string[];
   /** The throttle of each type that has one. */
   readonly throttles: readonly (readonly [type: string, throttle: ThrottleDefinition])[];
+  /** The keys of the maintenance tasks that it would run for the whole schema. */
+  readonly sweeps?: readonly string[];
 }
 
 export function detailsOf(settings: Settings, { routes }: Registry, pool: ApplicationPool): WorkerDetails {
@@ -47,7 +53,7 @@ export function detailsOf(settings: Settings, { routes }: Registry, pool: Applic
   };
 }
 
-/** Fills the gaps in a row that an earlier release has left behind. */
+/** Stands in for the fields that the worker of an earlier release does not give. */
 const NO_DETAILS: WorkerDetails = {
   host: '',
   pid: 0,

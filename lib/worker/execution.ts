@@ -3,98 +3,103 @@ import { Attempt, type AttemptListener, type Interruption } from '../handlers/at
 import { conclude } from '../handlers/transaction';
 import type { Outcome } from '../lifecycle/verdict';
 import type { Settlement, SettleResult } from '../storage/records';
-import { inIsolatedRun, type IsolatedRun } from '../support/isolated-waits';
-import { clearTimeout, now, setTimeout } from '../support/timers';
 import type { HandlerTransaction } from '../storage/transaction';
-import { Admission } from './admission';
+import { inIsolatedRun, type IsolatedRun } from '../support/isolated-waits';
+import { acknowledgementOf } from './acknowledgement';
 import type { Claim } from './claim';
-import { reportEnding, reportFailure, reportStart, reportTrouble } from './endings';
-import type { Leased } from './leases';
-import type { Needs } from './needs';
-import { acknowledgementOf, planOf } from './plan';
-import type { Engine } from './runtime';
-import type { Submitter } from './settler';
-import { settlementOf, type Decided } from './settlement';
-import { PART, WHOLE_GRANT, type Applicant, type Slots } from './slots';
+import type { LeasedRun } from './leases';
+import { planOf } from './plan';
+import { Preparation } from './preparation';
+import { reportFailure, reportRefund, reportSettled, reportStart } from './reporting';
+import type { Requirements } from './requirements';
+import type { Reservation } from './reservation';
+import type { RunServices } from './run-services';
+import { settlementOf, type RunSettlement } from './settlement';
+import type { SettlementListener } from './settler';
+import type { Slots, WaitingRun } from './slots';
 import { substituteFor } from './unstorable';
+import { holdsUpOthers, WithheldSettlements } from './withholding';
 
-export type RunState = 'buffered' | 'admitting' | 'running' | 'settling' | 'overdue' | 'done';
+export type RunState = 'buffered' | 'preparing' | 'running' | 'settling' | 'overdue' | 'done';
 
 /** Every move that a run can make. */
 const MOVES: Record<RunState, readonly RunState[]> = {
-  /** Claimed, and waiting for its grant. */
-  buffered: ['admitting', 'settling'],
-  /** Granted, and getting its content, its transaction and a fresh lease. */
-  admitting: ['running', 'settling'],
+  /** It is claimed, and waits for its reservation. */
+  buffered: ['preparing', 'settling'],
+  /** It has its reservation, and is getting its content, its transaction and a fresh lease. */
+  preparing: ['running', 'settling'],
   running: ['settling'],
-  /** Its outcome is known. That is being written, or is withheld until a handler that ignores its signal returns. */
+  /** Its outcome is known, and its settlement is being written or is withheld. */
   settling: ['done', 'overdue'],
-  /** Written, but its handler has ignored its signal and still runs. */
+  /** Its settlement is written, but its handler has ignored its signal and still runs. */
   overdue: ['done'],
   done: [],
 };
 
-/** The consumer of a run. */
-export interface Supervisor {
-  readonly engine: Engine;
-  readonly slots: Slots;
+/** The consumer, as its runs see it. */
+export interface RunOwner {
+  readonly services: RunServices;
+  readonly slots: Pick<Slots, 'withdraw'>;
   readonly withheld: Set<Execution>;
-  onSettled(execution: Execution, settlements: readonly Settlement[]): void;
-  onDone(execution: Execution): void;
+  onSettled(run: Execution, settlements: readonly Settlement[]): void;
+  onDone(run: Execution): void;
+  /** The run has given something back, so other runs or a claim may be able to start. */
   onChange(): void;
 }
 
 const RELEASED: Outcome = { kind: 'released' };
-const LEFT_OUT: Outcome = { kind: 'cancelled', hasRun: false };
+const CANCELLED_UNSTARTED: Outcome = { kind: 'cancelled', hasRun: false };
 
-let count = 0;
+let runsMade = 0;
 
-/** Settlements that wait for their handler to return. The claims keep their leases meanwhile. */
-interface Withheld {
-  readonly settlements: Decided[];
-  /** By `now()`. */
-  readonly since: number;
-  readonly limit: NodeJS.Timeout;
-}
-
-/** One run, of one claim or many, from the claim until it is settled and its handler has returned. */
-export class Execution implements Applicant, AttemptListener, IsolatedRun, Leased, Submitter {
-  readonly number = count++;
-  readonly needs: Needs;
-  /** That of its claim, whoever frees its slot. Each run has its own, since a handler's `enterWith` changes it. */
+/**
+ * One run: all that a worker does with a claim, or with the claims of one call of a batch handler. It lasts from the claim
+ * until the settlement is written and the handler has returned.
+ *
+ * A cancel, a lost lease or a shutdown can come in any state. The run therefore owns its state, and moves only as `MOVES`
+ * allows. Every way through `MOVES` passes `settling` exactly once, so each claim is settled once.
+ */
+export class Execution implements WaitingRun, AttemptListener, IsolatedRun, LeasedRun, SettlementListener {
+  readonly number = runsMade++;
+  readonly requirements: Requirements;
+  /**
+   * The asynchronous context of the claim, in which the run starts, whoever has freed its slot. Each run has a context of its
+   * own, since a handler's `enterWith` changes it.
+   */
   readonly #context = new AsyncResource('typeorm-outbox.run');
   #state: RunState = 'buffered';
   #renewedAt: number;
   #isLost = false;
-  /** The sum of the parts of its grant that it still holds. */
-  #holds = 0;
-  #quarantineRound = 0;
-  /** How many waits for other messages its isolated handler is in. */
-  #isolatedWaits = 0;
-  /** Whether a transaction of its own is open, or on its way. */
-  #usesConnection = false;
-  /** Whether it holds a payload that is too long for the buffer, which only a slot may. */
-  #holdsLongContent = false;
-  #admission: Admission | undefined;
-  /** Let go with the outcome, since it holds the payload. */
+  #reservation: Reservation | undefined;
+  #preparation: Preparation | undefined;
+  /** It is dropped as soon as the outcome is decided, since it holds the payload. */
   #attempt: Attempt | undefined;
-  #isHandlerRunning = false;
-  #withheld: Withheld | undefined;
-  #mayWithhold = true;
   #duration = 0;
-  /** Of a batch: the messages that someone has asked to cancel, and those of them that were left out of the call. */
+  /** Whether the handler has outlived the outcome of its attempt. */
+  #isHandlerRunning = false;
+  /** Whether the run's transaction is open, or is being begun. */
+  #usesConnection = false;
+  /** Whether the settlement needs a payload that was too long for the buffer. The slots bound the memory for those. */
+  #holdsLongContent = false;
+  #withheld: WithheldSettlements | undefined;
+  #mayWithhold = true;
+  /** In how many waits for other messages its isolated handler is. */
+  #isolatedWaits = 0;
+  /** For a batch: the ids of the messages that someone has asked to cancel. */
   #cancelled: Set<string> | undefined;
+  /** For a batch: the ids of the messages that were cancelled before the call, and were left out of it. */
   #leftOut: ReadonlySet<string> | undefined;
 
   constructor(
-    readonly supervisor: Supervisor,
+    readonly owner: RunOwner,
     readonly claims: readonly Claim[],
     readonly claimedAt: number,
   ) {
-    this.needs = supervisor.engine.limits.ofClaim(claims[0]!);
+    this.requirements = owner.services.limits.ofClaim(claims[0]!);
     this.#renewedAt = claimedAt;
-    // Giving it back would let other runs begin, and it would have to wait for those again.
-    if (this.needs.suspicion === 'isolated') claims[0]!.pass?.prolong();
+    // An isolated run waits for the process to empty. If its permit expired meanwhile, it would be given back, other runs
+    // would begin, and it would have to wait for those all over again.
+    if (this.requirements.suspicion === 'isolated') claims[0]!.permit?.prolong();
   }
 
   get state(): RunState {
@@ -110,19 +115,18 @@ export class Execution implements Applicant, AttemptListener, IsolatedRun, Lease
   }
 
   get hasStarted(): boolean {
-    return this.#state !== 'buffered' && this.#state !== 'admitting';
+    return this.#state !== 'buffered' && this.#state !== 'preparing';
   }
 
   get isSettled(): boolean {
     return this.#state === 'done' || this.#state === 'overdue';
   }
 
-  get isHeldBack(): boolean {
-    const { quarantine } = this.supervisor.engine.limits;
-    const { suspicion } = this.needs;
-    return (
-      this.isWaiting && !quarantine.admits(suspicion) && !(suspicion === 'isolated' && quarantine.isolation.isClearing)
-    );
+  get isQuarantined(): boolean {
+    const { quarantine } = this.owner.services.limits;
+    const { suspicion } = this.requirements;
+    const isRoomBeingMade = suspicion === 'isolated' && quarantine.isolation.isClearing;
+    return this.isWaiting && !quarantine.admits(suspicion) && !isRoomBeingMade;
   }
 
   /** Whether its handler, or a step of its workflow, has ignored its signal and still runs. */
@@ -134,70 +138,68 @@ export class Execution implements Applicant, AttemptListener, IsolatedRun, Lease
     this.#renewedAt = sentAt;
   }
 
-  grant(round: number): void {
-    this.#move('admitting');
-    this.#quarantineRound = round;
-    this.#holds = WHOLE_GRANT;
+  onReserved(reservation: Reservation): void {
+    this.#move('preparing');
+    this.#reservation = reservation;
   }
 
   start(): void {
-    if (this.#state !== 'admitting') return;
-    this.#context.runInAsyncScope(this.#begin, this);
+    // It may have been interrupted since it got its reservation.
+    if (this.#state !== 'preparing') return;
+    this.#context.runInAsyncScope(() => {
+      if (Preparation.isNeedless(this.owner.services, this)) this.#callHandlers(this.claims, undefined);
+      else void this.#prepareAndCall();
+    });
   }
 
-  /** A batch is told to stop only when nothing that it does is wanted any more. */
+  /** A batch is interrupted only once all of its messages are cancelled, since its work is wanted until then. */
   cancel(id: string): void {
-    if (this.claims.length === 1 || (this.#cancelled ??= new Set()).add(id).size === this.claims.length)
-      this.interrupt('cancel');
+    this.#cancelled ??= new Set();
+    this.#cancelled.add(id);
+    if (this.#cancelled.size === this.claims.length) this.interrupt('cancel');
   }
 
+  release(delay?: number): void {
+    this.interrupt('shutdown', delay);
+  }
+
+  /** Aborts the handlers if they run. A run that has not started ends at once, and is due again after `delay`. */
   interrupt(cause: Exclude<Interruption, 'timeout'>, delay?: number): void {
-    if (this.#state === 'settling') {
-      // No retry follows a cancel, and a claim that is lost keeps nothing.
-      if (cause === 'cancel' ? !this.claims.some(limitsOthers) : cause === 'lost' && this.claims.length === 1)
-        this.stopWithholding();
-      return;
-    }
+    if (this.#state === 'settling') return this.#interruptSettling(cause);
     if (this.isSettled) return;
     this.#isLost ||= cause === 'lost';
     if (this.#state === 'running') return this.#attempt!.interrupt(cause);
-    if (this.#admission) this.#admission.isCalledOff = true;
-    this.#end(cause === 'cancel' ? { kind: 'cancelled', hasRun: false } : { kind: 'released', delay });
+    if (this.#preparation) this.#preparation.isAborted = true;
+    this.#end(cause === 'cancel' ? CANCELLED_UNSTARTED : { kind: 'released', delay });
   }
 
-  /** Has the outcome written without waiting any longer for the handler to return. */
+  /** Has the settlement written without waiting any longer for the handler to return. */
   stopWithholding(): void {
     this.#mayWithhold = false;
-    if (!this.#withheld) return;
-    const { settlements, since, limit } = this.#withheld;
+    const withheld = this.#withheld;
+    if (!withheld) return;
     this.#withheld = undefined;
-    this.supervisor.withheld.delete(this);
-    clearTimeout(limit);
-    const waited = Math.floor(now() - since);
-    const written = settlements.map((settlement) => afterWaiting(settlement, waited));
-    this.supervisor.engine.settler.submit(written, this);
+    this.owner.withheld.delete(this);
+    this.owner.services.settler.submit(withheld.take(), this);
   }
 
+  /** Lets other runs start while this isolated run waits for one of them. The returned function ends the wait. */
   suspendIsolation(): () => void {
-    const { slots, engine } = this.supervisor;
     this.#isolatedWaits++;
-    slots.free(this.#holds & PART.quarantine, this.needs, this.#quarantineRound);
-    this.#holds &= ~PART.quarantine;
+    this.#reservation!.release('quarantine');
     return () => {
-      if (--this.#isolatedWaits > 0 || this.isSettled) return;
-      this.#quarantineRound = engine.limits.quarantine.enter('isolated');
-      this.#holds |= PART.quarantine;
+      if (--this.#isolatedWaits === 0 && !this.isSettled) this.#reservation!.reenterQuarantine();
     };
   }
 
   onStart(): void {
-    for (const claim of this.claims) if (!this.#leftOut?.has(claim.id)) reportStart(this.supervisor.engine, claim);
+    for (const claim of this.claims) if (!this.#leftOut?.has(claim.id)) reportStart(this.owner.services, claim);
   }
 
   onOutcome(outcome: Outcome): void {
     this.#isHandlerRunning = this.#attempt!.isOverdue;
     this.#duration = this.#attempt!.duration;
-    const transaction = this.#admission?.transaction;
+    const transaction = this.#preparation?.transaction;
     if (transaction) void this.#endTransaction(transaction, outcome);
     else this.#end(outcome);
   }
@@ -206,73 +208,73 @@ export class Execution implements Applicant, AttemptListener, IsolatedRun, Lease
     this.#isHandlerRunning = false;
     this.stopWithholding();
     if (this.#state === 'overdue') this.#move('done');
-    this.#giveBack();
+    this.#releaseUnused();
   }
 
-  substituteFor(settlement: Decided, index: number, refusal: unknown): Decided | undefined {
-    return substituteFor(this.supervisor.engine, this.#loaded()[index]!, settlement, refusal);
+  substituteFor(settlement: RunSettlement, index: number, refusal: unknown): RunSettlement | undefined {
+    return substituteFor(this.owner.services, this.#claimsWithContent()[index]!, settlement, refusal);
   }
 
-  onWritten(settlements: readonly Decided[], results: readonly (SettleResult | undefined)[]): void {
-    const { engine } = this.supervisor;
+  onWritten(settlements: readonly RunSettlement[], results: readonly (SettleResult | undefined)[]): void {
+    const { services } = this.owner;
     if (settlements[0]!.replacesSuccess) this.#reportFailures(settlements);
-    this.#admission = this.#attempt = undefined;
+    this.#preparation = undefined;
+    this.#attempt = undefined;
     this.#move(this.#isHandlerRunning ? 'overdue' : 'done');
-    this.supervisor.onSettled(this, settlements);
-    for (let i = 0; i < settlements.length; i++) {
-      const claim = this.claims[i]!;
-      const result = results[i] ?? 'lost';
-      if (result !== 'New') engine.pardons.forget(claim);
-      const settlement = settlements[i]!;
-      if (settlement.sequels) for (const sequel of settlement.sequels) sequel.after?.();
-      reportEnding(engine, claim, { duration: this.#duration, settlement, result });
-    }
-    this.#giveBack();
+    this.owner.onSettled(this, settlements);
+    settlements.forEach((settlement, index) => {
+      const claim = this.claims[index]!;
+      const result = results[index] ?? 'lost';
+      if (result !== 'New') services.refunds.forget(claim);
+      settlement.effects?.forEach((effects) => effects.after?.());
+      reportSettled(services, claim, { duration: this.#duration, settlement, result });
+    });
+    this.#releaseUnused();
   }
 
   #move(to: RunState): void {
     const from = this.#state;
     if (!MOVES[from].includes(to)) throw new Error(`A run cannot go from ${from} to ${to}.`);
     this.#state = to;
-    if (from === 'buffered' && to === 'settling') this.supervisor.slots.withdraw(this);
+    if (from === 'buffered' && to === 'settling') this.owner.slots.withdraw(this);
     const endsUnstarted = to === 'settling' && from !== 'running';
-    if (to === 'running' || endsUnstarted) for (const { pass } of this.claims) pass?.use(!endsUnstarted);
-    if (to === 'done') this.supervisor.onDone(this);
+    if (to === 'running' || endsUnstarted) for (const { permit } of this.claims) permit?.use(!endsUnstarted);
+    if (to === 'done') this.owner.onDone(this);
   }
 
-  #begin(): void {
-    if (Admission.isNeedless(this.supervisor.engine, this)) this.#run(this.claims, undefined);
-    else void this.#admit();
+  /**
+   * A settlement that is under way can only be hastened, by no longer withholding it. After a cancel no retry follows, so
+   * only other messages are left to protect. After the loss of the only claim, there is nothing left to hold.
+   */
+  #interruptSettling(cause: Interruption): void {
+    const isPointless =
+      (cause === 'cancel' && !this.claims.some(holdsUpOthers)) || (cause === 'lost' && this.claims.length === 1);
+    if (isPointless) this.stopWithholding();
   }
 
-  async #admit(): Promise<void> {
-    const admission = (this.#admission = new Admission(this.supervisor.engine, this));
-    this.#usesConnection = this.needs.connection;
-    let hasRun = false;
-    const refusal = await admission.admit(() => {
-      hasRun = true;
-      this.#run(admission.claims, admission.transaction);
-    });
-    if (hasRun) return;
-    if (refusal === 'lost') this.interrupt('lost');
-    else if (refusal && !admission.isCalledOff) this.#end(refusal);
-    await admission.transaction?.close();
+  async #prepareAndCall(): Promise<void> {
+    const preparation = new Preparation(this.owner.services, this);
+    this.#preparation = preparation;
+    this.#usesConnection = this.requirements.connection;
+    const result = await preparation.run(() => this.#callHandlers(preparation.claims, preparation.transaction));
+    if (result === 'started') return;
+    if (result === 'lost') this.interrupt('lost');
+    else if (result !== 'aborted' && !preparation.isAborted) this.#end(result);
+    await preparation.transaction?.close();
     this.#usesConnection = false;
-    this.#giveBack();
+    this.#releaseUnused();
   }
 
-  #run(claims: readonly Claim[], transaction: HandlerTransaction | undefined): void {
-    const { engine } = this.supervisor;
+  #callHandlers(claims: readonly Claim[], transaction: HandlerTransaction | undefined): void {
+    const { services } = this.owner;
     this.#move('running');
-    this.#leftOut = this.#cancelled && new Set(this.#cancelled);
-    const wanted = this.#leftOut ? without(claims, this.#leftOut) : claims;
-    this.#attempt = new Attempt(engine.services, planOf(engine, wanted, transaction));
-    if (this.needs.suspicion === 'isolated') this.#startIsolated(this.#attempt);
-    else this.#attempt.start(this);
-  }
-
-  #startIsolated(attempt: Attempt): void {
-    inIsolatedRun(this, () => attempt.start(this));
+    const leftOut = this.#cancelled && new Set(this.#cancelled);
+    this.#leftOut = leftOut;
+    const wanted = leftOut ? claims.filter(({ id }) => !leftOut.has(id)) : claims;
+    const attempt = new Attempt(services.handlerServices, planOf(services, wanted, transaction));
+    this.#attempt = attempt;
+    if (this.requirements.suspicion === 'isolated') inIsolatedRun(this, () => attempt.start(this));
+    else attempt.start(this);
   }
 
   #end(outcome: Outcome): void {
@@ -280,112 +282,103 @@ export class Execution implements Applicant, AttemptListener, IsolatedRun, Lease
     this.#settle(outcome, false);
   }
 
+  /** A success is settled inside the handler's transaction. Any other outcome rolls that back, and is settled as usual. */
   async #endTransaction(transaction: HandlerTransaction, given: Outcome): Promise<void> {
-    const { engine } = this.supervisor;
+    const { services } = this.owner;
     this.#move('settling');
-    const settlements = given.kind === 'returned' ? this.#decide(given) : undefined;
-    const acknowledgement = settlements && acknowledgementOf(engine, settlements, transaction);
-    const { outcome, result, hadTrouble } = await conclude(transaction, given, engine.reporter, acknowledgement);
+    const settlements = given.kind === 'returned' ? this.#settlementsFor(given) : undefined;
+    const acknowledgement = settlements && acknowledgementOf(services.workerStore, settlements, transaction);
+    const { outcome, result, hadTrouble } = await conclude(transaction, given, services.reporter, acknowledgement);
     this.#usesConnection = false;
     if (!result) return this.#settle(outcome, hadTrouble ?? false);
-    // The rest of a batch is still ours, and is given back.
-    if (result === 'lost')
+    if (result === 'lost') {
+      // One lost claim has rolled back the whole batch. The batch's other claims still hold, and are given back.
       return this.claims.length > 1 ? this.#settle(RELEASED, false) : this.onWritten(settlements!, []);
+    }
     this.#reportFailures(settlements!);
     this.onWritten(settlements!, acknowledgement!.results);
   }
 
-  #settle(given: Outcome, hadTrouble: boolean): void {
-    const isPardoned = given.kind === 'threw' && !given.isFinal && this.#isPardoned(given.error, hadTrouble);
-    const settlements = this.#decide(isPardoned ? RELEASED : given);
+  /** `hadTrouble` says that the connection or the server has failed the handler's transaction. */
+  #settle(outcome: Outcome, hadTrouble: boolean): void {
+    const isRefunded = outcome.kind === 'threw' && !outcome.isFinal && this.#tryRefund(outcome.error, hadTrouble);
+    const settlements = this.#settlementsFor(isRefunded ? RELEASED : outcome);
     this.#reportFailures(settlements);
-    for (let i = 0; i < settlements.length; i++)
-      this.#holdsLongContent ||= this.claims[i]!.row.deferred && needsContent(settlements[i]!);
-    const mustWithhold = this.#isHandlerRunning && this.#mustWithhold(settlements);
+    this.#holdsLongContent = settlements.some(
+      (settlement, n) => this.claims[n]!.row.deferred && needsContent(settlement),
+    );
+    const mustWithhold = this.#isHandlerRunning && this.#mayWithhold && this.#wouldOverlap(settlements);
     this.#attempt = undefined;
-    if (!this.#holdsLongContent) this.#admission = undefined;
+    if (!this.#holdsLongContent) this.#preparation = undefined;
+    // The token no longer matches, so there is no point in sending the settlement.
     if (this.#isLost && this.claims.length === 1) return this.onWritten(settlements, []);
     if (mustWithhold) this.#withhold(settlements);
-    else this.supervisor.engine.settler.submit(settlements, this);
-    this.#giveBack();
+    else this.owner.services.settler.submit(settlements, this);
+    this.#releaseUnused();
   }
 
-  /** Whether writing these would let a retry, the next of an ordering key or of a throttle start beside the handler. */
-  #mustWithhold(settlements: readonly Decided[]): boolean {
-    const wouldOverlap = this.#attempt!.wouldOverlap && settlements.some(({ state }) => state === 'New');
-    return this.#mayWithhold && (wouldOverlap || this.claims.some(limitsOthers));
+  /** Whether writing these settlements would let work start beside the handler that still runs. */
+  #wouldOverlap(settlements: readonly RunSettlement[]): boolean {
+    const isRetried = settlements.some(({ state }) => state === 'New');
+    return (isRetried && this.#attempt!.wouldOverlap) || this.claims.some(holdsUpOthers);
   }
 
-  #withhold(settlements: Decided[]): void {
-    const limit = setTimeout(() => this.stopWithholding(), this.supervisor.engine.settings.stuckAfter);
-    this.#withheld = { settlements, since: now(), limit };
-    this.supervisor.withheld.add(this);
+  #withhold(settlements: readonly RunSettlement[]): void {
+    const { stuckAfter } = this.owner.services.settings;
+    this.#withheld = new WithheldSettlements(settlements, stuckAfter, () => this.stopWithholding());
+    this.owner.withheld.add(this);
   }
 
-  #decide(ofRun: Outcome): Decided[] {
-    const claims = this.#loaded();
-    const settlements = new Array<Decided>(claims.length);
-    for (let i = 0; i < claims.length; i++) {
-      const claim = claims[i]!;
-      const outcome = this.#leftOut?.has(claim.id) ? LEFT_OUT : (this.#attempt?.outcomeOf(claim.id, ofRun) ?? ofRun);
-      settlements[i] = settlementOf(this.supervisor.engine, claim, outcome);
-    }
-    return settlements;
+  /** The messages of a batch can each have an outcome of their own. */
+  #settlementsFor(ofRun: Outcome): RunSettlement[] {
+    return this.#claimsWithContent().map((claim) => {
+      const isLeftOut = this.#leftOut?.has(claim.id);
+      const outcome = isLeftOut ? CANCELLED_UNSTARTED : (this.#attempt?.outcomeOf(claim.id, ofRun) ?? ofRun);
+      return settlementOf(this.owner.services, claim, outcome);
+    });
   }
 
-  #reportFailures(settlements: readonly Decided[]): void {
-    for (let i = 0; i < settlements.length; i++) {
-      const { outcome } = settlements[i]!;
-      if (outcome.kind !== 'threw' && outcome.kind !== 'exhausted') continue;
-      reportFailure(this.supervisor.engine, this.#loaded()[i]!, this.#attempt, outcome.error, settlements[i]!);
-    }
+  #reportFailures(settlements: readonly RunSettlement[]): void {
+    settlements.forEach((settlement, index) => {
+      const { outcome } = settlement;
+      if (outcome.kind !== 'threw' && outcome.kind !== 'exhausted') return;
+      reportFailure(this.owner.services, this.#claimsWithContent()[index]!, this.#attempt, outcome.error, settlement);
+    });
   }
 
-  /** Trouble of ours spends no attempt. With no DataSource nothing more is claimed, so that needs no bound. */
-  #isPardoned(error: unknown, hadTrouble: boolean): boolean {
-    const { engine } = this.supervisor;
-    const { store, pardons } = engine;
-    if (store.pool.isClosed()) return true;
-    if (!hadTrouble || !this.claims.map((claim) => pardons.grant(claim)).every(Boolean)) return false;
-    reportTrouble(engine, this.claims[0]!, error);
+  /** Whether a failed attempt is given back, because the database and not the handler has failed it. */
+  #tryRefund(error: unknown, hadTrouble: boolean): boolean {
+    const { services } = this.owner;
+    // This refund needs no bound, since a worker whose pool is closed claims nothing more.
+    if (services.store.pool.isClosed()) return true;
+    if (!hadTrouble) return false;
+    const areRefunded = this.claims.map((claim) => services.refunds.tryRefund(claim));
+    if (areRefunded.includes(false)) return false;
+    reportRefund(services, this.claims[0]!, error);
     return true;
   }
 
-  #loaded(): readonly Claim[] {
-    return this.#admission?.claims ?? this.claims;
+  #claimsWithContent(): readonly Claim[] {
+    return this.#preparation?.claims ?? this.claims;
   }
 
-  /** Gives back each part of the grant that the run has no more use for. It is called only from `settling` on. */
-  #giveBack(): void {
+  /** Gives back each part of the reservation that the run has no more use for. It is called only from `settling` on. */
+  #releaseUnused(): void {
     const { isSettled } = this;
-    let kept = 0;
-    if (this.#usesConnection) kept += PART.connection;
-    if (this.#isHandlerRunning || (!isSettled && (this.#usesConnection || this.#holdsLongContent))) kept += PART.slot;
-    // Until then a crash would still be charged to this message.
-    if (!isSettled) kept += PART.quarantine;
-    if (this.#state !== 'done') kept += PART.place;
-    this.supervisor.slots.free(this.#holds & ~kept, this.needs, this.#quarantineRound);
-    this.#holds &= kept;
-    this.supervisor.onChange();
+    const needsSlot = this.#isHandlerRunning || (!isSettled && (this.#usesConnection || this.#holdsLongContent));
+    if (!needsSlot) this.#reservation?.release('slot');
+    if (!this.#usesConnection) this.#reservation?.release('connection');
+    // Until the settlement is written, a crash would still count against this message.
+    if (isSettled) this.#reservation?.release('quarantine');
+    if (this.#state === 'done') this.#reservation?.release('typeLimit');
+    this.owner.onChange();
   }
 }
 
-/** Whether the claim holds an ordering key or a place in a throttle. */
-function limitsOthers({ row, pass }: Claim): boolean {
-  return row.ordered || pass !== undefined;
-}
-
-/** A follow-up holds the content. A result needs it for the failure that takes its place if it cannot be stored. */
+/**
+ * Whether a settlement keeps the message's content in memory. A follow-up holds a copy. A success with a result needs the
+ * content for the failure that takes its place if the result cannot be stored.
+ */
 function needsContent({ state, followUp, writes }: Settlement): boolean {
   return followUp !== null || (state === 'Succeeded' && writes !== undefined);
-}
-
-/** A snooze ends at the time that was asked for, so that a workflow's sleep is not stretched by an overdue step. */
-function afterWaiting(settlement: Decided, waited: number): Decided {
-  if (settlement.outcome.kind !== 'snoozed') return settlement;
-  return { ...settlement, delay: Math.max(settlement.outcome.delay - waited, 0) };
-}
-
-function without(claims: readonly Claim[], ids: ReadonlySet<string>): Claim[] {
-  return claims.filter(({ id }) => !ids.has(id));
 }

@@ -1,28 +1,29 @@
 import { clearTimeout, setImmediate, setTimeout } from '../support/timers';
 
-/** How long the process first starts nothing, to let its runs end for the sake of an isolated one. */
-const FIRST_PATIENCE_MS = 5000;
-const MAX_PATIENCE_MS = 86_400_000;
+/** For how long, at first, the process starts nothing in order to let its runs end for the sake of an isolated run. */
+const FIRST_CLEARING_MS = 5000;
+const MAX_CLEARING_MS = 86_400_000;
 
 /**
  * Lets a message that has been in two crashes run with nothing else in the process.
  *
- * An isolated run needs an empty process, which a busy one never is. So while such a run waits, the process is
- * `clearing`: it claims and starts nothing. The runs in the way may be long, or may wait for a message that has yet to
- * start. When its patience ends, the process is therefore `resting`: it works as usual until those runs are over, and for
- * at least as long as it has waited. It then tries again with twice the patience, so that neither side waits for ever.
+ * An isolated run needs an empty process, which a busy process never is. So while such a run waits, the process is
+ * `clearing`: it claims and starts nothing. But the runs in the way may be long, or may be waiting for a message that has yet
+ * to start. So after a time the process gives up and is `resting`. It then works as usual until those runs are over, and for
+ * at least as long as it was clearing. It then clears again for twice as long, so that neither side waits for ever.
  */
 export class Isolation {
   private runs = 0;
   private isolatedRuns = 0;
-  /** Claims under way count as runs, since a crash is charged to the messages that they have taken. */
+  /** The claims under way. They count as runs, since a crash would be charged to the messages that they have taken. */
   private claims = 0;
   private waitingIsolated = 0;
   private phase: 'open' | 'clearing' | 'resting' = 'open';
-  private patience = FIRST_PATIENCE_MS;
+  private clearingTime = FIRST_CLEARING_MS;
   private timer: NodeJS.Timeout | undefined;
-  /** Counts the rests. A run of an earlier round was in the way when the last rest began. */
+  /** Rises when a rest begins. So a run that has entered in an earlier round was in the way when the last rest began. */
   private round = 0;
+  /** How many of those runs have yet to end. */
   private inTheWay = 0;
   private readonly listeners = new Set<() => void>();
   private willNotify = false;
@@ -41,12 +42,12 @@ export class Isolation {
     return isIsolated ? this.runs === 0 && this.claims === 0 : this.isolatedRuns === 0 && !this.isClearing;
   }
 
-  /** Counts a run from its grant. Returns the round that `leave` must be given. */
+  /** Counts a run from its reservation on. Returns the round that `leave` must be given. */
   enter(isIsolated: boolean): number {
     this.runs++;
     if (isIsolated) {
       this.isolatedRuns++;
-      this.patience = FIRST_PATIENCE_MS;
+      this.clearingTime = FIRST_CLEARING_MS;
       this.open();
     }
     return this.round;
@@ -65,7 +66,7 @@ export class Isolation {
     if (this.claims === 0 && this.waitingIsolated > 0) this.notify();
   }
 
-  /** An isolated run begins or ceases to wait for its grant. */
+  /** An isolated run begins or ceases to wait for its reservation. */
   countWaiter(change: 1 | -1): void {
     this.waitingIsolated += change;
     this.reconsider();
@@ -82,7 +83,7 @@ export class Isolation {
     if (isRested || (this.isClearing && this.waitingIsolated === 0)) this.open();
     if (this.phase === 'open' && this.waitingIsolated > 0 && this.isolatedRuns === 0) {
       this.phase = 'clearing';
-      this.afterPatience(() => this.rest());
+      this.afterClearingTime(() => this.rest());
     }
     this.notify();
   }
@@ -97,19 +98,19 @@ export class Isolation {
     this.phase = 'resting';
     this.round++;
     this.inTheWay = this.runs;
-    this.afterPatience(() => this.reconsider());
-    this.patience = Math.min(2 * this.patience, MAX_PATIENCE_MS);
+    this.afterClearingTime(() => this.reconsider());
+    this.clearingTime = Math.min(2 * this.clearingTime, MAX_CLEARING_MS);
     this.notify();
   }
 
-  private afterPatience(action: () => void): void {
+  private afterClearingTime(action: () => void): void {
     this.timer = setTimeout(() => {
       this.timer = undefined;
       action();
-    }, this.patience).unref();
+    }, this.clearingTime).unref();
   }
 
-  /** In a later turn of the event loop, since the caller may be half-way through a change of its own runs. */
+  /** Calls the listeners in a later turn of the event loop, since the caller may be half-way through changing its runs. */
   private notify(): void {
     if (this.willNotify) return;
     this.willNotify = true;
@@ -120,5 +121,5 @@ export class Isolation {
   }
 }
 
-/** All the hosts of a process die together, so they share one. */
+/** All the hosts of a process die together, so they share one `Isolation`. */
 export const processIsolation = new Isolation();

@@ -3,7 +3,7 @@ import { SCHEMA_VERSION } from '../storage/schema-version';
 import { quote } from '../support/text';
 import { now } from '../support/timers';
 import { liveWorkers, takes, type LiveWorker } from './details';
-import type { Runtime } from './runtime';
+import type { WorkerServices } from './services';
 
 /** Whether workers share stored state for this type, whose form and rules may change with a schema version. */
 export function hasSharedState(route: Route): boolean {
@@ -19,9 +19,10 @@ export class OlderWorkers {
   private workers: Promise<LiveWorker[]> | undefined;
   /** By `now()`, when to read the workers again. */
   private staleAt = 0;
-  private readonly announced = new Set<string>();
+  /** The types of which it has warned. */
+  private readonly warnedOf = new Set<string>();
 
-  constructor(private readonly runtime: Pick<Runtime, 'workerStore' | 'settings'>) {}
+  constructor(private readonly services: Pick<WorkerServices, 'workerStore' | 'settings'>) {}
 
   /** Those of the routes that this worker may claim in a stream. */
   async claimable<T extends { readonly route: Route }>(stream: string, routes: readonly T[]): Promise<readonly T[]> {
@@ -30,9 +31,9 @@ export class OlderWorkers {
     return workers.length === 0 ? routes : routes.filter(({ route }) => !this.isLeftTo(workers, stream, route));
   }
 
-  /** An older worker can come back at any time, as in a rollback, so the answer "none" does not hold for long either. */
+  /** Reads the older workers. One can come back at any time, as in a rollback, so even "none" is not trusted for long. */
   private async read(): Promise<LiveWorker[]> {
-    const { workerStore, settings } = this.runtime;
+    const { workerStore, settings } = this.services;
     this.staleAt = now() + settings.lease / 3;
     try {
       const all = await liveWorkers(workerStore.connections.in('autocommit'));
@@ -49,9 +50,9 @@ export class OlderWorkers {
     if (!hasSharedState(route)) return false;
     const { name, stream: usualStream } = route.definition;
     const older = workers.find((worker) => takes(worker, name, stream) || takes(worker, name, usualStream));
-    if (older && !this.announced.has(name)) {
-      this.announced.add(name);
-      this.runtime.settings.logger.warn(
+    if (older && !this.warnedOf.has(name)) {
+      this.warnedOf.add(name);
+      this.services.settings.logger.warn(
         `'${name}' is left to the workers of an earlier release, such as ${quote(older.instanceId)}, until they have stopped.`,
       );
     }

@@ -1,16 +1,18 @@
+import { pausedStreams } from '../storage/streams';
 import { clearTimeout, now, setTimeout } from '../support/timers';
-import type { Runtime } from './runtime';
+import type { WorkerServices } from './services';
 
 const FASTEST_POLL_MS = 25;
 
-/** The consumer that a poll serves. */
-export interface Polled {
+/** The consumer, as its poll sees it. */
+export interface PolledConsumer {
   wake(): void;
+  /** Whether it holds claims that have not started, and that a pause should take from it. */
   hasUnstarted(): boolean;
   onPaused(): void;
 }
 
-/** Looks after a consumer that no signal has woken: for new work, and for a pause of the work that it holds. */
+/** Finds out for a consumer what no notification has told it: that there is new work, or that its stream is paused. */
 export class Poll {
   private delay: number;
   private claimedAt = 0;
@@ -19,17 +21,17 @@ export class Poll {
   private isStopped = false;
 
   constructor(
-    private readonly runtime: Runtime,
+    private readonly services: Pick<WorkerServices, 'workerStore' | 'settings'>,
     private readonly stream: string,
-    private readonly consumer: Polled,
+    private readonly consumer: PolledConsumer,
   ) {
-    this.delay = runtime.settings.pollInterval;
+    this.delay = services.settings.pollInterval;
   }
 
   start(): void {
     if (this.isStopped) return;
-    // Several times an interval, so that the answer has come before one has passed.
-    const period = Math.max(this.runtime.settings.pollInterval / 3, FASTEST_POLL_MS);
+    // A pause must take effect within one `pollInterval`, so it is looked for several times in each.
+    const period = Math.max(this.services.settings.pollInterval / 3, FASTEST_POLL_MS);
     this.pauseTimer = setTimeout(() => void this.lookForPause(period).then(() => this.start()), period);
   }
 
@@ -39,25 +41,26 @@ export class Poll {
     clearTimeout(this.pauseTimer);
   }
 
-  /** The claim does the work of the next poll. A poll during each slow claim would never let the consumer rest. */
+  /** A claim does the work of the next poll. If polls went on during slow claims, the consumer would never rest. */
   onClaiming(): void {
     clearTimeout(this.wakeTimer);
   }
 
-  /** With no notifications, polling speeds up while there is work and slows down again when there is none. */
+  /** Sets the next poll. Where the database has no notifications, polls speed up while they find work. */
   onClaimed(count: number): void {
-    const { workerStore, settings } = this.runtime;
+    const { workerStore, settings } = this.services;
     if (!workerStore.canListen)
       this.delay = Math.min(count > 0 ? FASTEST_POLL_MS : this.delay * 2, settings.pollInterval);
     this.claimedAt = now();
     if (!this.isStopped) this.wakeTimer = setTimeout(() => this.consumer.wake(), this.delay);
   }
 
-  /** A claim tells of a pause, but a consumer whose buffer is full makes none. */
+  /** Each claim tells whether the stream is paused, but a consumer whose buffer is full makes no claim. */
   private async lookForPause(period: number): Promise<void> {
     if (now() - this.claimedAt < period || !this.consumer.hasUnstarted()) return;
-    // Renewals report whatever is wrong with the database.
-    const paused = await this.runtime.workerStore.pausedStreams().catch((): string[] => []);
+    const connection = this.services.workerStore.connections.in('autocommit');
+    // A failure is not reported here, since the renewal of leases reports whatever is wrong with the database.
+    const paused = await pausedStreams(connection).catch((): string[] => []);
     if (paused.includes(this.stream)) this.consumer.onPaused();
   }
 }

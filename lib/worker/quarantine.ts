@@ -6,15 +6,15 @@ import type { Isolation } from './isolation';
 // For example, one message of five kills the process. All five are then suspects, and run together once more, since
 // most crashes are nobody's fault. After the second crash each of them is isolated, so the third crash ends only one run.
 
-/** What a run may have beside it. */
+/** How far a message is suspected of killing its process, which decides what may run beside it. */
 export type Suspicion =
-  /** Anything. */
+  /** It has been in no crash, so anything may. */
   | 'none'
-  /** Anything. An earlier claim of its message vanished with a worker. */
+  /** An earlier claim of it has vanished with a worker. Anything may, except a suspect on its last attempt. */
   | 'suspect'
-  /** No other suspect of its host, since one more crash would fail its message. */
+  /** One more crash would fail it, so no other suspect of its host may. */
   | 'lastAttempt'
-  /** Nothing in the whole process, since its message has been in two crashes. */
+  /** It has been in two crashes, so nothing in the whole process may. */
   | 'isolated';
 
 /** The quarantine of one host. It counts the host's suspects, and shares its `Isolation` with the other hosts. */
@@ -24,7 +24,7 @@ export class Quarantine {
 
   constructor(readonly isolation: Isolation) {}
 
-  /** Whether it admits every run that waits, which is so except after a crash. */
+  /** Whether no suspect runs and no isolated run waits. The quarantine is idle except after a crash. */
   get isIdle(): boolean {
     return this.suspects === 0 && this.isolation.isIdle;
   }
@@ -36,7 +36,7 @@ export class Quarantine {
     return suspicion !== 'lastAttempt' || this.suspects === 0;
   }
 
-  /** Counts a run from its grant. Returns the round that `leave` must be given. */
+  /** Counts a run from its reservation on. Returns the round that `leave` must be given. */
   enter(suspicion: Suspicion): number {
     this.count(suspicion, 1);
     return this.isolation.enter(suspicion === 'isolated');
@@ -47,7 +47,7 @@ export class Quarantine {
     this.isolation.leave(suspicion === 'isolated', round);
   }
 
-  /** A run begins or ceases to wait for its grant. */
+  /** A run begins or ceases to wait for its reservation. */
   countWaiter(suspicion: Suspicion, change: 1 | -1): void {
     if (suspicion === 'isolated') this.isolation.countWaiter(change);
   }

@@ -1,43 +1,51 @@
-import { JobWorker } from '../hosting/job-worker';
+import type { Connections } from '../storage/connection';
+import { forgetDeadInstances } from '../storage/instances';
+import { OrphanPurge } from '../storage/orphans';
+import { MessagePurge, purgeExpired } from '../storage/purge';
 import type { Settings } from '../support/settings';
-import type { Runtime } from './runtime';
-
-/** One part of a sweep, by what it purges. */
-export type Purges = Readonly<Record<string, (runtime: Runtime, signal: AbortSignal) => Promise<void>>>;
+import type { MaintenanceTask } from './maintenance-task';
 
 /**
- * The age at which to purge each stream that a worker consumes or names in `retention.streams`. Other streams are left
- * to their own workers, whose retention may be longer.
+ * The age at which to purge each stream that a worker consumes or names in `retention.streams`. An age of 0 means never.
+ * Other streams are left to their own workers, whose retention may be longer.
  */
 export function retainedStreams({ consumers, retention }: Settings): Map<string, number> {
   const consumed = Object.keys(consumers).map((stream) => [stream, retention.keepFor] as const);
   return new Map([...consumed, ...Object.entries(retention.streams)]);
 }
 
-/** Purges finished messages and expired idempotency keys, and then what features add. */
-export function createRetention(runtime: Runtime, ofFeatures: Purges): JobWorker {
-  const { settings, workerStore, reporter } = runtime;
+/** The tasks that delete what is no longer needed. Features add their own, for their tables. */
+export function retentionTasks(connections: Connections, settings: Settings): MaintenanceTask[] {
   const { sweepInterval, batchSize } = settings.retention;
+  const sweep = { every: sweepInterval, once: 'per schema' } as const;
+  const connection = connections.in('autocommit');
+  const orphans = new OrphanPurge(connection);
+  const ages = [...retainedStreams(settings)].filter(([, age]) => age > 0);
+  return [
+    { ...sweep, name: 'purge finished messages', settings: ages, run: purgeOf(connections, ages, batchSize) },
+    {
+      ...sweep,
+      name: 'purge idempotency keys',
+      run: async () => (await purgeExpired(connections, 'idempotency_key', batchSize)) >= batchSize,
+    },
+    { ...sweep, name: 'purge what deleted jobs have left', run: () => orphans.nextPage() },
+    { ...sweep, name: 'forget dead workers', run: () => forgetDeadInstances(connection) },
+  ];
+}
 
-  const sweep = async (signal: AbortSignal): Promise<void> => {
-    const attempt = (what: string, purge: Promise<void>): Promise<void> =>
-      purge.catch((error: unknown) => void (signal.aborted || reporter.problem(`purge ${what}`, error, 'upkeep')));
-    const inBatches = async (purge: () => Promise<number>): Promise<void> => {
-      while (!signal.aborted && (await purge()) >= batchSize);
-    };
-    for (const [stream, age] of retainedStreams(settings)) {
-      if (age > 0)
-        await attempt(
-          'finished messages',
-          inBatches(() => workerStore.purge(stream, age, batchSize)),
-        );
-    }
-    await attempt(
-      'idempotency keys',
-      inBatches(() => workerStore.purgeKeys(batchSize)),
-    );
-    for (const [what, purge] of Object.entries(ofFeatures))
-      if (!signal.aborted) await attempt(what, purge(runtime, signal));
+/** Purges one batch at each call, and goes round the streams so that a large one does not keep the others waiting. */
+function purgeOf(
+  connections: Connections,
+  ages: readonly [string, number][],
+  batchSize: number,
+): () => Promise<boolean> {
+  const purge = new MessagePurge(connections);
+  /** The streams that the sweep under way has yet to finish. */
+  const remaining: [string, number][] = [];
+  return async () => {
+    if (remaining.length === 0) remaining.push(...ages);
+    const next = remaining.shift();
+    if (next && (await purge.nextBatch(...next, batchSize)) >= batchSize) remaining.push(next);
+    return remaining.length > 0;
   };
-  return new JobWorker({ name: 'retention', period: sweepInterval, process: sweep, logger: settings.logger });
 }

@@ -1,64 +1,70 @@
-import { writeWhileClaimed, type Fenced } from '../storage/fenced';
-import { isTooLarge, lengthOf, takeBatch } from '../storage/write-sizes';
-import { now, setImmediate } from '../support/timers';
+import type { WorkerDialect } from '../storage/dialect';
+import { isTooLarge, lengthOf, WRITE_BATCH_LIMITS } from '../storage/write-sizes';
+import { writeWhileClaimed, type FencedWrite } from '../storage/write-while-claimed';
+import { BatchQueue } from '../support/batch-queue';
+import { now } from '../support/timers';
 import { pause, troubleDelay } from '../support/waiting';
-import { inAscii } from './plainer-forms';
-import type { Runtime } from './runtime';
+import { inAscii } from './fallback-forms';
 
-const MAX_BATCH = 500;
+const MAX_RETRY_DELAY_MS = 1000;
 
 interface Entry {
-  readonly fenced: Fenced;
+  readonly write: FencedWrite;
   readonly isWanted: () => boolean;
   resolve(isHeld: boolean): void;
   reject(error: unknown): void;
 }
 
-/** Stores what runs write on their way, in batches as the settler does. Each write must bear being repeated. */
+/**
+ * Stores what runs write before they are settled, such as progress and workflow steps, in batches. A write whose commit
+ * gets no answer is sent again, so each must be safe to repeat.
+ */
 export class RunWriter {
-  private readonly waiting: Entry[] = [];
-  private isBusy = false;
+  private readonly queue = new BatchQueue<Entry>(
+    { ...WRITE_BATCH_LIMITS, lengthOf: ({ write }) => lengthOf(write.writes) },
+    (batch) => this.send(batch),
+  );
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(
+    private readonly connections: WorkerDialect,
+    private readonly lease: number,
+  ) {}
 
-  /** Resolves with false if the claim is lost. While `isWanted`, it waits out trouble of the database for a lease. */
-  write(fenced: Fenced, isWanted: () => boolean): Promise<boolean> {
+  /**
+   * Resolves with false if the claim is lost. If the database is away, the write is tried again for up to one lease, for as
+   * long as `isWanted` says so.
+   */
+  write(write: FencedWrite, isWanted: () => boolean): Promise<boolean> {
     return new Promise((resolve, reject) => {
-      const entry = { fenced, isWanted, resolve, reject };
-      // Those with messages are large, and would hold up the rest.
-      if (fenced.messages) return void this.send([entry]);
-      this.waiting.push(entry);
-      if (!this.isBusy) setImmediate(() => void this.flush());
-      this.isBusy = true;
+      const entry = { write, isWanted, resolve, reject };
+      // A write with new messages, such as a workflow's children, can be large and would hold up the queue.
+      if (write.messages) void this.send([entry]);
+      else this.queue.add(entry);
     });
   }
 
-  private async flush(): Promise<void> {
-    while (this.waiting.length > 0)
-      await this.send(takeBatch(this.waiting, MAX_BATCH, ({ fenced }) => lengthOf(fenced.writes)));
-    this.isBusy = false;
-  }
-
-  private async send(batch: Entry[], isPlain = false): Promise<void> {
-    const { workerStore, settings } = this.runtime;
-    const giveUpAt = now() + settings.lease;
+  private async send(batch: Entry[], isFallback = false): Promise<void> {
+    const { connections } = this;
+    const giveUpAt = now() + this.lease;
     for (let failures = 1; ; failures++) {
       try {
-        const all = batch.map(({ fenced }) => (isPlain ? { ...fenced, writes: fenced.writes?.map(inAscii) } : fenced));
-        const holds = await workerStore.connections.transaction((connection) => writeWhileClaimed(connection, all));
-        return batch.forEach((entry, index) => entry.resolve(holds[index]!));
+        const writes = batch.map(({ write }) =>
+          isFallback ? { ...write, writes: write.writes?.map(inAscii) } : write,
+        );
+        const isHeld = await connections.transaction((connection) => writeWhileClaimed(connection, writes));
+        return batch.forEach((entry, index) => entry.resolve(isHeld[index]!));
       } catch (error) {
         if (isTooLarge(error) && batch.length === 1) return batch[0]!.reject(error);
-        const isRefused = isTooLarge(error) || !workerStore.isTransient(error);
-        // One at a time, so that a bad row fails only its own run.
-        if (isRefused && !isPlain) return void this.sendEach(batch);
+        const isRefused = isTooLarge(error) || !connections.isTransient(error);
+        if (isRefused && !isFallback) return void this.sendEach(batch);
         if (isRefused || now() > giveUpAt || !batch.some(({ isWanted }) => isWanted()))
           return batch.forEach((entry) => entry.reject(error));
       }
-      await pause(Math.min(troubleDelay(failures), 1000));
+      await pause(Math.min(troubleDelay(failures), MAX_RETRY_DELAY_MS));
     }
   }
 
+  /** Sends the writes of a refused batch one at a time and in ASCII, so that a bad write fails only its own run. */
   private async sendEach(batch: Entry[]): Promise<void> {
     for (const entry of batch) await this.send([entry], true);
   }

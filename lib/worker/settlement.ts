@@ -4,61 +4,71 @@ import { addExtras, isNextJob, readExtras, type Extras, type NextJob } from '../
 import { rawMessage } from '../handlers/read-message';
 import { ownDefinition, type Registry } from '../handlers/registry';
 import { judge, type Outcome } from '../lifecycle/verdict';
-import type { Write } from '../storage/dialect';
 import type { NewMessage, Settlement } from '../storage/records';
+import type { Settings } from '../support/settings';
 import { toStoredError } from '../support/stored-error';
 import type { Claim } from './claim';
-import type { Sequel } from './feature';
-import type { Engine } from './runtime';
+import type { HooksByRoute, SettlementEffects } from './extension';
 
 const RETURNED: Outcome = { kind: 'returned', value: undefined };
 
-/** A settlement, its cause, and what features do once it has been written or given up. */
-export interface Decided extends Settlement {
-  /** Without what a handler returned, which may be as long as a payload. */
+/** A settlement, with what the worker needs once it has been written or given up. */
+export interface RunSettlement extends Settlement {
+  /** The outcome that has led to it, without what the handler returned, which may be as long as a payload. */
   readonly outcome: Outcome;
-  readonly sequels?: readonly Sequel[];
+  readonly effects?: readonly SettlementEffects[];
   /** Whether it is the failure of a job whose result the database would not take. */
   readonly replacesSuccess?: boolean;
   /** Whether its `MessageFailed` was too large with the payload, and goes without. */
   readonly lacksPayload?: boolean;
 }
 
-/** The verdict on a claim, with the message and the writes that it causes. */
+export interface SettlementServices {
+  readonly registry: Registry;
+  readonly settings: Settings;
+  readonly hooks: HooksByRoute;
+}
+
+/** Decides what follows from an outcome: the message's next state, any follow-up message, and the writes of features. */
 export function settlementOf(
-  { registry, hooks, settings }: Pick<Engine, 'registry' | 'hooks' | 'settings'>,
+  { registry, hooks, settings }: SettlementServices,
   claim: Claim,
   outcome: Outcome,
-): Decided {
+): RunSettlement {
   const { id, token, row, route, retry } = claim;
   const verdict = judge(outcome, row.attempts, retry);
   const { state, refund, delay, error } = verdict;
   let followUp: NewMessage | null = null;
   if (state === 'Succeeded') followUp = continuation(claim, settings);
   else if (state === 'Failed') followUp = messageFailed(claim, error!, row.attempts - Number(refund), registry);
-  const blocksKey = state === 'Failed' && (ownDefinition(route)?.blockKeyOnFailure ?? false);
-  const kept = outcome.kind === 'returned' ? RETURNED : outcome;
-  const settlement = { id, token, state, refund, delay, error, blocksKey, followUp, outcome: kept };
-  const own = hooks.get(route);
-  if (!own) return settlement;
-  // Plain loops, since `flatMap` and a spread here cost more than an empty job does.
-  const [sequels, writes]: [Sequel[], Write[]] = [[], []];
-  for (const hook of own) {
-    const sequel = hook.sequel?.(claim, verdict, outcome);
-    if (sequel) sequels.push(sequel);
-    if (sequel?.writes) for (const write of sequel.writes) writes.push(write);
-  }
-  if (sequels.length === 0) return settlement;
-  const leavesGroup = sequels.some((sequel) => sequel.leavesGroup);
-  return Object.assign(settlement, { sequels, leavesGroup, writes: writes.length > 0 ? writes : undefined });
+  const effects = hooks
+    .get(route)
+    ?.map((hook) => hook.settle?.(claim, verdict, outcome))
+    .filter((ofHook) => ofHook !== undefined);
+  const writes = effects?.length ? effects.flatMap(({ writes = [] }) => writes) : undefined;
+  return {
+    id,
+    token,
+    state,
+    refund,
+    delay,
+    error,
+    blocksKey: state === 'Failed' && (ownDefinition(route)?.blockKeyOnFailure ?? false),
+    followUp,
+    outcome: outcome.kind === 'returned' ? RETURNED : outcome,
+    effects,
+    leavesGroup: effects?.some(({ leavesGroup }) => leavesGroup),
+    writes: writes?.length ? writes : undefined,
+  };
 }
 
-/** With its error as the columns hold it. */
+/** The settlement with its error in the form that the columns hold. */
 export function toStored(settlement: Settlement): Settlement {
   return settlement.error ? { ...settlement, error: toStoredError(settlement.error) } : settlement;
 }
 
-function continuation(claim: Claim, { inherit }: Engine['settings']): NewMessage | null {
+/** The job that is to follow this job, if any. One that was given when the job was scheduled goes before the definition's. */
+function continuation(claim: Claim, { inherit }: Settings): NewMessage | null {
   const definition = ownDefinition(claim.route);
   if (definition?.kind !== 'job') return null;
   const target = definition.continueWith;
@@ -72,14 +82,15 @@ function continuation(claim: Claim, { inherit }: Engine['settings']): NewMessage
       payload: null,
     });
   if (!isNextJob(next)) return null;
-  return { ...descendant(claim, next), metadata: inherit.includes('metadata') ? claim.row.metadata : null };
+  return { ...followUpOf(claim, next), metadata: inherit.includes('metadata') ? claim.row.metadata : null };
 }
 
+/** The `MessageFailed` for a final failure. None is written unless this worker handles it, or it has a stream of its own. */
 function messageFailed(claim: Claim, error: ErrorInfo, attempts: number, registry: Registry): NewMessage | null {
   const definition = ownDefinition(claim.route);
   if (!definition || (definition.failedStream === undefined && !registry.routes.has(definition.failed.name)))
     return null;
-  return descendant(claim, {
+  return followUpOf(claim, {
     type: definition.failed.name,
     stream: definition.failedStream ?? claim.stream,
     priority: definition.priority,
@@ -88,7 +99,7 @@ function messageFailed(claim: Claim, error: ErrorInfo, attempts: number, registr
   });
 }
 
-/** Built from the stored text, so that it also works for a payload that does not parse or is too deep to write again. */
+/** It is joined from the stored texts, so that it also works for a payload that does not parse or is too deep to write. */
 function failurePayload(claim: Claim, error: ErrorInfo, attempts: number): string {
   const { payload, metadata, extras } = claim.row;
   const envelope = rawMessage(claim.row, claim.stream, { payload: null, metadata: null, extras });
@@ -100,6 +111,7 @@ function failurePayload(claim: Claim, error: ErrorInfo, attempts: number): strin
   return `{"message":{${fields.join(',')}},"error":${JSON.stringify(error)},"attempts":${attempts}}`;
 }
 
+/** The text itself if it is JSON, and otherwise a JSON string that holds it. */
 function asJson(text: string): string {
   try {
     JSON.parse(text);
@@ -109,15 +121,15 @@ function asJson(text: string): string {
   }
 }
 
-/** A message that this one causes. It takes over the ids, the group and the trace. */
-function descendant(claim: Claim, next: NextJob): NewMessage {
+/** A message that the claimed message causes. It takes over the application's ids, the throttle group and the trace. */
+function followUpOf(claim: Claim, next: NextJob): NewMessage {
   const { entityId, userId, tenantId, correlationId } = claim.row;
   const message = { ...bareMessage(next), entityId, userId, tenantId, correlationId };
   const { trace, group } = extrasOf(claim);
   return addExtras(message, { trace, group });
 }
 
-/** Damaged extras must not keep a message from being settled. */
+/** Damaged extras count as none, since they must not keep a message from being settled. */
 export function extrasOf(claim: Claim): Extras {
   try {
     return readExtras(claim.row.extras);

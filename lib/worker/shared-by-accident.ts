@@ -1,14 +1,19 @@
 import { ConfigurationError } from '../contracts/errors';
 import { quote } from '../support/text';
 import { detailsOf, liveWorkers, shareStream } from './details';
-import type { Runtime } from './runtime';
+import type { WorkerServices } from './services';
 
 /**
- * Refuses to start beside a worker that takes the same messages and writes to other entities, as when each tenant has a
+ * Refuses to start beside a worker that takes the same messages but writes to other tables, as when each tenant has a
  * DataSource of its own. Each would run the other's messages. A worker that was given a `schema` shares it on purpose.
  * Call this after the first heartbeat, so that of two workers that start together, at least one sees the other.
  */
-export async function refuseAccidentalSharing({ settings, registry, store, workerStore }: Runtime): Promise<void> {
+export async function refuseAccidentalSharing({
+  settings,
+  registry,
+  store,
+  workerStore,
+}: WorkerServices): Promise<void> {
   const own = detailsOf(settings, registry, store.pool);
   if (own.separation === undefined) return;
   const other = (await liveWorkers(workerStore.connections.in('autocommit'))).find(

@@ -1,236 +1,267 @@
+// Decides, for one consumer, which claimed run starts next and how much the next claim may take.
+//
+// The problem. A run needs several scarce things at once: one of the consumer's slots, room under its type's
+// `maxConcurrency`, a connection of the application's pool if it is transactional, and the quarantine's consent. Runs that
+// took these one at a time could deadlock, and a message that is claimed but cannot start is hidden from other workers.
+//
+// The invariants. A run gets all that it needs in one step, as a `Reservation`, or it gets nothing. And a message is
+// `charged` by its claim, so that a crash counts as an attempt, only if it is sure to start at once. To make that sure,
+// what the charged messages will need is set aside before the claim is sent, and is handed to them when it returns.
+//
+// An example. A consumer has 5 slots, of which 2 are busy, and a `prefetch` of 0. Its handlers are transactional, and the
+// pool has 2 connections to spare. `beginClaim` sets aside 2 slots and both connections, and claims 2 messages. Only one
+// comes back, so `accept` frees what was set aside, and at once reserves a slot and a connection for that message.
+//
+// With a `prefetch`, a claim takes more than can start. The extra runs are not charged, and wait in the buffer.
+// Throttled and batch routes are never prefetched. They are claimed "on demand", for slots that are free just now.
 import { LIMITS } from '../contracts/limits';
 import type { Route } from '../handlers/registry';
 import type { ConsumerSettings } from '../support/settings';
-import { Buffer, type Waiter } from './buffer';
-import type { Capacity, Member } from './capacity';
-import type { HostLimits, Limit, Needs } from './needs';
+import type { Capacity, CapacityUser } from './capacity';
+import type { ClaimLimits } from './claimer';
+import type { Limit } from './limit';
 import type { Quarantine } from './quarantine';
+import type { HostLimits } from './requirements';
+import { Reservation, type ConsumerUsage } from './reservation';
+import { RunBuffer, type BufferedRun } from './run-buffer';
 
-const MAX_BATCH = 2500;
+/** The most messages for one claim of a consumer that prefetches. */
+const MAX_PREFETCH_CLAIM = 2500;
 
-/** As many as the largest consumer can leave behind. */
-const MAX_HELD_BACK = 2 * LIMITS.prefetch;
+/** The most suspects that may wait without taking up room. It is as many as the largest consumer can leave in a crash. */
+const MAX_QUARANTINED = 2 * LIMITS.prefetch;
 
-/** The parts of a grant, which a run gives back one by one. They are bits, since each message has a set of them. */
-export const PART = { slot: 1, connection: 2, quarantine: 4, place: 8 } as const;
-export const WHOLE_GRANT = 15;
+/**
+ * Stands in for the quarantine when the charged messages of a claim get their reservations. A crash already counts against
+ * them, so they must start even if the real quarantine has closed while the claim was under way.
+ */
+const ADMITS_UNSUSPECTED: Pick<Quarantine, 'admits'> = { admits: (suspicion) => suspicion === 'none' };
 
-/** A crash already counts against what a claim has charged, so that starts even if an isolated run is waiting. */
-const ONLY_FRESH: Pick<Quarantine, 'admits'> = { admits: (suspicion) => suspicion === 'none' };
-
-/** A run that asks for a slot. */
-export interface Applicant extends Waiter {
-  /** It has all that it needs, and stops waiting. `round` is the quarantine's, which `free` takes back. */
-  grant(round: number): void;
+/** A claimed run, as the slots see it. */
+export interface WaitingRun extends BufferedRun {
+  /** The run has all that it needs, and must stop waiting. */
+  onReserved(reservation: Reservation): void;
+  /** Called some time after `onReserved`, when the event loop has time for the run. */
   start(): void;
 }
 
 /** Routes that are claimed together. */
-export interface Source {
+export interface ClaimSource {
   readonly routes: readonly Route[];
-  /** Whether it claims only for free slots, and never ahead of them. */
-  readonly isDirect: boolean;
+  /** Whether it is claimed only for free slots, and never prefetched. */
+  readonly isOnDemand: boolean;
   readonly hasTransactions: boolean;
 }
 
-/** What one claim may take, counted in runs. */
-export interface Allowance {
-  readonly feed: Source;
-  readonly routes: readonly { readonly route: Route; readonly limit: number }[];
-  readonly limit: number;
-  /** How many are sure to start at once, since all that they need is set aside. */
-  readonly charged: number;
+/** A claim that is about to be sent. Its limits count runs, so for a batch handler they count calls. */
+export interface PlannedClaim<Source extends ClaimSource = ClaimSource> extends ClaimLimits {
+  readonly source: Source;
+  /** How many connections are set aside for the charged runs. */
   readonly connections: number;
-  readonly places: ReadonlyMap<Limit, number>;
+  /** How much of each type's limit is set aside for them. */
+  readonly typeLimits: ReadonlyMap<Limit, number>;
 }
 
-/** The claim loop that fills the slots. */
-export interface Claimant {
-  /** They take turns. */
-  readonly feeds: readonly Source[];
-  /** How many runs it holds that are not done. */
+/** The consumer, as the slots see it. */
+export interface ClaimLoop<Source extends ClaimSource = ClaimSource> {
+  /** They take turns to claim. */
+  readonly sources: readonly Source[];
+  /** How many runs it has claimed that are not done. */
   readonly held: number;
-  /** Whether it is free to claim, and may find work. */
-  readonly isEager: boolean;
+  /** Whether it has no claim under way, and has reason to think that there is work. */
+  readonly wantsToClaim: boolean;
   /** Whether its last claim left work behind. */
   readonly hasBacklog: boolean;
   mayHaveWork(route: Route): boolean;
-  /** It must call `accept` when the claim is over, whatever its result. */
-  claim(allowance: Allowance): void;
+  /** Sends the claim. It must call {@link Slots.accept} when the claim is over, whatever its result. */
+  claim(claim: PlannedClaim<Source>): void;
 }
 
-/** One consumer's part of the `Capacity`: its slots, and the buffer of claims that wait for them. */
-export class Slots implements Member {
+/** One consumer's slots, and the buffer of claimed runs that wait for them. */
+export class Slots<Source extends ClaimSource = ClaimSource> implements CapacityUser, ConsumerUsage {
   running = 0;
   connections = 0;
-  private readonly buffer = new Buffer<Applicant>();
-  private allowance: Allowance | undefined;
-  /** The position of the feed whose turn is next. */
-  private turn = 0;
-  /** The grants that the buffer gets before a direct feed may pass it again. */
-  private owed = 0;
+  private readonly buffer = new RunBuffer<WaitingRun>();
+  private claimUnderWay: PlannedClaim<Source> | undefined;
+  /** The index of the source whose turn to claim is next. */
+  private nextSource = 0;
+  /**
+   * How many buffered runs must start before a claim may again go ahead of the buffer. After an on-demand source has had
+   * some slots, the buffer gets as many, so that neither shuts the other out.
+   */
+  private owedToBuffer = 0;
 
   constructor(
     private readonly capacity: Capacity,
     private readonly limits: HostLimits,
     private readonly settings: ConsumerSettings,
-    private readonly claimant: Claimant,
+    private readonly loop: ClaimLoop<Source>,
   ) {}
 
   get buffered(): number {
     return this.buffer.size;
   }
 
-  serve(spare: number): boolean {
-    const mayPass = this.claimant.feeds.length > 1 && this.owed <= 0 && this.settings.prefetch > 0;
-    return (mayPass && this.beginClaim(spare)) || this.grantNext(spare) || this.beginClaim(spare);
+  /**
+   * Gives a buffered run its reservation, or else begins a claim. Where a buffer is kept full beside other sources, the
+   * claim is tried first, since the buffer would otherwise take each slot the moment that it is free.
+   */
+  takeTurn(spareConnections: number): boolean {
+    const claimsFirst = this.loop.sources.length > 1 && this.owedToBuffer <= 0 && this.settings.prefetch > 0;
+    if (claimsFirst && this.beginClaim(spareConnections)) return true;
+    return this.reserveNext(spareConnections) || this.beginClaim(spareConnections);
   }
 
-  awaits(share: number): number {
-    if (!this.allowance || !this.limits.hasTransactions || !this.claimant.hasBacklog) return 0;
-    return Math.max(Math.min(share - this.connections, this.freeSlots()), 0);
+  connectionsWanted(fairShare: number): number {
+    if (!this.claimUnderWay || !this.limits.hasTransactions || !this.loop.hasBacklog) return 0;
+    return Math.max(Math.min(fairShare - this.connections, this.freeSlots()), 0);
   }
 
-  /** Ends a claim. What was set aside for it goes first to the fresh messages that it brought, which are charged. */
-  accept(applicants: readonly Applicant[]): void {
-    const { charged, feed } = this.allowance!;
-    this.setAside(this.allowance!, -1);
-    this.allowance = undefined;
-    for (const applicant of applicants) {
-      this.buffer.add(applicant);
-      this.limits.quarantine.countWaiter(applicant.needs.suspicion, 1);
+  /** Ends the claim that is under way. What was set aside for it goes first to the charged messages that it has brought. */
+  accept(runs: readonly WaitingRun[]): void {
+    const claim = this.claimUnderWay!;
+    this.setAside(claim, -1);
+    this.claimUnderWay = undefined;
+    for (const run of runs) {
+      this.buffer.add(run);
+      this.limits.quarantine.countWaiter(run.requirements.suspicion, 1);
     }
-    let left = Math.min(charged, applicants.length);
-    while (left-- > 0 && this.grantNext(this.capacity.connections.free, ONLY_FRESH, feed.isDirect));
-    if (feed.isDirect) this.owed = charged;
-    if (applicants.length > 0) this.capacity.beginSlice(this.buffer.size > this.settings.maxConcurrentHandlers);
+    const { isOnDemand } = claim.source;
+    for (let left = Math.min(claim.charged, runs.length); left > 0; left--) {
+      if (!this.reserveNext(this.capacity.connections.free, ADMITS_UNSUSPECTED, isOnDemand)) break;
+    }
+    if (isOnDemand) this.owedToBuffer = claim.charged;
+    // With more buffered than the slots can take, the next claim should be on its way before the handlers begin.
+    if (runs.length > 0) this.capacity.beginSlice(this.buffer.size > this.settings.maxConcurrentHandlers);
   }
 
-  /** An applicant has stopped waiting. */
-  withdraw(applicant: Applicant): void {
-    this.buffer.remove(applicant);
-    this.limits.quarantine.countWaiter(applicant.needs.suspicion, -1);
+  /** Takes a run that has stopped waiting out of the buffer. */
+  withdraw(run: WaitingRun): void {
+    this.buffer.remove(run);
+    this.limits.quarantine.countWaiter(run.requirements.suspicion, -1);
   }
 
-  /** Gives back a sum of parts of a grant. */
-  free(parts: number, { place, connection, suspicion }: Needs, round: number): void {
-    if (parts & PART.slot) this.running--;
-    if (parts & PART.connection && connection) this.takeConnections(-1);
-    if (parts & PART.quarantine) this.limits.quarantine.leave(suspicion, round);
-    if (parts & PART.place && place) place.taken--;
+  takeConnections(count: number): void {
+    this.connections += count;
+    this.capacity.connections.taken += count;
   }
 
-  /** How many to claim now. With a buffer, it waits for room for a good batch, and leaves half for the next. */
+  /**
+   * How many runs a source that may be prefetched should claim now. With a `prefetch`, a claim takes about half of what the
+   * consumer may hold, so that handlers can work on one half while the other is claimed. It waits until there is room for
+   * half of such a claim, unless a slot would stand empty meanwhile.
+   */
   room(): number {
     const { maxConcurrentHandlers, prefetch } = this.settings;
-    const size = maxConcurrentHandlers + prefetch;
-    const room = size - this.claimant.held + this.heldBack();
+    const maxHeld = maxConcurrentHandlers + prefetch;
+    const room = maxHeld - this.loop.held + this.quarantined();
     if (prefetch === 0 || room <= 0) return Math.max(room, 0);
-    const unfilled = this.unfilled();
-    const batch = Math.min(Math.max(Math.ceil(size / 2), unfilled), MAX_BATCH);
-    return room * 2 >= batch || unfilled > 0 ? Math.min(room, batch) : 0;
+    const idleSlots = this.idleSlots();
+    const fullClaim = Math.min(Math.max(Math.ceil(maxHeld / 2), idleSlots), MAX_PREFETCH_CLAIM);
+    return room * 2 >= fullClaim || idleSlots > 0 ? Math.min(room, fullClaim) : 0;
   }
 
-  private freeSlots(): number {
-    return this.settings.maxConcurrentHandlers - this.running - (this.allowance?.charged ?? 0);
-  }
-
-  /** The slots that nothing in the buffer is about to fill. */
-  private unfilled(): number {
-    return Math.max(this.freeSlots() - this.buffer.size + this.heldBack(), 0);
-  }
-
-  /** Suspects that wait for the quarantine. They hold no payload, and take no room from other messages. */
-  private heldBack(): number {
+  /** How many runs an on-demand source should claim now. */
+  private roomOnDemand(): number {
+    const { maxConcurrentHandlers, prefetch } = this.settings;
+    if (prefetch === 0) return Math.min(this.room(), this.freeSlots());
     const { quarantine } = this.limits;
-    return quarantine.isIdle ? 0 : Math.min(this.buffer.count(isRefusedBy(quarantine)), MAX_HELD_BACK);
+    // What an earlier claim of this kind has brought must start first.
+    if (this.buffer.count(({ isOnDemand, suspicion }) => isOnDemand && quarantine.admits(suspicion)) > 0) return 0;
+    // A full buffer may hold all that the consumer usually does, so these runs get a set of slots' worth on top of that.
+    const maxHeld = 2 * maxConcurrentHandlers + prefetch;
+    return Math.min(this.freeSlots(), maxHeld - this.loop.held + this.quarantined());
   }
 
-  private grantNext(
-    spare: number,
+  /** The slots that neither have a run nor are set aside for a claim. */
+  private freeSlots(): number {
+    return this.settings.maxConcurrentHandlers - this.running - (this.claimUnderWay?.charged ?? 0);
+  }
+
+  /** The free slots that no buffered run is about to fill. */
+  private idleSlots(): number {
+    return Math.max(this.freeSlots() - this.buffer.size + this.quarantined(), 0);
+  }
+
+  /** The buffered suspects that wait for the quarantine. They hold no payload, so they take no room from other messages. */
+  private quarantined(): number {
+    const { quarantine } = this.limits;
+    if (quarantine.isIdle) return 0;
+    const refused = this.buffer.count(({ suspicion }) => !quarantine.admits(suspicion));
+    return Math.min(refused, MAX_QUARANTINED);
+  }
+
+  /** Gives the oldest run that can start its reservation. Returns whether there was such a run. */
+  private reserveNext(
+    spareConnections: number,
     quarantine: Pick<Quarantine, 'admits'> = this.limits.quarantine,
-    onlyDirect = false,
+    onlyOnDemand = false,
   ): boolean {
     if (this.buffer.size === 0 || this.freeSlots() <= 0) return false;
-    const next = this.buffer.first(spare, quarantine, onlyDirect);
-    if (!next) return false;
-    const { needs } = next;
-    this.running++;
-    this.owed--;
-    this.takeConnections(Number(needs.connection));
-    if (needs.place) needs.place.taken++;
-    next.grant(this.limits.quarantine.enter(needs.suspicion));
-    this.withdraw(next);
-    this.capacity.schedule(next);
+    const run = this.buffer.first(spareConnections, quarantine, onlyOnDemand);
+    if (!run) return false;
+    this.owedToBuffer--;
+    run.onReserved(new Reservation(this, this.limits.quarantine, run.requirements));
+    this.withdraw(run);
+    this.capacity.startSoon(run);
     return true;
   }
 
-  private beginClaim(spare: number): boolean {
-    const { claimant } = this;
-    const { feeds } = claimant;
-    if (!claimant.isEager || !this.limits.quarantine.admits('none')) return false;
-    for (let step = 0; step < feeds.length; step++) {
-      const feed = feeds[(this.turn + step) % feeds.length]!;
-      const room = feed.isDirect ? this.directRoom() : this.room();
-      const allowance = room > 0 ? this.allow(feed, room, spare) : undefined;
-      if (allowance && this.mayFindWork(allowance.routes.map(({ route }) => route))) {
-        this.turn = (this.turn + step + 1) % feeds.length;
-        this.setAside((this.allowance = allowance), 1);
-        claimant.claim(allowance);
+  /** Begins a claim for the next source that has room and may have work. Returns whether there was such a source. */
+  private beginClaim(spareConnections: number): boolean {
+    const { loop } = this;
+    const { sources } = loop;
+    if (!loop.wantsToClaim || !this.limits.quarantine.admits('none')) return false;
+    for (let offset = 0; offset < sources.length; offset++) {
+      const index = (this.nextSource + offset) % sources.length;
+      const source = sources[index]!;
+      const room = source.isOnDemand ? this.roomOnDemand() : this.room();
+      const claim = room > 0 ? this.planClaim(source, room, spareConnections) : undefined;
+      if (claim?.routes.some(({ route }) => loop.mayHaveWork(route))) {
+        this.nextSource = (index + 1) % sources.length;
+        this.claimUnderWay = claim;
+        this.setAside(claim, 1);
+        loop.claim(claim);
         return true;
       }
-      // It keeps its turn until a slot is free, or a buffer that is refilled all the time would shut it out.
-      if (feed.isDirect && this.freeSlots() <= 0 && this.mayFindWork(feed.routes)) break;
+      // An on-demand source keeps its turn until a slot is free. If the turn passed on, the buffer would be refilled each
+      // time, and the source would never find a free slot.
+      if (source.isOnDemand && this.freeSlots() <= 0 && source.routes.some((route) => loop.mayHaveWork(route))) break;
     }
     return false;
   }
 
-  private mayFindWork(routes: readonly Route[]): boolean {
-    return routes.some((route) => this.claimant.mayHaveWork(route));
-  }
-
-  private directRoom(): number {
-    const { maxConcurrentHandlers, prefetch } = this.settings;
-    if (prefetch === 0) return Math.min(this.room(), this.freeSlots());
-    const { quarantine } = this.limits;
-    if (this.buffer.count(({ isDirect, suspicion }) => isDirect && quarantine.admits(suspicion)) > 0) return 0;
-    return Math.min(this.freeSlots(), 2 * maxConcurrentHandlers + prefetch - this.claimant.held + this.heldBack());
-  }
-
-  /** Sizes a claim to what is free, so that what cannot run stays New. */
-  private allow(feed: Source, room: number, spare: number): Allowance {
-    const { limits } = this;
-    const prefetches = this.settings.prefetch > 0 && !feed.isDirect;
-    const slots = Math.min(prefetches ? this.unfilled() : this.freeSlots(), room);
-    const connections = feed.hasTransactions ? Math.min(spare, slots) : 0;
-    // A prefetched claim is not charged, so it may wait for its connection. Any other needs one set aside.
-    const takesTransactions = feed.hasTransactions && (prefetches || connections > 0);
+  /** Sizes a claim to what is free, so that messages which could not run here stay New for other workers. */
+  private planClaim(source: Source, room: number, spareConnections: number): PlannedClaim<Source> {
+    const prefetches = this.settings.prefetch > 0 && !source.isOnDemand;
+    const slots = Math.min(prefetches ? this.idleSlots() : this.freeSlots(), room);
+    const connections = source.hasTransactions ? Math.min(spareConnections, slots) : 0;
+    // A prefetched message is not charged, so it may wait for its connection. Any other needs a connection set aside.
+    const takesTransactions = source.hasTransactions && (prefetches || connections > 0);
+    // Any of the claimed messages may be transactional, so only as many are sure to start as there are connections.
     const charged = takesTransactions ? connections : slots;
     const limit = prefetches ? room : charged;
-    const places = new Map<Limit, number>();
-    const routes = feed.routes.flatMap((route) => {
+    const typeLimits = new Map<Limit, number>();
+    const routes = source.routes.flatMap((route) => {
       if (route.transactional && !takesTransactions) return [];
-      const { place } = limits.ofRoute(route);
-      const waiting = place ? this.buffer.count((needs) => needs.place === place && needs.suspicion === 'none') : 0;
-      const most = Math.min(place ? place.free - waiting : limit, limit);
-      if (place && most > 0) places.set(place, Math.min(most, charged));
-      return most > 0 ? { route, limit: most } : [];
+      const { typeLimit } = this.limits.ofRoute(route);
+      const limitOfRoute = Math.min(typeLimit ? typeLimit.free - this.bufferedUnder(typeLimit) : limit, limit);
+      if (limitOfRoute <= 0) return [];
+      if (typeLimit) typeLimits.set(typeLimit, Math.min(limitOfRoute, charged));
+      return { route, limit: limitOfRoute };
     });
-    return { feed, routes, limit, charged, connections, places };
+    return { source, routes, limit, charged, connections, typeLimits };
   }
 
-  private setAside({ connections, places }: Allowance, sign: 1 | -1): void {
+  /** How many buffered runs will take room under a type's limit as soon as they can. */
+  private bufferedUnder(limit: Limit): number {
+    return this.buffer.count(({ typeLimit, suspicion }) => typeLimit === limit && suspicion === 'none');
+  }
+
+  /** Takes, or with -1 frees, what the charged messages of a claim will need. `freeSlots` counts their slots. */
+  private setAside({ connections, typeLimits }: PlannedClaim, sign: 1 | -1): void {
     this.limits.quarantine.isolation.countClaim(sign);
     this.takeConnections(sign * connections);
-    for (const [place, count] of places) place.taken += sign * count;
+    for (const [limit, count] of typeLimits) limit.taken += sign * count;
   }
-
-  private takeConnections(count: number): void {
-    this.connections += count;
-    this.capacity.connections.taken += count;
-  }
-}
-
-function isRefusedBy(quarantine: Quarantine): (needs: Needs) => boolean {
-  return ({ suspicion }) => !quarantine.admits(suspicion);
 }

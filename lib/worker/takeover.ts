@@ -1,25 +1,32 @@
+import { findPredecessor } from '../storage/instances';
+import { recoverOwn } from '../storage/recover';
 import { pause } from '../support/waiting';
-import type { Runtime } from './runtime';
+import type { WorkerServices } from './services';
 
-/** A worker that holds claims renews them every tenth of a lease. This leaves it half as long again. */
+/** A live worker renews its claims every tenth of a lease. So one and a half of those without a renewal show it dead. */
 const SILENCE_IN_LEASES = 0.15;
 
 /**
  * Takes back the claims that a crash has left under this worker's instance id, so that they need not wait out their lease.
+ * Finding them reads the whole backlog, so it is done only if an earlier worker with this id did not stop in good order.
  *
  * An id that the application has chosen is trusted to be unique. The default, `hostname:pid`, is not: containers on their
  * host's network share both parts. So under that id a claim is taken back only if nobody renews it after this start.
  */
-export async function takeOver({ workerStore, settings, reporter }: Runtime, stopping: AbortSignal): Promise<void> {
-  const predecessor = await workerStore.findPredecessor();
-  if (!predecessor) return workerStore.forgetDeadInstances();
-  if (settings.instanceId !== undefined) return workerStore.recoverOwn();
+export async function takeOver(services: WorkerServices, stopping: AbortSignal): Promise<void> {
+  const { workerStore, instanceId, settings, reporter } = services;
+  const { connections } = workerStore;
+  const predecessor = await findPredecessor(connections.in('autocommit'), instanceId);
+  if (!predecessor) return;
+  if (settings.instanceId !== undefined) return recoverOwn(connections, instanceId);
 
-  const recoverSilent = async (): Promise<void> => {
+  const recoverUnrenewed = async (): Promise<void> => {
     await pause(SILENCE_IN_LEASES * predecessor.lease, stopping);
-    if (!stopping.aborted) await workerStore.recoverOwn(predecessor.now + Math.min(predecessor.lease, settings.lease));
+    // Any lease that has been granted since this start, to this worker or to a live twin, ends later than this.
+    const endingBy = predecessor.now + Math.min(predecessor.lease, settings.lease);
+    if (!stopping.aborted) await recoverOwn(connections, instanceId, endingBy);
   };
-  recoverSilent().catch((error: unknown) => {
+  recoverUnrenewed().catch((error: unknown) => {
     if (!stopping.aborted) reporter.problem('take back the claims of an earlier process', error);
   });
 }

@@ -3,31 +3,39 @@ import type { Subscription } from 'rxjs';
 import type { ErrorInfo } from '../contracts/error-info';
 import type { Route } from '../handlers/registry';
 import { timeSpentStopping } from '../hosting/stop-clock';
-import { CANCEL_NOTIFICATION, type Notification } from '../storage/store';
+import { CANCEL_NOTIFICATION, type Notification } from '../storage/notifications';
 import { within } from '../support/waiting';
-import { ADMISSION } from './admission';
-import { Cancels } from './cancels';
+import { AttemptRefunds } from './attempt-refunds';
+import { CancelRequests } from './cancel-requests';
 import { Capacity } from './capacity';
-import { Consumer, type ConsumerStatus } from './consumer';
+import { ConnectionLender } from './connection-lender';
+import { Consumer } from './consumer';
+import type { ConsumerStatus } from './consumer-status';
 import { detailsOf } from './details';
 import type { Execution } from './execution';
-import type { Feature, Hooks } from './feature';
+import type { FeatureServices, HooksByRoute, RouteHooks, WorkerExtension } from './extension';
 import { processIsolation } from './isolation';
 import { Leases } from './leases';
-import { HostLimits } from './needs';
+import { Maintenance } from './maintenance';
+import { MaintenanceElection } from './maintenance-election';
 import { OlderWorkers } from './older-workers';
-import { Pardons } from './pardons';
+import { PREPARATION } from './preparation';
 import { Quarantine } from './quarantine';
-import type { Engine, Runtime, Upkeep } from './runtime';
+import { HostLimits } from './requirements';
+import { retentionTasks } from './retention';
+import type { RunServices } from './run-services';
+import { RunWriter } from './run-writer';
+import type { HostServices, WorkerServices } from './services';
 import { Settler } from './settler';
 import { refuseAccidentalSharing } from './shared-by-accident';
 import { takeOver } from './takeover';
+import { startingWorkers } from './test-seam';
 
-/** After `shutdownTimeout`, how long the last writes may take. What is left then is recovered by its lease. */
+/** After `shutdownTimeout`, how long the last writes may take. Whatever is left then is recovered when its lease expires. */
 const LAST_WRITES_MS = 5000;
 /**
- * The part of that time in which aborted handlers can return before their messages are released. It is also the least
- * that handlers get when the services that their host stopped first have used up the `shutdownTimeout`.
+ * The part of that time in which aborted handlers can return before their messages are released. Handlers also get at least
+ * this long before they are aborted, even if services that the host stopped first have used up the `shutdownTimeout`.
  */
 const WIND_DOWN_MS = 1000;
 
@@ -42,63 +50,83 @@ export interface WorkerStatus {
   readonly settleError?: ErrorInfo;
 }
 
-export type WorkerParts = Omit<Runtime, 'workerStore' | 'capacity' | 'pardons' | 'olderWorkers'>;
+/** Makes what the features add to a worker. */
+export type ExtensionsFactory = (services: FeatureServices) => WorkerExtension[];
 
-/** The consuming side of a host, from one `start()` to its `stop()`. */
+/** The consuming side of a host, from one `start()` to its `stop()`. It wires the parts together, and starts and stops them. */
 export class Worker {
-  private readonly engine: Engine;
-  private readonly cancels: Cancels;
-  private readonly consumers: Consumer[];
-  private readonly upkeep: readonly Upkeep[];
+  private readonly services: RunServices<Execution>;
+  private readonly extensions: readonly WorkerExtension[];
+  private readonly consumers: readonly Consumer[];
+  private readonly maintenance: Maintenance;
+  private readonly runWriter: RunWriter;
+  private readonly cancelRequests: CancelRequests;
   private readonly closing = new AbortController();
-  private notifications: Subscription | undefined;
-  private leaveQuarantine: (() => void) | undefined;
+  private localNotifications: Subscription | undefined;
+  private unsubscribeFromIsolation: (() => void) | undefined;
   private stopped: Promise<void> | undefined;
 
   private constructor(
-    runtime: Runtime,
-    featuresOf: (runtime: Runtime) => Feature[],
+    services: WorkerServices,
+    extensionsOf: ExtensionsFactory,
     private readonly onClosed: () => void,
   ) {
-    const leases = new Leases<Execution>(runtime, () => void this.cancels.serve());
-    const routes = [...runtime.registry.routes.values()];
-    const features = featuresOf(runtime);
-    const gatekeepers = new Map(features.flatMap((feature) => [...(feature.gatekeepers ?? [])]));
-    const hooks = new Map<Route, Hooks[]>();
-    for (const [route, own] of features.flatMap((feature) => [...(feature.hooks ?? [])])) {
-      hooks.set(route, [...(hooks.get(route) ?? []), own]);
-    }
-    const limits = new HostLimits(
-      routes,
-      new Quarantine(processIsolation),
-      (route) => route.batch !== undefined || gatekeepers.has(route),
-    );
-    this.upkeep = features.flatMap((feature) => feature.upkeep ?? []);
-    this.cancels = new Cancels(runtime, () => leases.held());
-    this.engine = { ...runtime, leases, limits, hooks, settler: new Settler(runtime) };
-    this.consumers = Object.entries(runtime.settings.consumers).map(
-      ([stream, settings]) => new Consumer(this.engine, stream, settings, gatekeepers),
+    const { settings, store, registry, reporter, instanceId, handlerServices, workerStore, announcer } = services;
+    const { connections } = workerStore;
+    const capacity = Capacity.of(store.pool);
+    const refunds = new AttemptRefunds();
+    this.maintenance = new Maintenance(reporter, settings.lease);
+    this.runWriter = new RunWriter(connections, settings.lease);
+    this.extensions = extensionsOf({
+      settings,
+      instanceId,
+      registry,
+      reporter,
+      connections,
+      outbox: services,
+      announce: (notifications) => announcer.announce(notifications),
+      trigger: (task) => this.maintenance.trigger(task),
+      claims: workerStore,
+      runWriter: this.runWriter,
+      handlerServices,
+      lender: new ConnectionLender(capacity),
+      refunds,
+    });
+
+    const gates = new Map(this.extensions.flatMap((extension) => [...(extension.gates ?? [])]));
+    const isOnDemand = (route: Route): boolean => route.batch !== undefined || gates.has(route);
+    const leases = new Leases<Execution>(services, capacity, () => void this.cancelRequests.serve());
+    this.cancelRequests = new CancelRequests(services, capacity, () => leases.held());
+    this.services = {
+      ...services,
+      capacity,
+      leases,
+      refunds,
+      limits: new HostLimits([...registry.routes.values()], new Quarantine(processIsolation), isOnDemand),
+      settler: new Settler(services, capacity),
+      olderWorkers: new OlderWorkers(services),
+      hooks: hooksOf(this.extensions),
+    };
+    this.consumers = Object.entries(settings.consumers).map(
+      ([stream, ofConsumer]) => new Consumer(this.services, stream, ofConsumer, gates),
     );
   }
 
   /** Leaves nothing behind if it fails. `onClosed` is called then, or else when the worker has stopped. */
-  static async start(
-    parts: WorkerParts,
-    featuresOf: (runtime: Runtime) => Feature[],
-    onClosed: () => void,
-  ): Promise<Worker> {
-    const { instanceId, settings, store } = parts;
+  static async start(host: HostServices, extensionsOf: ExtensionsFactory, onClosed: () => void): Promise<Worker> {
+    const { instanceId, settings, store } = host;
     const { lease, queryTimeout, pollInterval } = settings;
-    const details = JSON.stringify(detailsOf(settings, parts.registry, store.pool));
     let worker: Worker | undefined;
     try {
       store.pool.dropReadOnlyConnections();
-      const capacity = Capacity.of(store.pool);
-      const identity = { instanceId, bootId: randomUUID(), details, lease, queryTimeout, pollInterval };
-      const workerStore = await store.openWorker(identity);
-      const olderWorkers = new OlderWorkers({ workerStore, settings });
-      const runtime = { ...parts, capacity, pardons: new Pardons(), olderWorkers, workerStore };
-      worker = new Worker(runtime, featuresOf, onClosed);
+      const workerStore = await store.openWorker({
+        instanceId,
+        bootId: randomUUID(),
+        lease,
+        queryTimeout,
+        pollInterval,
+      });
+      worker = new Worker({ ...host, workerStore }, extensionsOf, onClosed);
       await worker.begin();
       return worker;
     } catch (error) {
@@ -108,7 +136,7 @@ export class Worker {
   }
 
   status(): WorkerStatus {
-    const { instanceId, leases, settler } = this.engine;
+    const { instanceId, leases, settler } = this.services;
     return {
       instanceId,
       consumers: this.consumers.map((consumer) => consumer.status()),
@@ -118,21 +146,21 @@ export class Worker {
     };
   }
 
-  /** Goes round until a whole round has found nothing to do, since one message can make another due. */
+  /** Runs all that is due. One message can make another due, so it repeats until a whole round has settled nothing. */
   async drain(): Promise<void> {
-    const finished = (): number => this.consumers.reduce((sum, consumer) => sum + consumer.finished, 0);
-    // A message that could not start is put back with a delay, so it would pass for one that is not due.
+    const settledCount = (): number => this.consumers.reduce((sum, consumer) => sum + consumer.settledCount, 0);
+    // A message that could not start is put back with a delay. Without this, the drain would take it for not due, and succeed.
     let startError: ErrorInfo | undefined;
-    const errors = this.engine.reporter.events.subscribe((event) => {
-      if (event.type === 'error' && event.operation === ADMISSION) startError ??= event.error;
+    const errors = this.services.reporter.events.subscribe((event) => {
+      if (event.type === 'error' && event.operation === PREPARATION) startError ??= event.error;
     });
     try {
-      // Serving one can free an ordering key.
-      await this.cancels.serve();
-      for (let before = -1; before !== finished() && !startError && !this.stopped;) {
-        before = finished();
-        for (const task of this.upkeep) await task.catchUp?.();
-        await Promise.all(this.consumers.map((consumer) => consumer.catchUp()));
+      // Cancels come first, since a cancel can free an ordering key.
+      await this.cancelRequests.serve();
+      for (let before = -1; before !== settledCount() && !startError && !this.stopped;) {
+        before = settledCount();
+        await this.maintenance.drain();
+        await Promise.all(this.consumers.map((consumer) => consumer.drain()));
       }
     } finally {
       errors.unsubscribe();
@@ -145,23 +173,32 @@ export class Worker {
   }
 
   private async begin(): Promise<void> {
-    const { workerStore, settings, announcer, leases, capacity } = this.engine;
-    for (const task of this.upkeep) await task.prepare?.();
-    await takeOver(this.engine, this.closing.signal);
+    const { workerStore, settings, registry, store, announcer, leases, capacity } = this.services;
+    const { connections, identity } = workerStore;
+    const tasks = [...this.extensions.flatMap(({ tasks = [] }) => tasks), ...retentionTasks(connections, settings)];
+    startingWorkers.next({ store, workerStore, runWriter: this.runWriter, tasks });
+    const sweeps = tasks.filter(({ once }) => once === 'per schema');
+    const election = new MaintenanceElection(connections.in('autocommit'), identity.bootId, sweeps);
+    workerStore.describe({ ...detailsOf(settings, registry, store.pool), sweeps: election.keys });
+
+    for (const extension of this.extensions) await extension.prepare?.();
+    await takeOver(this.services, this.closing.signal);
     await leases.start();
-    await refuseAccidentalSharing(this.engine);
-    await Promise.all(this.upkeep.map((task) => task.start?.()));
-    this.leaveQuarantine = processIsolation.subscribe(() => capacity.serve());
+    await refuseAccidentalSharing(this.services);
+    for (const extension of this.extensions) await extension.onRegistered?.();
+
+    this.maintenance.start(tasks, election);
+    this.unsubscribeFromIsolation = processIsolation.subscribe(() => capacity.dispatch());
     for (const consumer of this.consumers) consumer.start();
-    this.notifications = announcer.local$.subscribe((notification) => this.onNotification(notification));
-    if (settings.notifications && workerStore.canListen) this.listen();
+    this.localNotifications = announcer.local$.subscribe((notification) => this.onNotification(notification));
+    if (settings.notifications) this.listen();
   }
 
   private listen(): void {
-    const { workerStore, reporter, leases } = this.engine;
-    workerStore.listen({
+    const { workerStore, reporter, leases } = this.services;
+    workerStore.connections.listen?.({
       onNotification: (notification) => this.onNotification(notification),
-      // Makes up for all that was announced while nothing listened.
+      // Anything may have been announced while nothing listened.
       onConnected: () => {
         for (const consumer of this.consumers) consumer.wake();
         if (leases.held().length > 0) this.onNotification(CANCEL_NOTIFICATION);
@@ -171,26 +208,30 @@ export class Worker {
   }
 
   private onNotification(notification: Notification): void {
-    if (notification === CANCEL_NOTIFICATION) void this.cancels.serve();
+    if (notification === CANCEL_NOTIFICATION) void this.cancelRequests.serve();
     else this.consumers.find(({ stream }) => stream === notification)?.wake();
-    for (const task of this.upkeep) task.onNotification?.(notification);
+    this.maintenance.onNotification(notification);
   }
 
+  /** Waits for the handlers, aborts those that take too long, and then waits a bounded time for the last writes. */
   private async windDown(): Promise<void> {
-    const { settings, workerStore, leases, capacity } = this.engine;
-    const parts = [...this.upkeep, ...this.consumers];
-    const finished = Promise.all(capacity.together(() => parts.map((part) => part.stop?.())));
-    // Only operators read the mark, so the stop does not wait for it.
+    const { settings, workerStore, leases, capacity } = this.services;
+    for (const extension of this.extensions) extension.onStopping?.();
+    const parts = [this.maintenance, ...this.consumers];
+    const haveStopped = Promise.all(capacity.together(() => parts.map((part) => part.stop())));
+    // Only operators read this mark, so the stop does not wait for it.
     if (leases.held().length > 0) workerStore.markStopping().catch(() => undefined);
+
     const windDown = Math.min(settings.shutdownTimeout, WIND_DOWN_MS);
-    await within(Math.max(settings.shutdownTimeout - timeSpentStopping(), windDown), 'Handlers', finished).catch(() => {
+    const forHandlers = Math.max(settings.shutdownTimeout - timeSpentStopping(), windDown);
+    await within(forHandlers, 'Handlers', haveStopped).catch(() => {
       for (const run of leases.held()) run.interrupt('shutdown');
     });
     const lastWrites = async (): Promise<void> => {
-      await within(windDown, 'Handlers', finished).catch(() => {
+      await within(windDown, 'Handlers', haveStopped).catch(() => {
         for (const run of leases.held()) run.stopWithholding();
       });
-      await finished;
+      await haveStopped;
       await leases.stop();
       await workerStore.retire();
     };
@@ -203,14 +244,22 @@ export class Worker {
   }
 
   private async close(): Promise<void> {
-    const { settler, leases, workerStore } = this.engine;
+    const { settler, leases, workerStore } = this.services;
     this.closing.abort();
-    this.notifications?.unsubscribe();
-    this.leaveQuarantine?.();
-    this.cancels.stop();
+    this.localNotifications?.unsubscribe();
+    this.unsubscribeFromIsolation?.();
+    this.cancelRequests.stop();
     settler.close();
     void leases.stop();
-    await workerStore.close();
+    await workerStore.connections.close();
     this.onClosed();
   }
+}
+
+function hooksOf(extensions: readonly WorkerExtension[]): HooksByRoute {
+  const hooks = new Map<Route, RouteHooks[]>();
+  for (const [route, ofFeature] of extensions.flatMap((extension) => [...(extension.hooks ?? [])])) {
+    hooks.set(route, [...(hooks.get(route) ?? []), ofFeature]);
+  }
+  return hooks;
 }

@@ -1,9 +1,9 @@
 import type { ErrorInfo } from '../contracts/error-info';
 import type { FinalState } from '../lifecycle/message';
-import type { RowOf } from '../storage/columns';
-import type { Connection, Write } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import type { Sql } from '../storage/sql';
-import { NOW, update } from '../storage/writer';
+import type { RowOf } from '../storage/tables';
+import { NOW, update, type Write } from '../storage/writes';
 
 /** A row of `workflow_child`. A child that was deleted counts as Cancelled. */
 export interface ChildRow {
@@ -43,7 +43,7 @@ export function childReopened(id: string): Write {
 
 /** The FROM and WHERE of a step's children, as `c`. The step's ids are SQL. */
 export function childrenOf(sql: Sql, workflowId: string, stepId: string): string {
-  return `FROM ${sql.lookup('workflow_child', 'c', 'committed')} WHERE c.workflow_id = ${workflowId} AND c.step_id = ${stepId}`;
+  return `FROM ${sql.lookup('workflow_child', 'c')} WHERE c.workflow_id = ${workflowId} AND c.step_id = ${stepId}`;
 }
 
 export function childrenOfStep(sql: Sql, { id, workflowId }: StepRef): string {
@@ -73,7 +73,7 @@ export async function readChildren(connection: Connection, step: StepRef): Promi
 
 export async function orderingKeyOf(connection: Connection, workflowId: string): Promise<string | null | undefined> {
   const [body] = await connection.select<{ orderingKey: string | null }>(
-    (sql) => `SELECT b.ordering_key AS "orderingKey" FROM ${sql.lookup('body', 'b', 'committed')}
+    (sql) => `SELECT b.ordering_key AS "orderingKey" FROM ${sql.lookup('body', 'b')}
       WHERE b.id = ${sql.value('id', workflowId)}`,
   );
   return body?.orderingKey;

@@ -9,10 +9,10 @@ import { addExtras } from '../enqueue/extras';
 import { writeMessages, type Save } from '../enqueue/queue';
 import { Writer } from '../enqueue/writer';
 import { sealJob } from '../jobs/seal-job';
-import { slices } from '../storage/batches';
-import type { Connection, Write } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import type { NewMessage } from '../storage/records';
-import { remove } from '../storage/writer';
+import { remove, type Write } from '../storage/writes';
+import { slices } from '../support/batch-queue';
 import { parseJson } from '../support/json';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { parsePayload } from '../support/payload';
@@ -125,7 +125,7 @@ class Children implements Kind {
    */
   private async redo(run: Run, step: Step): Promise<void> {
     const connection = connectionOf(run);
-    const { workerStore, announcer } = run.workshop.runtime;
+    const { connections, announce } = run.services;
     const { state, note } = await readStoredStep(connection, step.record);
     const unfinished = { watched: true, result: note ? JSON.stringify(note) : null };
     // The open children of a step that has not ended may be on their way to being cancelled.
@@ -140,11 +140,9 @@ class Children implements Kind {
     const lost = children.filter((child) => child.state !== 'Succeeded' && !hasHadRetry(child));
     for (const batch of slices(hasFailedAgain ? [] : lost, REVIVE_BATCH)) {
       if (run.isCalledOff) return;
-      const revived = await workerStore.connections.transaction((inTransaction) =>
-        reviveChildren(inTransaction, run.claim, batch),
-      );
+      const revived = await connections.transaction((inTransaction) => reviveChildren(inTransaction, run.claim, batch));
       if (!revived) return run.onLost();
-      announcer.announce(new Set(revived.streams));
+      announce(new Set(revived.streams));
       // A workflow that was written anew would repeat the steps that it had finished, so its failure stands.
       const gone = this.hasWorkflowChildren ? [] : revived.gone;
       if (gone.length === 0) continue;
@@ -225,13 +223,13 @@ class Children implements Kind {
       notifications.add(messages[0]!.stream);
       return messages.map(({ id }) => id);
     };
-    await writeMessages(new Writer(run.workshop.runtime, 'autocommit'), children, save);
+    await writeMessages(new Writer(run.services.outbox, 'autocommit'), children, save);
   }
 
-  private seal({ workshop, attempt }: Run, ordinals: readonly number[]): Promise<NewMessage[]> {
+  private seal({ services, attempt }: Run, ordinals: readonly number[]): Promise<NewMessage[]> {
     const { job, items, kind, subject } = this;
     const options = Object.keys(this.options).length > 0 ? this.options : undefined;
-    const { settings } = workshop.runtime;
+    const { settings } = services;
     return Promise.all(
       ordinals.map((n) =>
         sealJob(job, items[n], options, settings, attempt.scope, kind === 'map' ? `${subject}, item ${n}` : subject),
@@ -240,8 +238,8 @@ class Children implements Kind {
   }
 }
 
-function connectionOf({ workshop }: Run): Connection {
-  return workshop.runtime.workerStore.connections.in('autocommit');
+function connectionOf({ services }: Run): Connection {
+  return services.connections.in('autocommit');
 }
 
 async function waitsBehindParent(run: Run, { stream, orderingKey }: NewMessage): Promise<boolean> {

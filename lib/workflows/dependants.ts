@@ -1,7 +1,8 @@
-import { ATTACHMENTS, eraseAttachments } from '../storage/attachments';
-import type { Connection, Connections } from '../storage/dialect';
+import { allAttachments, eraseAttachments } from '../storage/attachments';
+import type { Connection, Connections } from '../storage/connection';
 import { flag } from '../storage/sql';
-import { update, writeRows } from '../storage/writer';
+import { writeRows } from '../storage/write-rows';
+import { update } from '../storage/writes';
 import { FAILURE_SUFFIX } from '../support/fields';
 import { eraseQuotes, quotingAncestors } from './quoted-errors';
 
@@ -11,15 +12,15 @@ const NOTICE_OPENING = '{"message":{"id":"';
 /** The children of these workflows and the failure notices of those, which need not share any label. Each with its workflow. */
 export async function dependantsOf(connection: Connection, ids: readonly string[]): Promise<Map<string, string>> {
   const children = await connection.select<{ id: string; workflowId: string; hasFailed: 0 | 1 }>((sql) => {
-    const firstError = `SELECT min(e.number) FROM ${sql.lookup('attempt_error', 'e', 'dirty')} WHERE e.message_id = c.id`;
+    const firstError = `SELECT min(e.number) FROM ${sql.lookup('attempt_error', 'e', 'candidates')} WHERE e.message_id = c.id`;
     return `SELECT c.id, c.workflow_id AS "workflowId", ${flag(`c.state = 'Failed' OR (${firstError}) IS NOT NULL`)} AS "hasFailed"
-      FROM ${sql.lookup('workflow_child', 'c', 'committed')} WHERE ${sql.among('c.workflow_id', 'id', ids)}`;
+      FROM ${sql.lookup('workflow_child', 'c')} WHERE ${sql.among('c.workflow_id', 'id', ids)}`;
   });
   const dependants = new Map(children.map(({ id, workflowId }) => [id, workflowId]));
   const failed = children.filter(({ hasFailed }) => hasFailed);
   if (failed.length === 0) return dependants;
   const steps = await connection.select<{ awaits: string }>(
-    (sql) => `SELECT DISTINCT s.awaits FROM ${sql.lookup('workflow_step', 's', 'committed')}
+    (sql) => `SELECT DISTINCT s.awaits FROM ${sql.lookup('workflow_step', 's')}
       WHERE ${sql.among('s.workflow_id', 'id', ids)} AND s.total > 0`,
   );
   const types = steps.map(({ awaits }) => awaits);
@@ -35,7 +36,7 @@ export async function quotingNotices(connection: Connection, ids: readonly strin
   if (ancestors.length === 0) return [];
   const bodies = await connection.select<{ type: string }>(
     (sql) =>
-      `SELECT DISTINCT b.type FROM ${sql.lookup('body', 'b', 'dirty')} WHERE ${sql.among('b.id', 'id', ancestors)}`,
+      `SELECT DISTINCT b.type FROM ${sql.lookup('body', 'b', 'candidates')} WHERE ${sql.among('b.id', 'id', ancestors)}`,
   );
   const types = bodies.map(({ type }) => type);
   return (await noticesOf(connection, types, ancestors)).map(({ id }) => id);
@@ -50,7 +51,7 @@ function noticesOf(
   return connection.select((sql) => {
     const failedId = `substring(${sql.json('b.payload')}, ${NOTICE_OPENING.length + 1}, 36)`;
     const noticeTypes = types.map((type) => `${type}${FAILURE_SUFFIX}`);
-    return `SELECT b.id, ${failedId} AS "failedId" FROM ${sql.scan('body', 'b', 'dirty')}
+    return `SELECT b.id, ${failedId} AS "failedId" FROM ${sql.scan('body', 'b', 'candidates')}
       WHERE ${sql.among('b.type', 'name', noticeTypes)} AND ${sql.among(failedId, 'name', ids)}`;
   });
 }
@@ -60,7 +61,7 @@ function noticesOf(
  * of their ends.
  */
 export function forgetInWorkflows(connections: Connections, ids: readonly string[]): Promise<void> {
-  const all = ATTACHMENTS.map(({ table, by }) => ({ table, by }));
+  const all = allAttachments().map(({ table, by }) => ({ table, by }));
   return connections.transaction(async (connection) => {
     const quotes = await eraseQuotes(connection, ids);
     await writeRows(connection, eraseAttachments(ids, all));

@@ -1,10 +1,11 @@
+import type { MessageSummary, Wait } from '../admin/message-contract';
 import type { ErrorInfo } from '../contracts/error-info';
 import type { Progress } from '../contracts/handler';
 import type { MessageState } from '../contracts/message';
 import type { JobDetails, SignalInfo, StepInfo } from '../contracts/workflows';
-import type { Table } from '../storage/columns';
-import type { Connection } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import { countOf, flag, selectList } from '../storage/sql';
+import type { Table } from '../storage/tables';
 import { parseJson } from '../support/json';
 import { childrenOf } from './child-rows';
 import { readHistories, type StepRecord } from './records';
@@ -13,46 +14,59 @@ const MAX_SIGNALS = 100;
 const MAX_CHILD_IDS = 20;
 
 interface Beside {
-  readonly hasResult: 0 | 1;
-  readonly result: string | null;
-  readonly progress: string | null;
   readonly parentId: string | null;
   readonly hasSteps: 0 | 1;
   readonly hasSignals: 0 | 1;
 }
 
-/** All that is kept beside a message. For one that has nothing, it is one statement. */
-export async function readJobDetails(
+/** What workflows keep beside a message. For a message that is no workflow, it takes one statement. */
+export async function readWorkflowDetails(
   connection: Connection,
   { id, state }: { id: string; state: MessageState },
 ): Promise<JobDetails> {
   const [beside] = await connection.select<Beside>((sql) => {
     const read = (column: string, table: Table, by = 'id'): string =>
-      `(SELECT ${column} FROM ${sql.lookup(table, 'x', 'unlocked')} WHERE x.${by} = ${sql.value('id', id)} ORDER BY x.${by} ${sql.first(1)})`;
-    const has = (table: Table, by = 'id'): string => flag(`${read(`x.${by}`, table, by)} IS NOT NULL`);
+      `(SELECT ${column} FROM ${sql.lookup(table, 'x', 'background')} WHERE x.${by} = ${sql.value('id', id)} ORDER BY x.${by} ${sql.first(1)})`;
+    const has = (table: Table): string => flag(`${read('x.workflow_id', table, 'workflow_id')} IS NOT NULL`);
     const columns: Record<keyof Beside, string> = {
-      hasResult: has('job_result'),
-      result: read(sql.json('x.result'), 'job_result'),
-      progress: read(sql.json('x.progress'), 'job_progress'),
       parentId: read('x.workflow_id', 'workflow_child'),
-      hasSteps: has('workflow_step', 'workflow_id'),
-      hasSignals: has('workflow_signal', 'workflow_id'),
+      hasSteps: has('workflow_step'),
+      hasSignals: has('workflow_signal'),
     };
     return `SELECT ${selectList(columns)}`;
   });
-  const { hasResult, result, parentId, hasSteps, hasSignals } = beside!;
+  const { parentId, hasSteps, hasSignals } = beside!;
   const steps = hasSteps ? await readSteps(connection, id) : undefined;
   const waiting = steps?.filter((step) => step.state === 'Waiting') ?? [];
   const maps = state === 'New' || state === 'InProgress' ? waiting.filter(({ kind }) => kind === 'map') : [];
-  const progress = maps.length > 0 ? progressOf(maps) : (parseJson(beside!.progress) as Progress | undefined);
+  const progress = maps.length > 0 ? progressOf(maps) : undefined;
   return {
-    ...(hasResult && { result: parseJson(result) }),
     ...(progress && { progress }),
     ...(parentId && { parentId }),
     ...(steps && { steps }),
     ...(state === 'New' && waiting.length > 0 && { waitingFor: waiting }),
     ...(hasSignals && { signals: await readSignals(connection, id) }),
   };
+}
+
+/** Adds to each workflow that waits the steps that it waits for, in the order in which they began. */
+export async function withWaits(connection: Connection, messages: MessageSummary[]): Promise<MessageSummary[]> {
+  const ids = messages.flatMap(({ id, delayed }) => (delayed ? id : []));
+  if (ids.length === 0) return messages;
+  const steps = await connection.select<Pick<StepRecord, 'workflowId' | 'name' | 'kind' | 'awaits' | 'dueAt'>>(
+    (sql) => `SELECT w.workflow_id AS "workflowId", w.name, w.kind, w.awaits, ${sql.millis('w.due_at')} AS "dueAt"
+      FROM ${sql.lookup('workflow_step', 'w', 'background')}
+      WHERE ${sql.among('w.workflow_id', 'id', ids)} AND w.state = 'Waiting' ORDER BY w.id`,
+  );
+  const waits = new Map<string, Wait[]>();
+  for (const { workflowId, name, kind, awaits, dueAt } of steps) {
+    if (!waits.has(workflowId)) waits.set(workflowId, []);
+    const more = { ...(kind === 'waitFor' && { signal: awaits! }), ...(dueAt !== null && { until: new Date(dueAt) }) };
+    waits.get(workflowId)!.push({ name, kind, ...more });
+  }
+  return messages.map((message) =>
+    waits.has(message.id) ? { ...message, waitingFor: waits.get(message.id) } : message,
+  );
 }
 
 function progressOf(maps: readonly StepInfo[]): Progress {
@@ -75,7 +89,7 @@ async function readCounts(connection: Connection, workflowId: string, stepIds: s
   const rows = await connection.select<{ stepId: string; succeeded: number; failed: number }>(
     (sql) => `SELECT c.step_id AS "stepId", ${countOf(`c.state = 'Succeeded'`)} AS succeeded,
         ${countOf(`c.state IN ('Cancelled', 'Failed')`)} AS failed
-      FROM ${sql.lookup('workflow_child', 'c', 'committed')} WHERE c.workflow_id = ${sql.value('id', workflowId)} GROUP BY c.step_id`,
+      FROM ${sql.lookup('workflow_child', 'c')} WHERE c.workflow_id = ${sql.value('id', workflowId)} GROUP BY c.step_id`,
   );
   const counts = new Map(rows.map(({ stepId, ...row }): [string, Counts] => [stepId, { ...row, ids: [] }]));
   const rank = `CASE c.state WHEN 'Failed' THEN 0 WHEN 'Succeeded' THEN 2 ELSE 1 END`;
@@ -112,7 +126,7 @@ function toInfo(record: StepRecord, counts: Counts = { succeeded: 0, failed: 0, 
 async function readSignals(connection: Connection, id: string): Promise<SignalInfo[]> {
   const rows = await connection.select<{ name: string; payload: string | null; sentAt: number; taken: boolean }>(
     (sql) => `SELECT g.name, ${sql.json('g.payload')} AS payload, ${sql.millis('g.sent_at')} AS "sentAt", g.taken
-      FROM ${sql.lookup('workflow_signal', 'g', 'unlocked')} WHERE g.workflow_id = ${sql.value('id', id)}
+      FROM ${sql.lookup('workflow_signal', 'g', 'background')} WHERE g.workflow_id = ${sql.value('id', id)}
       ORDER BY g.position DESC ${sql.first(MAX_SIGNALS)}`,
   );
   return rows.reverse().map(({ name, payload, sentAt, taken }) => ({

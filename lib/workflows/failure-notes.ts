@@ -1,5 +1,4 @@
-import type { Write } from '../storage/dialect';
-import { update } from '../storage/writer';
+import { update, type Write } from '../storage/writes';
 import { parseJson } from '../support/json';
 import type { StepRecord } from './records';
 

@@ -1,151 +1,82 @@
-import type { JobContext } from '../contracts/handler';
-import { textIn } from '../enqueue/extras';
-import type { Around, Attempt } from '../handlers/attempt';
+import type { AdminExtension } from '../admin/extension';
 import { ownDefinition, type Route } from '../handlers/registry';
-import { StoredResult } from '../jobs/results';
-import type { Outcome, Verdict } from '../lifecycle/verdict';
-import { MAX_DURATION_MS } from '../support/duration';
-import { Borrowers } from '../worker/borrowers';
-import type { Claim } from '../worker/claim';
-import type { Feature, Hooks, Sequel } from '../worker/feature';
-import type { RunWriter } from '../worker/run-writer';
-import type { Runtime, Upkeep } from '../worker/runtime';
-import { childEnded } from './child-rows';
-import { doubtfulSteps } from './failure-notes';
-import { createFlow } from './flow';
-import { HistoryReader, type History } from './records';
-import { redoMarks } from './redo';
-import { Run, type Ending, type Workshop } from './run';
-import { Trace } from './trace';
+import type { StorageExtension } from '../storage/extensions';
+import type { FeatureServices, RouteHooks, WorkerExtension } from '../worker/extension';
+import { requestChecks } from './check-requests';
+import { dependantsOf, forgetInWorkflows, quotingNotices } from './dependants';
+import { readWorkflowDetails, withWaits } from './details';
+import { childEffects, Driver } from './driver';
+import { reviewRetry } from './retry-review';
+import type { WorkflowServices } from './run';
+import { WORKFLOW_TABLES } from './tables';
 import { Waker } from './waker';
 
-const AFTER_TROUBLE_MS = 1000;
+declare module '../storage/selection-fields' {
+  interface Selection {
+    /** Only workflows that have begun a step. */
+    readonly workflow?: true;
+    /** Only the children of this workflow. */
+    readonly parentId?: string;
+  }
+}
 
-/** Runs workflows, and tells a workflow of the end of any job that is its child. */
-export function workflowFeature(runtime: Runtime, writer: RunWriter): Feature {
-  const jobs = [...runtime.registry.routes.values()].filter(({ definition }) => definition.kind === 'job');
-  if (jobs.length === 0) return {};
+const storage: StorageExtension = {
+  tables: WORKFLOW_TABLES,
+  // The rows that lead to unfinished children outlive a deleted workflow, until a worker has cancelled those children.
+  attachments: [
+    { table: 'workflow_step', by: 'workflow_id', where: () => `t.watched = '0'` },
+    { table: 'workflow_child', by: 'workflow_id', where: () => `t.state <> 'Open'` },
+    { table: 'workflow_signal', by: 'workflow_id' },
+  ],
+  onChanges: requestChecks,
+  select: (sql, id, { workflow, parentId }) => [
+    workflow && `${id} IN (SELECT w.workflow_id FROM ${sql.scan('workflow_step', 'w', 'background')})`,
+    parentId &&
+      `${id} IN (SELECT c.id FROM ${sql.lookup('workflow_child', 'c', 'background')}
+        WHERE c.workflow_id = ${sql.value('id', parentId)})`,
+  ],
+  // A workflow that has waited three days for a signal was not late.
+  countsAsLag: (sql, id) =>
+    `(SELECT w.workflow_id FROM ${sql.lookup('workflow_step', 'w', 'background')} WHERE w.workflow_id = ${id}
+      ORDER BY w.workflow_id ${sql.first(1)}) IS NULL`,
+};
+
+/** Runs workflows. Any job may be a workflow's child, so a worker that runs only jobs takes part too. */
+function worker(given: FeatureServices): WorkerExtension {
+  const jobs = [...given.registry.routes.values()].filter(({ definition }) => definition.kind === 'job');
   const isWorkflow = (route: Route): boolean => ownDefinition(route)!.isWorkflow === true;
-  const waker = new Waker(runtime, jobs.some(isWorkflow));
-  const workshop: Workshop = { runtime, writer, borrowers: new Borrowers(runtime.capacity), isStopping: false };
-  const driver = new Driver(workshop, waker);
+  const waker = new Waker(given, jobs.some(isWorkflow));
+  const services: WorkflowServices = { ...given, isStopping: false };
+  const driver = new Driver(services, waker);
 
-  const ofChild: Hooks = { sequel: (claim, verdict, outcome) => childSequel(waker, claim, verdict, outcome) };
-  const ofWorkflow: Hooks = {
+  const ofJob: RouteHooks = { settle: (claim, verdict, outcome) => childEffects(waker, claim, verdict, outcome) };
+  const ofWorkflow: RouteHooks = {
     plan: (plan, claim) => ({ ...plan, around: driver.around(claim) }),
-    sequel(claim, verdict, outcome) {
-      const sequels = [driver.sequelOf(claim), childSequel(waker, claim, verdict, outcome)];
-      const writes = sequels.flatMap((sequel) => sequel?.writes ?? []);
-      return { writes, after: () => sequels.forEach((sequel) => sequel?.after?.()) };
-    },
-  };
-  const lifetime: Upkeep = {
-    async stop() {
-      workshop.isStopping = true;
+    settle(claim, verdict, outcome) {
+      const all = [driver.effectsOf(claim), childEffects(waker, claim, verdict, outcome)];
+      return {
+        writes: all.flatMap((effects) => effects?.writes ?? []),
+        after: () => all.forEach((effects) => effects?.after?.()),
+      };
     },
   };
   return {
-    upkeep: [lifetime, waker],
-    hooks: new Map(jobs.map((route) => [route, isWorkflow(route) ? ofWorkflow : ofChild])),
+    tasks: waker.tasks,
+    hooks: new Map(jobs.map((route) => [route, isWorkflow(route) ? ofWorkflow : ofJob])),
+    onStopping() {
+      services.isStopping = true;
+    },
   };
 }
 
-/** A child's end commits together with its parent's record of it, so no retention can come between. */
-function childSequel(
-  waker: Waker,
-  { id, row }: Claim,
-  { state, error }: Verdict,
-  outcome: Outcome,
-): Sequel | undefined {
-  const stepId = state === 'New' ? undefined : textIn(row.extras, 'step');
-  if (stepId === undefined || state === 'New') return undefined;
-  const result = outcome.kind === 'returned' && outcome.value instanceof StoredResult ? outcome.value.text : null;
-  return { writes: [childEnded(id, state, result, error)], after: () => waker.hintStep(stepId) };
+function admin(): AdminExtension {
+  return {
+    details: readWorkflowDetails,
+    summaries: withWaits,
+    reviewRetry,
+    erasure: { dependantsOf, quotersOf: quotingNotices, forget: forgetInWorkflows },
+  };
 }
 
-/** Turns the attempt of a workflow's message into a run of its function, and the run's end into the attempt's. */
-class Driver {
-  private readonly histories: HistoryReader;
-  private readonly sequels = new WeakMap<Claim, Sequel>();
-
-  constructor(
-    private readonly workshop: Workshop,
-    private readonly waker: Waker,
-  ) {
-    this.histories = new HistoryReader(workshop.runtime.workerStore.connections.in('autocommit'));
-  }
-
-  around(claim: Claim): Around {
-    return async (attempt, context, call) => {
-      let history: History;
-      try {
-        history = withoutDoubtfulRedo(await this.histories.read(claim.id));
-      } catch (error) {
-        return this.giveBack(claim, attempt, error);
-      }
-      attempt.throwIfAborted();
-      const run = new Run(this.workshop, claim, attempt, history);
-      const trace = new Trace();
-      const flow = createFlow(run, context as JobContext, trace);
-      const ending = await run.drive(() => call(flow));
-      if (ending.kind === 'threw') {
-        try {
-          const writes = await redoMarks({ run, error: ending.error, history, trace: trace.entries, flow, call });
-          attempt.throwIfAborted();
-          this.sequels.set(claim, { writes });
-        } catch (error) {
-          return this.giveBack(claim, attempt, error);
-        }
-      }
-      return this.conclude(run, ending);
-    };
-  }
-
-  sequelOf(claim: Claim): Sequel | undefined {
-    return this.sequels.get(claim);
-  }
-
-  private conclude(run: Run, ending: Ending): unknown {
-    const { claim, attempt } = run;
-    switch (ending.kind) {
-      case 'returned':
-        return ending.value;
-      case 'interrupted':
-        return attempt.throwIfAborted();
-      case 'trouble':
-        return this.giveBack(claim, attempt, ending.error);
-      case 'threw':
-        attempt.isFinal = true;
-        throw ending.error;
-      case 'waits': {
-        // What came while it ran could not wake it.
-        const woken = ending.steps.filter(({ kind }) => kind.isWoken).map(({ record: { id, kind } }) => ({ id, kind }));
-        const after = (): void => {
-          for (const { id, kind } of woken) {
-            if (kind === 'waitFor') this.waker.hintSignals();
-            else this.waker.hintStep(id);
-          }
-        };
-        this.sequels.set(claim, { after });
-        const hold = ending.steps.find((step) => step.hold)?.hold;
-        return attempt.snooze(Math.min(Math.max(ending.dueAt - run.now, 0), MAX_DURATION_MS), { hold });
-      }
-    }
-  }
-
-  /** Trouble of ours spends no attempt, up to the bound that all pardons have. */
-  private giveBack(claim: Claim, attempt: Attempt, error: unknown): never {
-    const { pardons, reporter } = this.workshop.runtime;
-    attempt.throwIfAborted();
-    reporter.problem('read or record the steps of a workflow', error);
-    if (pardons.grant(claim)) attempt.snooze(AFTER_TROUBLE_MS);
-    throw error;
-  }
-}
-
-/** An operator's process of schema version 2 retries a workflow without asking whether it has compensated. */
-function withoutDoubtfulRedo(history: History): History {
-  const doubtful = doubtfulSteps(history.steps);
-  if (doubtful.size === 0) return history;
-  return { ...history, steps: history.steps.map((step) => (doubtful.has(step.id) ? { ...step, redo: false } : step)) };
-}
+/** Functions whose steps are stored, so that they go on after a wait or a crash. */
+export const workflows = { storage, worker, admin };

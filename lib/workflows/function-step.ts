@@ -6,9 +6,9 @@ import { Attempt, type OverduePart } from '../handlers/attempt';
 import type { Route } from '../handlers/registry';
 import { conclude } from '../handlers/transaction';
 import { judge, type Outcome } from '../lifecycle/verdict';
-import { writeWhileClaimed } from '../storage/fenced';
 import type { HandlerTransaction } from '../storage/transaction';
 import { isTooLarge } from '../storage/write-sizes';
+import { writeWhileClaimed } from '../storage/write-while-claimed';
 import { errorClass } from '../support/describe-error';
 import { timerDuration } from '../support/duration';
 import type { Snoozed } from '../support/handler-errors';
@@ -16,9 +16,9 @@ import { parseJson, toJson } from '../support/json';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { completeRetry, retryOptions } from '../support/retry';
 import { quote } from '../support/text';
-import { tellOnError } from '../worker/endings';
+import { callOnError } from '../worker/reporting';
 import { finalIfTooLarge, unstorableError } from '../worker/unstorable';
-import { type StepRecord } from './records';
+import type { StepRecord } from './records';
 import type { Run } from './run';
 import { failed, succeeded, type Kind, type Step } from './step';
 
@@ -67,8 +67,8 @@ class StepAttempt {
 
   async make(): Promise<void> {
     const { run, step } = this;
-    const { borrowers } = run.workshop;
-    const outcome = await (this.options.transactional ? borrowers.withConnection(() => this.transact()) : this.call());
+    const { lender } = run.services;
+    const outcome = await (this.options.transactional ? lender.withConnection(() => this.transact()) : this.call());
     if (!outcome || outcome.kind === 'released' || outcome.kind === 'cancelled' || run.attempt.isOver) return;
     if (outcome.kind === 'returned') return this.saveResult(outcome.value);
     if (outcome.kind === 'snoozed') {
@@ -97,7 +97,7 @@ class StepAttempt {
   }
 
   private get retry(): ReturnType<typeof completeRetry> {
-    return completeRetry(this.options.retry, this.run.workshop.runtime.settings.retry);
+    return completeRetry(this.options.retry, this.run.services.settings.retry);
   }
 
   private success(result: unknown): Partial<StepRecord> {
@@ -107,17 +107,15 @@ class StepAttempt {
   /** Resolves with the outcome that is left to record, if one is. */
   private async transact(): Promise<Outcome | undefined> {
     const { run, step } = this;
-    const { settings, store, workerStore, reporter } = run.workshop.runtime;
+    const { settings, outbox, connections, reporter } = run.services;
     if (run.isCalledOff) return undefined;
-    const transaction = await store.pool.begin({ queryTimeout: settings.queryTimeout, willAcknowledge: true });
+    const transaction = await outbox.store.pool.begin({ queryTimeout: settings.queryTimeout, willAcknowledge: true });
     const given = await this.call(transaction);
     let record: StepRecord | undefined;
     const write = async (): Promise<boolean> => {
       const draft = run.draft(step, this.success((given as { value: unknown }).value));
       record = draft.record;
-      return (
-        await writeWhileClaimed(workerStore.connections.in(transaction), [draft.fenced]).catch(finalIfTooLarge)
-      )[0]!;
+      return (await writeWhileClaimed(connections.in(transaction), [draft.fenced]).catch(finalIfTooLarge))[0]!;
     };
     const { outcome, result, hadTrouble } = await conclude(transaction, given, reporter, { write });
     if (result === 'Succeeded') return void run.onSaved(step, record!);
@@ -137,7 +135,7 @@ class StepAttempt {
     if (run.isCalledOff) return Promise.resolve({ kind: 'released' });
     // What the step reports comes after it.
     run.progress.release();
-    const { services, settings } = run.workshop.runtime;
+    const { handlerServices, settings } = run.services;
     const { name } = this.step.record;
     const { message, plan } = run.attempt;
     const transactional = transaction !== undefined;
@@ -156,7 +154,7 @@ class StepAttempt {
     };
     const { telemetry, onError, inherit } = settings;
     const attempt = (this.attempt = new Attempt(
-      { ...services, settings: { onError, inherit } },
+      { ...handlerServices, settings: { onError, inherit } },
       {
         ...{ route, input: message, number, maxAttempts: this.retry.maxAttempts, timeout: options.timeout },
         ...{ scheduledAt: plan.scheduledAt, progress: plan.progress, transaction: transaction?.manager },
@@ -184,7 +182,7 @@ class StepAttempt {
     const { run, work } = this;
     const { name } = this.step.record;
     const value = await current.run({ run, name }, work, context);
-    const maxBytes = run.workshop.runtime.settings.maxPayloadBytes;
+    const maxBytes = run.services.settings.maxPayloadBytes;
     const bounds = {
       subject: `Bad result of the step '${name}'`,
       root: 'result',
@@ -201,14 +199,14 @@ class StepAttempt {
 
   private reportFailure(error: unknown, willRetry: boolean): void {
     const { run, number } = this;
-    const { runtime } = run.workshop;
+    const { services } = run;
     const { message } = run.attempt;
     const step = this.step.record.name;
-    if (runtime.settings.onError)
-      tellOnError(runtime, this.attempt, error, { message, attempt: number, willRetry, step });
+    if (services.settings.onError)
+      callOnError(services, this.attempt, error, { message, attempt: number, willRetry, step });
     // A step's name may hold the application's data, and an error's text may quote it.
     const line = `A step of workflow ${message.id} (${message.type}) failed attempt ${number} of ${this.retry.maxAttempts} with ${errorClass(error)}.`;
-    runtime.reporter.log(
+    services.reporter.log(
       'warn',
       `step ${message.type}`,
       `${line} See: typeorm-outbox show ${message.id}`,

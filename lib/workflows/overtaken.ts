@@ -1,4 +1,4 @@
-import type { Connection } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 
 // A step is overtaken when the function begins another without waiting for it, in answer to some other step's end. After
 // `race(ship, timeout)` the function may refund the order while `ship` is still open. A retry must not begin such a step
@@ -17,7 +17,7 @@ export async function findOvertaken(connection: Connection, workflowIds: readonl
   const steps = await connection.select<Times>(
     (sql) => `SELECT s.id, s.workflow_id AS "workflowId", ${sql.millis('s.started_at')} AS "startedAt",
         ${sql.millis('s.finished_at')} AS "finishedAt"
-      FROM ${sql.lookup('workflow_step', 's', 'committed')} WHERE ${sql.among('s.workflow_id', 'id', workflowIds)}`,
+      FROM ${sql.lookup('workflow_step', 's')} WHERE ${sql.among('s.workflow_id', 'id', workflowIds)}`,
   );
   const lastStarts = latestOf(steps, ({ startedAt }) => startedAt);
   const lastFollowedEnds = latestOf(steps, ({ workflowId, finishedAt }) =>

@@ -1,5 +1,5 @@
-import type { Connection, Write } from '../storage/dialect';
-import { remove, update } from '../storage/writer';
+import type { Connection } from '../storage/connection';
+import { remove, update, type Write } from '../storage/writes';
 
 // A child's error travels upwards. The parent's record of the child and its step copy it, a parent that fails because of
 // it quotes it in its own error, and so on for the grandparent. The erasure of the child has to reach all of those.
@@ -12,12 +12,12 @@ export async function quotingAncestors(connection: Connection, ids: readonly str
   for (let level = ids; level.length > 0;) {
     const children = level;
     const errors = await connection.select<{ workflowId: string; message: string }>(
-      (sql) => `SELECT c.workflow_id AS "workflowId", e.message FROM ${sql.lookup('workflow_child', 'c', 'committed')}
-        JOIN ${sql.lookup('attempt_error', 'e', 'committed')} ON e.message_id = c.id WHERE ${sql.among('c.id', 'id', children)}`,
+      (sql) => `SELECT c.workflow_id AS "workflowId", e.message FROM ${sql.lookup('workflow_child', 'c')}
+        JOIN ${sql.lookup('attempt_error', 'e')} ON e.message_id = c.id WHERE ${sql.among('c.id', 'id', children)}`,
     );
     if (errors.length === 0) break;
     const own = await connection.select<{ id: string; message: string; stack: string | null }>(
-      (sql) => `SELECT e.message_id AS id, e.message, e.stack FROM ${sql.lookup('attempt_error', 'e', 'committed')}
+      (sql) => `SELECT e.message_id AS id, e.message, e.stack FROM ${sql.lookup('attempt_error', 'e')}
         WHERE ${sql.among('e.message_id', 'id', [...new Set(errors.map(({ workflowId }) => workflowId))])}`,
     );
     const quoting = own.filter(({ id, message, stack }) =>
@@ -34,8 +34,8 @@ export async function eraseQuotes(connection: Connection, ids: readonly string[]
   const ancestors = await quotingAncestors(connection, ids);
   const children = [...ids, ...ancestors];
   const steps = await connection.select<{ id: string }>(
-    (sql) => `SELECT DISTINCT s.id FROM ${sql.lookup('workflow_child', 'c', 'committed')}
-      JOIN ${sql.lookup('workflow_step', 's', 'committed')} ON s.id = c.step_id
+    (sql) => `SELECT DISTINCT s.id FROM ${sql.lookup('workflow_child', 'c')}
+      JOIN ${sql.lookup('workflow_step', 's')} ON s.id = c.step_id
       WHERE ${sql.among('c.id', 'id', children)} AND s.error IS NOT NULL AND (c.error IS NOT NULL OR s.redo = '1')`,
   );
   return [

@@ -1,8 +1,8 @@
 import type { StepInfo, StepKind } from '../contracts/workflows';
-import type { Connection, Write } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import { selectList, type Sql } from '../storage/sql';
-import { replace } from '../storage/writer';
-import { setImmediate } from '../support/timers';
+import { replace, type Write } from '../storage/writes';
+import { BatchQueue } from '../support/batch-queue';
 
 /** A row of `workflow_step`. Instants are by the database's clock, and `result` and `error` are JSON. */
 export interface StepRecord {
@@ -46,7 +46,7 @@ export async function readHistories(connection: Connection, ids: readonly string
   const rows = await connection.select<StepRecord & { now: number }>(
     (sql) => `SELECT ${selectList({ ...columnsOf(sql), now: sql.millis(sql.now) })}
       FROM (SELECT 1 AS one) clock LEFT JOIN (
-        SELECT w.* FROM ${sql.lookup('workflow_step', 'w', 'committed')} WHERE ${sql.among('w.workflow_id', 'id', ids)}) s ON 1 = 1`,
+        SELECT w.* FROM ${sql.lookup('workflow_step', 'w')} WHERE ${sql.among('w.workflow_id', 'id', ids)}) s ON 1 = 1`,
   );
   const histories = new Map(ids.map((id) => [id, { now: rows[0]!.now, steps: [] as StepRecord[] }]));
   for (const { now, ...step } of rows) histories.get(step.workflowId)?.steps.push(step);
@@ -67,22 +67,32 @@ function columnsOf(sql: Sql): Record<keyof StepRecord, string> {
   };
 }
 
-/** Reads the steps of the workflows that start in one turn of the event loop together. */
+interface HistoryRequest {
+  readonly id: string;
+  resolve(history: History): void;
+  reject(error: unknown): void;
+}
+
+/** Reads the steps of the workflows that start at about the same time in one statement. */
 export class HistoryReader {
-  private next: { ids: string[]; histories: Promise<Map<string, History>> } | undefined;
+  private readonly queue = new BatchQueue<HistoryRequest>({ maxCount: MAX_BATCH }, async (batch) => {
+    // The next batch does not wait for this one, which may hold a workflow with a very long history.
+    void this.readBatch(batch);
+  });
 
   constructor(private readonly connection: Connection) {}
 
-  async read(id: string): Promise<History> {
-    if (!this.next || this.next.ids.length >= MAX_BATCH) {
-      const ids: string[] = [];
-      const histories = new Promise<void>((resolve) => setImmediate(resolve)).then(() => {
-        if (this.next?.ids === ids) this.next = undefined;
-        return readHistories(this.connection, ids);
-      });
-      this.next = { ids, histories };
+  read(id: string): Promise<History> {
+    return new Promise((resolve, reject) => this.queue.add({ id, resolve, reject }));
+  }
+
+  private async readBatch(batch: readonly HistoryRequest[]): Promise<void> {
+    try {
+      const ids = batch.map(({ id }) => id);
+      const histories = await readHistories(this.connection, ids);
+      for (const { id, resolve } of batch) resolve(histories.get(id)!);
+    } catch (error) {
+      for (const { reject } of batch) reject(error);
     }
-    this.next.ids.push(id);
-    return (await this.next.histories).get(id)!;
   }
 }

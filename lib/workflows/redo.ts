@@ -1,7 +1,7 @@
 import type { ErrorInfo } from '../contracts/error-info';
 import { StepFailedError } from '../contracts/errors';
 import type { Flow } from '../contracts/workflows';
-import type { Write } from '../storage/dialect';
+import type { Write } from '../storage/writes';
 import { parseJson } from '../support/json';
 import { setImmediate } from '../support/timers';
 import { beganAfter, markStep } from './failure-notes';

@@ -1,10 +1,11 @@
 import type { SkipCode } from '../contracts/workflows';
-import { readClock } from '../storage/admin-reads';
 import { seemsGone } from '../storage/attachments';
-import { slices } from '../storage/batches';
-import type { Connection, Write } from '../storage/dialect';
+import { readClock } from '../storage/clock';
+import type { Connection } from '../storage/connection';
 import { hasEnded } from '../storage/locks';
 import { flag, selectList } from '../storage/sql';
+import type { Write } from '../storage/writes';
+import { slices } from '../support/batch-queue';
 import { anyChild, childrenOf, IS_FAILURE, IS_OPEN } from './child-rows';
 import { doubtfulSteps, isUnchecked, markStep, noteOf } from './failure-notes';
 import { findOvertaken } from './overtaken';
@@ -74,7 +75,7 @@ export class Resumption {
         finishedAt: sql.millis('s.finished_at'),
         hasLostChild: flag(`s.state = 'Waiting' AND s.total > 0 AND (${hasLostChild})`),
       };
-      return `SELECT ${selectList(columns)} FROM ${sql.lookup('workflow_step', 's', 'committed')}
+      return `SELECT ${selectList(columns)} FROM ${sql.lookup('workflow_step', 's')}
         WHERE ${sql.among('s.workflow_id', 'id', ids)} AND s.state <> 'Succeeded'`;
     });
   }
@@ -96,10 +97,10 @@ export class Resumption {
     const byId = new Map(steps.map((step) => [step.id, step]));
     const found = await this.connection.select<{ id: string; stepId: string; isGone: 0 | 1 }>((sql) => {
       const isGone = seemsGone(sql, 'c.id');
-      const state = `SELECT o.state FROM ${sql.lookup('outcome', 'o', 'committed')} WHERE o.id = c.id`;
-      const firstStep = `SELECT min(w.position) FROM ${sql.lookup('workflow_step', 'w', 'committed')} WHERE w.workflow_id = c.id`;
+      const state = `SELECT o.state FROM ${sql.lookup('outcome', 'o')} WHERE o.id = c.id`;
+      const firstStep = `SELECT min(w.position) FROM ${sql.lookup('workflow_step', 'w')} WHERE w.workflow_id = c.id`;
       return `SELECT c.id, c.step_id AS "stepId", ${flag(isGone)} AS "isGone"
-        FROM ${sql.lookup('workflow_child', 'c', 'committed')}
+        FROM ${sql.lookup('workflow_child', 'c')}
         WHERE ${sql.among('c.workflow_id', 'id', [...new Set(steps.map(({ workflowId }) => workflowId))])}
           AND c.state <> 'Succeeded' AND (${isGone} OR ((${firstStep}) IS NOT NULL AND (${state}) <> 'Succeeded'))`;
     });

@@ -1,8 +1,9 @@
 import type { SkipCode } from '../contracts/workflows';
 import { textIn } from '../enqueue/extras';
 import type { FinalState } from '../lifecycle/message';
-import type { Connection } from '../storage/dialect';
-import { update, writeRows } from '../storage/writer';
+import type { Connection } from '../storage/connection';
+import { writeRows } from '../storage/write-rows';
+import { update } from '../storage/writes';
 import { childReopened } from './child-rows';
 import { findOvertaken } from './overtaken';
 import type { StepRecord } from './records';
@@ -128,7 +129,7 @@ class Family {
       stepId: string;
     }>(
       (sql) => `SELECT b.id, ${sql.json('b.extras')} AS extras, c.workflow_id AS "parentId", c.step_id AS "stepId"
-        FROM ${sql.lookup('body', 'b', 'committed')} LEFT JOIN ${sql.lookup('workflow_child', 'c', 'committed')} ON c.id = b.id
+        FROM ${sql.lookup('body', 'b')} LEFT JOIN ${sql.lookup('workflow_child', 'c')} ON c.id = b.id
         WHERE ${sql.among('b.id', 'id', ids)} AND b.extras IS NOT NULL`,
     );
     for (const { id, extras, parentId } of rows) if (parentId === null && textIn(extras, 'step')) this.orphans.add(id);
@@ -155,8 +156,8 @@ class Family {
 async function readStates(connection: Connection, ids: readonly string[]): Promise<Map<string, Parent['state']>> {
   const resting = new Set((await lockResting(connection, ids)).map(({ id }) => id));
   const rows = await connection.select<{ id: string; state: FinalState | null }>(
-    (sql) => `SELECT b.id, o.state FROM ${sql.lookup('body', 'b', 'dirty')}
-      LEFT JOIN ${sql.lookup('outcome', 'o', 'dirty')} ON o.id = b.id WHERE ${sql.among('b.id', 'id', ids)}`,
+    (sql) => `SELECT b.id, o.state FROM ${sql.lookup('body', 'b', 'candidates')}
+      LEFT JOIN ${sql.lookup('outcome', 'o', 'candidates')} ON o.id = b.id WHERE ${sql.among('b.id', 'id', ids)}`,
   );
   return new Map(rows.map(({ id, state }) => [id, resting.has(id) ? 'waits' : (state ?? 'busy')]));
 }

@@ -1,10 +1,10 @@
 import { MessagingError } from '../contracts/errors';
 import { retry, type Enqueued } from '../lifecycle/retry';
-import type { Connection } from '../storage/dialect';
-import { writeWhileClaimed } from '../storage/fenced';
+import type { Connection } from '../storage/connection';
 import { asEnqueued, lockFinished, lockUnfinished } from '../storage/locks';
 import type { ClaimRef } from '../storage/records';
-import { update } from '../storage/writer';
+import { writeWhileClaimed } from '../storage/write-while-claimed';
+import { update } from '../storage/writes';
 import { childReopened, type ChildRow, type StepRef } from './child-rows';
 import { noteOf, type FailureNote } from './failure-notes';
 import type { StepRecord } from './records';
@@ -24,7 +24,7 @@ export async function readStoredStep(
   { id }: StepRef,
 ): Promise<{ state: StepRecord['state']; note: FailureNote | undefined }> {
   const [step] = await connection.select<Pick<StepRecord, 'state' | 'result'>>(
-    (sql) => `SELECT s.state, ${sql.json('s.result')} AS result FROM ${sql.lookup('workflow_step', 's', 'committed')}
+    (sql) => `SELECT s.state, ${sql.json('s.result')} AS result FROM ${sql.lookup('workflow_step', 's')}
       WHERE s.id = ${sql.value('id', id)}`,
   );
   return { state: step?.state ?? 'Waiting', note: step && noteOf(step) };
@@ -49,8 +49,8 @@ export async function reviveChildren(
     ifLocked: 'wait',
   }));
   const stored = await connection.select<{ id: string; result: string | null }>(
-    (sql) => `SELECT b.id, ${sql.json('r.result')} AS result FROM ${sql.lookup('body', 'b', 'committed')}
-      LEFT JOIN ${sql.lookup('job_result', 'r', 'committed')} ON r.id = b.id WHERE ${sql.among('b.id', 'id', rows)}`,
+    (sql) => `SELECT b.id, ${sql.json('r.result')} AS result FROM ${sql.lookup('body', 'b')}
+      LEFT JOIN ${sql.lookup('job_result', 'r')} ON r.id = b.id WHERE ${sql.among('b.id', 'id', rows)}`,
   );
   const locked = new Set([...unfinished, ...finished].map(({ id }) => id));
   if (stored.some(({ id }) => !locked.has(id)))

@@ -4,24 +4,31 @@ import { MessagingError, StepFailedError } from '../contracts/errors';
 import type { Progress } from '../contracts/handler';
 import { LIMITS } from '../contracts/limits';
 import type { Attempt, OverduePart } from '../handlers/attempt';
-import type { Fenced } from '../storage/fenced';
-import { clearTimeout, now, setImmediate, setTimeout } from '../support/timers';
+import type { FencedWrite } from '../storage/write-while-claimed';
 import { MAX_TIMER_MS } from '../support/duration';
 import { parseJson } from '../support/json';
-import type { Borrowers } from '../worker/borrowers';
+import { Mutex } from '../support/mutex';
+import { clearTimeout, now, setImmediate, setTimeout } from '../support/timers';
 import type { Claim } from '../worker/claim';
-import type { RunWriter } from '../worker/run-writer';
-import type { Runtime } from '../worker/runtime';
+import type { FeatureServices } from '../worker/extension';
 import { Answers } from './answers';
 import { HeldProgress } from './held-progress';
 import { writeStep, type History, type StepRecord } from './records';
 import type { Kind, Step } from './step';
 
 /** What the runs of one worker share. */
-export interface Workshop {
-  readonly runtime: Runtime;
-  readonly writer: RunWriter;
-  readonly borrowers: Borrowers;
+export interface WorkflowServices extends Pick<
+  FeatureServices,
+  | 'settings'
+  | 'reporter'
+  | 'connections'
+  | 'outbox'
+  | 'announce'
+  | 'runWriter'
+  | 'handlerServices'
+  | 'lender'
+  | 'refunds'
+> {
   /** From then on no step begins, so that workflows move to other workers between two steps. */
   isStopping: boolean;
 }
@@ -54,6 +61,8 @@ export class Run {
   readonly attempts = new Set<Attempt>();
   /** By name. */
   readonly steps = new Map<string, Step>();
+  /** Its steps take turns to look for a signal, so that two do not get the same one. */
+  readonly signalLooks = new Mutex();
   readonly progress: HeldProgress;
   private readonly recorded: Map<string, StepRecord>;
   private readonly answers = new Answers();
@@ -76,7 +85,7 @@ export class Run {
   private finish: ((ending: Ending) => void) | undefined;
 
   constructor(
-    readonly workshop: Workshop,
+    readonly services: WorkflowServices,
     readonly claim: Claim,
     readonly attempt: Attempt,
     history: History,
@@ -156,9 +165,9 @@ export class Run {
   }
 
   /** Stores a step with these changes, and with what else must commit with them. */
-  async save(step: Step, changes: Partial<StepRecord>, beside: Omit<Fenced, 'claim'> = {}): Promise<void> {
+  async save(step: Step, changes: Partial<StepRecord>, beside: Omit<FencedWrite, 'claim'> = {}): Promise<void> {
     const { record, fenced } = this.draft(step, changes, beside);
-    if (await this.workshop.writer.write(fenced, () => !this.attempt.isOver)) return this.onSaved(step, record);
+    if (await this.services.runWriter.write(fenced, () => !this.attempt.isOver)) return this.onSaved(step, record);
     this.onLost();
     throw new MessagingError('The claim on the workflow was lost.');
   }
@@ -167,8 +176,8 @@ export class Run {
   draft(
     step: Step,
     changes: Partial<StepRecord>,
-    beside: Omit<Fenced, 'claim'> = {},
-  ): { record: StepRecord; fenced: Fenced } {
+    beside: Omit<FencedWrite, 'claim'> = {},
+  ): { record: StepRecord; fenced: FencedWrite } {
     let record = { ...step.record, ...changes };
     this.answers.withdraw(step);
     if (record.state !== 'Waiting') {
@@ -176,7 +185,7 @@ export class Run {
       this.answers.reserve(step, this.position);
     }
     const { claim } = this;
-    const forgiven = this.hasRecorded ? [] : [{ kind: 'forgive', id: claim.id } as const];
+    const forgiven = this.hasRecorded ? [] : [{ kind: 'resetAttempts', id: claim.id } as const];
     return {
       record,
       fenced: { ...beside, claim, changes: forgiven, writes: [writeStep(record), ...(beside.writes ?? [])] },
@@ -186,7 +195,7 @@ export class Run {
   onSaved(step: Step, record: StepRecord): void {
     step.record = record;
     step.isStored = this.hasRecorded = true;
-    this.workshop.runtime.pardons.forget(this.claim);
+    this.services.refunds.forget(this.claim);
   }
 
   onLost(): void {
@@ -220,7 +229,7 @@ export class Run {
     const { id, row } = this.claim;
     const problem = `Workflow ${id} (${row.type}) asked for a step after it had gone to wait, so that step has not begun.`;
     const fix = 'Await only what flow returns, and put all other work in a step.';
-    this.workshop.runtime.reporter.log('warn', `late step ${row.type}`, `${problem} ${fix}`);
+    this.services.reporter.log('warn', `late step ${row.type}`, `${problem} ${fix}`);
   }
 
   private recordOf(name: string, { kind }: Kind): StepRecord {
@@ -255,7 +264,7 @@ export class Run {
   }
 
   private advance(step: Step): void {
-    if (this.workshop.isStopping) return this.wait(step, 0);
+    if (this.services.isStopping) return this.wait(step, 0);
     const advanced = step.kind.advance(this, step).then(() => {
       if (step.record.state !== 'Waiting') return this.prepareAnswer(step);
       return this.wait(step, step.record.dueAt ?? Infinity);
@@ -292,7 +301,7 @@ export class Run {
     clearTimeout(this.timer);
     if (!this.ending && this.answers.giveNext()) return this.schedule();
     if (this.ending ? !this.isCalledOff : this.answers.nextPosition > this.replayedTo) this.progress.release();
-    const mayBegin = !this.ending && !this.workshop.isStopping;
+    const mayBegin = !this.ending && !this.services.isStopping;
     if (mayBegin && this.firstDueAt <= this.now) this.advanceDue();
     if (this.busy > 0) {
       if (mayBegin && this.firstDueAt < Infinity)

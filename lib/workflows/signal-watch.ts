@@ -1,7 +1,8 @@
-import type { Connections } from '../storage/dialect';
+import { applyChanges } from '../storage/apply-changes';
+import type { Connections } from '../storage/connection';
 import { hasEnded } from '../storage/locks';
 import { flag } from '../storage/sql';
-import { applyChanges, update } from '../storage/writer';
+import { update } from '../storage/writes';
 import { lockResting, wake } from './wake';
 
 const BATCH = 500;
@@ -27,8 +28,8 @@ export async function deliverSignals(
       (
         sql,
       ) => `SELECT g.id, g.workflow_id AS "workflowId", g.name, ${flag(hasEnded(sql, 'g.workflow_id'))} AS "hasEnded"
-        FROM ${sql.scan('workflow_signal', 'g', 'unlocked')}
-        WHERE g.seen = '0' AND (SELECT p.token FROM ${sql.lookup('pending', 'p', 'dirty')} WHERE p.id = g.workflow_id) IS NULL
+        FROM ${sql.scan('workflow_signal', 'g', 'background')}
+        WHERE g.seen = '0' AND (SELECT p.token FROM ${sql.lookup('pending', 'p', 'candidates')} WHERE p.id = g.workflow_id) IS NULL
         ORDER BY g.position ${sql.first(BATCH)}`,
     );
     if (unseen.length === 0) break;
@@ -46,7 +47,7 @@ export async function deliverSignals(
       );
       const [ours, restingIds] = [new Set(locked.map(({ id }) => id)), new Set(resting.map(({ id }) => id))];
       const waits = await connection.select<{ workflowId: string; awaits: string }>(
-        (sql) => `SELECT s.workflow_id AS "workflowId", s.awaits FROM ${sql.lookup('workflow_step', 's', 'committed')}
+        (sql) => `SELECT s.workflow_id AS "workflowId", s.awaits FROM ${sql.lookup('workflow_step', 's')}
           WHERE ${sql.among('s.workflow_id', 'id', [...restingIds])} AND s.state = 'Waiting' AND s.kind = 'waitFor'`,
       );
       const sent = new Set(unseen.map(({ workflowId, name }) => workflowId + name));
@@ -57,12 +58,9 @@ export async function deliverSignals(
       const seenTo = unseen.filter(
         ({ id, workflowId, hasEnded }) => ours.has(id) && (hasEnded || restingIds.has(workflowId)),
       );
-      await applyChanges(
-        connection,
-        woken.flatMap(wake),
-        [],
-        seenTo.map(({ id }) => update('workflow_signal', { id, seen: true })),
-      );
+      await applyChanges(connection, woken.flatMap(wake), {
+        writes: seenTo.map(({ id }) => update('workflow_signal', { id, seen: true })),
+      });
       return { count: seenTo.length, streams: woken.map(({ stream }) => stream) };
     });
     announce([...new Set(done.streams)]);

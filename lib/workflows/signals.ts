@@ -4,13 +4,13 @@ import type { SignalDefinition, WorkflowDefinition } from '../contracts/definiti
 import { ValidationError } from '../contracts/errors';
 import { hasKind } from '../enqueue/define-message';
 import { Writer, type Outbox } from '../enqueue/writer';
-import { atomically, type Connection } from '../storage/dialect';
+import { atomically, type Connection } from '../storage/connection';
 import { selectWithLatest } from '../storage/latest';
 import { hasEnded } from '../storage/locks';
+import type { Notification } from '../storage/notifications';
 import { allOf, type Sql } from '../storage/sql';
-import type { Notification } from '../storage/store';
 import { tenantCondition, type TenantReach } from '../storage/tenant-reach';
-import { NOW } from '../storage/writer';
+import { NOW } from '../storage/writes';
 import { identifier, toMessageId } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { encodePayload } from '../support/payload';
@@ -73,7 +73,7 @@ export async function sendSignal(
     const { connections } = store;
     const found = await selectWithLatest<{ id: string; tenantId: string | null }>(
       connections.in(session),
-      (sql) => `SELECT b.id, b.tenant_id AS "tenantId" FROM ${sql.lookup('body', 'b', 'unlocked')}
+      (sql) => `SELECT b.id, b.tenant_id AS "tenantId" FROM ${sql.lookup('body', 'b', 'background')}
         WHERE ${isMeant(sql)} AND NOT ${hasEnded(sql, 'b.id')}`,
     );
     requireOneTenant(addressee, name, found);
@@ -134,7 +134,7 @@ export async function nextSignal(
 ): Promise<{ id: string; sentAt: number; payload: string | null } | undefined> {
   const [next] = await connection.select<{ id: string; sentAt: number; payload: string | null }>(
     (sql) => `SELECT g.id, ${sql.millis('g.sent_at')} AS "sentAt", ${sql.json('g.payload')} AS payload
-      FROM ${sql.lookup('workflow_signal', 'g', 'unlocked')}
+      FROM ${sql.lookup('workflow_signal', 'g', 'background')}
       WHERE g.workflow_id = ${sql.value('id', workflowId)} AND g.name = ${sql.value('name', name)} AND g.taken = '0'
       ORDER BY g.position ${sql.first(1)}`,
   );

@@ -1,7 +1,7 @@
 import type { SignalDefinition } from '../contracts/definition';
 import { ValidationError } from '../contracts/errors';
 import { requireKind } from '../enqueue/envelope';
-import { update } from '../storage/writer';
+import { update } from '../storage/writes';
 import { describeError } from '../support/describe-error';
 import { duration } from '../support/duration';
 import { parseJson } from '../support/json';
@@ -13,9 +13,6 @@ import { failed, succeeded, type Kind, type Step } from './step';
 
 const span = duration();
 const waitOptions = optionsObject({ timeout: span.optional() });
-
-/** For each run, its last look for a signal. They take turns, so that two steps do not get the same one. */
-const lastLooks = new WeakMap<Run, Promise<void>>();
 
 export function sleepKind(subject: string, given: unknown): Kind {
   const millis = parseOrThrow(span, given, subject, ValidationError);
@@ -46,11 +43,7 @@ export function signalKind(subject: string, signal: SignalDefinition, given: unk
     const dueAt = record.dueAt ?? (timeout === undefined ? null : run.now + timeout);
     // Read first. A signal that is sent before then is sure to be found, if it has committed.
     const hasTimedOut = record.dueAt !== null && record.dueAt <= run.now;
-    const next = await nextSignal(
-      run.workshop.runtime.workerStore.connections.in('autocommit'),
-      run.claim.id,
-      signal.name,
-    );
+    const next = await nextSignal(run.services.connections.in('autocommit'), run.claim.id, signal.name);
     const awaits = signal.name;
     if (next && !(hasTimedOut && next.sentAt > record.dueAt!)) {
       const { error } = await check(record.name, next.payload);
@@ -69,11 +62,7 @@ export function signalKind(subject: string, signal: SignalDefinition, given: unk
   return {
     kind: 'waitFor',
     isWoken: true,
-    advance(run, step) {
-      const looked = (lastLooks.get(run) ?? Promise.resolve()).then(() => look(run, step));
-      lastLooks.set(run, looked);
-      return looked;
-    },
+    advance: (run, step) => run.signalLooks.run(() => look(run, step)),
     async read(run, { record }) {
       // It has timed out.
       if (record.attempts === 0) return undefined;

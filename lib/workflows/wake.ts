@@ -1,5 +1,5 @@
 import type { Change } from '../lifecycle/change';
-import type { Connection } from '../storage/dialect';
+import type { Connection } from '../storage/connection';
 import { flag } from '../storage/sql';
 
 /** A workflow that no worker holds, locked so that none can claim it. */

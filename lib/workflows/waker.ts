@@ -1,120 +1,123 @@
 import { NIL } from 'uuid';
-import { JobWorker } from '../hosting/job-worker';
-import type { Notification } from '../storage/store';
-import { now } from '../support/timers';
-import type { Runtime, Upkeep } from '../worker/runtime';
+import { Mutex } from '../support/mutex';
+import type { FeatureServices } from '../worker/extension';
+import type { MaintenanceTask } from '../worker/maintenance-task';
 import { ChildWatch } from './child-watch';
 import { deliverSignals } from './signal-watch';
 import { SIGNAL_SENT } from './signals';
 
-/** A sweep rests this many times as long as it has worked, so many waiting workflows do not keep a worker busy. */
-const REST_FACTOR = 30;
-/** But for no more polls than this, since a sweep may have been slow only because the database stalled. */
-const MAX_REST_POLLS = 30;
-/** After a look that found nothing, so many polls pass before the next, unless there is a hint. */
-const QUIET_POLLS = 5;
+/** Where notifications announce signals, a poll is only a safety net, and comes this many times less often. */
+const POLLS_PER_QUIET_LOOK = 5;
+/** The repair reads every step that waits for children, so it runs this many times less often than a poll. */
+const POLLS_PER_REPAIR = 60;
+
+type WakerServices = Pick<FeatureServices, 'connections' | 'settings' | 'announce' | 'trigger'>;
 
 /**
- * Ends the waits of workflows. The tables say all that has happened, and a poll acts on it. What this worker's own runs
- * and the announcements tell it are hints, which only make that sooner.
+ * Ends the waits of workflows for signals and for children.
+ *
+ * Each reason to wake a workflow is a row: an unseen signal, or a request to check a step. Polls act on those rows, so
+ * nothing is lost in a crash. This worker's own runs also give hints, which only make that sooner. What is changed by hand
+ * or by an earlier release leaves no request, and a slow repair finds it.
  */
-export class Waker implements Upkeep {
+export class Waker {
+  readonly tasks: readonly MaintenanceTask[];
   private readonly children: ChildWatch;
-  private readonly worker: JobWorker;
-  private readonly hinted = new Set<string>();
-  private mayHaveSignals = false;
-  private polledAt = 0;
-  private signalsAt = 0;
-  private sweep = { after: NIL as string, at: 0 };
-  private lastTurn: Promise<unknown> = Promise.resolve();
+  /** The tasks take turns. Each skips a workflow that is locked, and would otherwise miss what another has locked. */
+  private readonly mutex = new Mutex();
+  private readonly hintedSteps = new Set<string>();
+  private readonly hints: MaintenanceTask;
+  private readonly signals: MaintenanceTask;
 
-  /** A worker that runs no workflow does not poll. It only follows up the children that it has run. */
+  /** A worker that runs no workflows does not poll. It follows up the children that it has run, and repairs seldom. */
   constructor(
-    private readonly runtime: Runtime,
-    private readonly polls: boolean,
+    private readonly services: WakerServices,
+    runsWorkflows: boolean,
   ) {
-    const { workerStore, settings, reporter } = runtime;
-    this.children = new ChildWatch(workerStore.connections, this.announce);
-    const process = (signal: AbortSignal): Promise<void> =>
-      this.inTurn(() => this.tick(signal)).catch((error: unknown) => {
-        if (!signal.aborted) reporter.problem('wake workflows', error);
-      });
-    const period = polls ? settings.pollInterval : 0;
-    this.worker = new JobWorker({ name: 'workflows', period, process, logger: settings.logger });
+    const { connections, announce, settings } = services;
+    this.children = new ChildWatch(connections, announce);
+    const followHints = (): Promise<void> => this.mutex.run(() => this.followHints());
+    this.hints = {
+      name: 'wake workflows whose children have ended',
+      every: Infinity,
+      once: 'per worker',
+      run: followHints,
+      drain: followHints,
+    };
+    this.signals = this.signalTask();
+    this.tasks = runsWorkflows
+      ? [this.signals, this.hints, this.requestTask(), this.repairTask(settings.pollInterval * POLLS_PER_REPAIR, true)]
+      : [this.hints, this.repairTask(settings.retention.sweepInterval, false)];
   }
 
-  start(): Promise<void> {
-    return this.worker.start();
-  }
-
-  stop(): Promise<void> {
-    return this.worker.stop();
-  }
-
-  catchUp(): Promise<void> {
-    return this.inTurn(async () => {
-      await this.followHints(this.polls);
-      if (this.polls) await sweepAll(this.children);
-    });
-  }
-
-  onNotification(notification: Notification): void {
-    if (notification === SIGNAL_SENT && this.polls) this.hintSignals();
-  }
-
+  /** A workflow has gone to wait for a signal, which may have come while it ran. */
   hintSignals(): void {
-    this.mayHaveSignals = true;
-    this.worker.trigger();
+    this.services.trigger(this.signals);
   }
 
+  /** A child of this step has ended, or its workflow has gone to wait for it. */
   hintStep(id: string): void {
-    if (this.children.isQuiet) this.sweep.at = 0;
-    this.hinted.add(id);
-    this.worker.trigger();
+    this.hintedSteps.add(id);
+    this.services.trigger(this.hints);
   }
 
-  private readonly announce = (notifications: Notification[]): void => this.runtime.announcer.announce(notifications);
-
-  private async tick(signal: AbortSignal): Promise<void> {
-    const { pollInterval } = this.runtime.settings;
-    const isPoll = this.polls && now() - this.polledAt >= pollInterval * 0.9;
-    if (isPoll) this.polledAt = now();
-    await this.followHints(isPoll && now() >= this.signalsAt);
-    const began = now();
-    if (!isPoll || began < this.sweep.at) return;
-    let after: string | undefined = this.sweep.after;
-    do after = await this.children.sweep(after);
-    while (after && !signal.aborted && now() - began < pollInterval / REST_FACTOR);
-    const rest = Math.min((now() - began) * (REST_FACTOR - 1), MAX_REST_POLLS * pollInterval);
-    const quiet = this.children.isQuiet ? QUIET_POLLS * pollInterval : 0;
-    this.sweep = { after: after ?? NIL, at: now() + Math.max(rest, quiet) - pollInterval / 2 };
-  }
-
-  /** A hint that is lost with a failure is made up for by the poll. */
-  private async followHints(isPoll: boolean): Promise<void> {
-    const [stepIds, looksForSignals] = [[...this.hinted], isPoll || this.mayHaveSignals];
-    this.hinted.clear();
-    this.mayHaveSignals = false;
-    if (looksForSignals) await this.lookForSignals();
+  /** If this fails, the hints are lost, and the next poll makes up for them. */
+  private async followHints(): Promise<void> {
+    const stepIds = [...this.hintedSteps];
+    this.hintedSteps.clear();
     await this.children.check(stepIds);
   }
 
-  /** Where nothing announces a signal to this worker, every poll looks. */
-  private async lookForSignals(): Promise<void> {
-    const { workerStore, settings } = this.runtime;
-    this.signalsAt = 0;
-    const hasFound = await deliverSignals(workerStore.connections, this.announce);
-    if (!hasFound && settings.notifications && workerStore.canListen)
-      this.signalsAt = now() + (QUIET_POLLS - 0.5) * settings.pollInterval;
+  private signalTask(): MaintenanceTask {
+    const { connections, announce, settings } = this.services;
+    const isNotified = settings.notifications && connections.listen !== undefined;
+    let isQuiet = false;
+    const deliver = async (): Promise<void> => {
+      isQuiet = false;
+      isQuiet = !(await this.mutex.run(() => deliverSignals(connections, announce)));
+    };
+    return {
+      name: 'deliver signals to workflows',
+      get every() {
+        return settings.pollInterval * (isQuiet && isNotified ? POLLS_PER_QUIET_LOOK : 1);
+      },
+      once: 'per worker',
+      triggeredBy: SIGNAL_SENT,
+      run: deliver,
+      drain: deliver,
+    };
   }
 
-  private inTurn(work: () => Promise<void>): Promise<void> {
-    const turn = this.lastTurn.then(work);
-    this.lastTurn = turn.catch(() => undefined);
-    return turn;
+  private requestTask(): MaintenanceTask {
+    const serve = (): Promise<boolean> => this.mutex.run(() => this.children.serveRequests());
+    return {
+      name: 'check the children of workflows',
+      every: this.services.settings.pollInterval,
+      once: 'per worker',
+      run: serve,
+      async drain() {
+        while (await serve());
+      },
+    };
   }
-}
 
-export async function sweepAll(children: ChildWatch, signal?: AbortSignal): Promise<void> {
-  for (let after: string | undefined = NIL; after && !signal?.aborted;) after = await children.sweep(after);
+  private repairTask(every: number, runsWorkflows: boolean): MaintenanceTask {
+    let after: string = NIL;
+    const repairPage = async (): Promise<boolean> => {
+      // No worker that polls may be up, so a worker that does not poll serves the requests here.
+      if (!runsWorkflows && after === NIL && (await this.children.serveRequests())) return true;
+      after = (await this.children.repair(after)) ?? NIL;
+      return after !== NIL;
+    };
+    const repairAll = async (): Promise<void> => {
+      for (let next: string | undefined = NIL; next !== undefined;) next = await this.children.repair(next);
+    };
+    return {
+      name: 'repair the waits of workflows',
+      every,
+      once: 'per schema',
+      run: () => this.mutex.run(repairPage),
+      drain: runsWorkflows ? () => this.mutex.run(repairAll) : undefined,
+    };
+  }
 }

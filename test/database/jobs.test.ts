@@ -1,7 +1,9 @@
 import { createHost, defineJob, defineMessage, handler, Job, job, JobWorker, ValidationError } from 'typeorm-outbox';
 import type { IJob, JobContext } from 'typeorm-outbox';
 import { z } from 'zod';
+import type { MaintenanceTask } from '../../lib/worker/maintenance-task';
 import { aborted, gate, until, useHarness } from '../support/harness';
+import { countTaskRuns } from '../support/worker-seam';
 
 const t = useHarness();
 const jobs = () => t.host({ streams: ['reports'] }).jobs('autocommit');
@@ -169,16 +171,23 @@ describe('with workers and the host', () => {
     expect(messaging.status()).toBeUndefined();
   });
 
-  test('retention and the schedule tick run on JobWorker', async () => {
-    const start = jest.spyOn(JobWorker.prototype, 'start');
-    t.onCleanup(() => start.mockRestore());
-    const worker = await t.worker([job(Plain, () => {})], { retention: { sweepInterval: 50 } });
-    const named = (name: string) => (start.mock.contexts as JobWorker[]).find((loop) => loop.name === name)!;
+  test('retention and the schedule tick repeat, and have no next run once the worker has stopped', async () => {
+    const runs = countTaskRuns();
+    const options = { retention: { sweepInterval: 50 } };
+    const repeated = (tasks: MaintenanceTask[]) =>
+      ['purge finished messages', 'fire schedules'].every(
+        (name) => runs.get(tasks.find((task) => task.name === name)!)! > 1,
+      );
+    const worker = await t.worker([job(Plain, () => {})], options);
+    const tasks = [...runs.keys()];
 
-    await until(() => named('retention').state.runCount > 1 && named('schedules').state.runCount > 1);
+    await until(() => repeated(tasks));
     await worker.stop();
 
-    expect(named('retention').state.nextRunAt).toBeUndefined();
-    expect(named('schedules').state.nextRunAt).toBeUndefined();
+    // A second worker's runs show that the time for another run has passed.
+    const countsAtStop = tasks.map((task) => runs.get(task));
+    await t.worker([job(Plain, () => {})], options);
+    await until(() => repeated([...runs.keys()].slice(tasks.length)));
+    expect(tasks.map((task) => runs.get(task))).toEqual(countsAtStop);
   });
 });

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { defineJob, job, JobFailedError, ValidationError, WaitTimeoutError, type JobContext } from 'typeorm-outbox';
 import { z } from 'zod';
-import { RunWriter } from '../../lib/worker/run-writer';
 import { gate, until } from '../support/harness';
+import { intercept } from '../support/worker-seam';
 import { useLedger } from '../support/ledger';
 import { Double, double, useWorkflows } from './fixtures/workflow-kit';
 
@@ -154,7 +154,8 @@ describe('progress', () => {
   test.each(['Succeeded', 'Failed'] as const)(
     'of each row is coalesced, and a job that has %s keeps the last',
     async (state) => {
-      const writes = jest.spyOn(RunWriter.prototype, 'write');
+      let writes = 0;
+      intercept('runWrite', (proceed) => (writes++, proceed()));
       await t.worker([
         job(Plain, async (_, { progress }) => {
           for (let done = 1; done <= 5000; done++) await progress({ done });
@@ -166,7 +167,8 @@ describe('progress', () => {
       const ended = await t.reaches(await t.jobs().schedule(Plain), state);
 
       expect(ended.progress).toEqual({ done: 5000 });
-      expect(writes.mock.calls.length).toBeLessThanOrEqual(2 + (Date.now() - began) / 250);
+      expect(writes).toBeGreaterThan(0);
+      expect(writes).toBeLessThanOrEqual(2 + (Date.now() - began) / 250);
     },
   );
 

@@ -1,3 +1,4 @@
+import { abandon, recoverOwn } from '../../lib/storage/recover';
 import { until } from '../support/harness';
 import { ERROR, HOUR, idsOf, settlement, useStore } from '../support/store';
 import { testLocking } from '../support/sql-server';
@@ -177,8 +178,8 @@ describe('heartbeat', () => {
 
   test('tells of a live twin, but not of a predecessor or another instance', async () => {
     await kit.worker.heartbeat([]);
-    const then = await kit.store.schedules.now('autocommit');
-    await until(async () => (await kit.store.schedules.now('autocommit')) > then + 5);
+    const then = await kit.schedules.now('autocommit');
+    await until(async () => (await kit.schedules.now('autocommit')) > then + 5);
     const successor = await kit.open();
     await successor.heartbeat([]);
     await (await kit.open({ instanceId: 'ONE' })).heartbeat([]);
@@ -201,14 +202,14 @@ test('recoverOwn frees and fences the claims of this instance alone', async () =
   const mine = await kit.running();
   await add({});
   await take({}, await kit.open({ instanceId: 'two' }));
-  await (await kit.open()).recoverOwn();
+  await recoverOwn((await kit.open()).connections, 'one');
   expect(await kit.worker.settle([settlement(mine)])).toEqual(['lost']);
   expect(await take()).toMatchObject([{ id: mine.id, attempts: 2, recovered: true }]);
 });
 
 test('abandon gives back, uncharged, what one token took', async () => {
   const [abandoned] = [await kit.running(), await kit.running()];
-  await kit.worker.abandon(abandoned.token);
-  await kit.worker.abandon(abandoned.token);
+  await abandon(kit.worker.connections, abandoned.token);
+  await abandon(kit.worker.connections, abandoned.token);
   expect(await take()).toMatchObject([{ id: abandoned.id, attempts: 1, recovered: false }]);
 });

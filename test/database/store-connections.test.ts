@@ -1,7 +1,7 @@
 import { SchemaError } from 'typeorm-outbox';
 import { dialectOf } from '../../lib/messaging/dialects';
+import { CANCEL_NOTIFICATION } from '../../lib/storage/notifications';
 import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
-import { CANCEL_NOTIFICATION } from '../../lib/storage/store';
 import { adapterOf } from '../../lib/typeorm/data-source';
 import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { dialect, testTransactionalDdl } from '../support/database';
@@ -75,7 +75,7 @@ test('notifications reach a listener, where the database has them', async () => 
   const heard: unknown[] = [];
   const hear = (what: unknown) => void heard.push(what);
   if (kit.worker.canListen) {
-    kit.worker.listen({ onNotification: hear, onError: hear, onConnected: () => hear('connected') });
+    kit.worker.connections.listen({ onNotification: hear, onError: hear, onConnected: () => hear('connected') });
     await until(() => heard.length > 0);
   }
   await emptyStore().announce(['of another schema']);
@@ -86,20 +86,20 @@ test('notifications reach a listener, where the database has them', async () => 
 });
 
 test('a closed worker rejects with a transient error, and can be closed again', async () => {
-  await kit.worker.close();
+  await kit.worker.connections.close();
   const error = await kit.take().catch((thrown) => thrown);
   expect(error.message).toEqual(expect.any(String));
-  expect(kit.worker.isTransient(error)).toBe(true);
-  await kit.worker.close();
+  expect(kit.worker.connections.isTransient(error)).toBe(true);
+  await kit.worker.connections.close();
 });
 
 test('an error of no known kind is not transient, since it may come again for the same row', () => {
-  expect(kit.worker.isTransient(new RangeError('Invalid string length'))).toBe(false);
+  expect(kit.worker.connections.isTransient(new RangeError('Invalid string length'))).toBe(false);
 });
 
 test('a claim that got no connection is not in doubt, so no search of the backlog follows it', async () => {
   await kit.add({});
-  await kit.worker.close();
+  await kit.worker.connections.close();
   let isInDoubt: boolean | undefined;
   await expect(kit.take({ onDoubt: (doubt) => void (isInDoubt = doubt) })).rejects.toThrow();
   expect(isInDoubt).toBe(false);

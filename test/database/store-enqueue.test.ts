@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { sweepCancelRequests } from '../../lib/storage/cancel';
+import { recoverOwn } from '../../lib/storage/recover';
 import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { until } from '../support/harness';
 import { ERROR, HOUR, idsOf, newMessage, settlement, useStore } from '../support/store';
@@ -19,14 +21,14 @@ describe('enqueue', () => {
       tenantId: 'NULL',
       correlationId: '日本語 😀',
     };
-    const before = await kit.store.schedules.now('autocommit');
+    const before = await kit.schedules.now('autocommit');
     const [id] = await add({ ...fields, availableAt: '2020-02-29T23:59:58.123Z' });
     const [message] = await take();
     expect(message).toMatchObject({ ...fields, id, type: 'a', attempts: 1, deferred: false, ordered: false });
     expect(message).toMatchObject({ recovered: false, cancelRequested: false });
     expect(message!.scheduledAt).toBe(Date.parse('2020-02-29T23:59:58.123Z'));
     expect(message!.createdAt).toBeGreaterThanOrEqual(before);
-    expect(message!.createdAt).toBeLessThanOrEqual(await kit.store.schedules.now('autocommit'));
+    expect(message!.createdAt).toBeLessThanOrEqual(await kit.schedules.now('autocommit'));
   });
 
   test('no payload and the payload null stay apart', async () => {
@@ -174,7 +176,7 @@ describe('an ordering key', () => {
     await kit.worker.settle([settlement((await take())[0]!, { state: 'Failed', error: ERROR, blocksKey: true })]);
     await ordered(1);
     expect(await take()).toEqual([]);
-    expect(await kit.worker.purge('s', 0, 10)).toBe(0);
+    expect(await kit.purge('s', 0, 10)).toBe(0);
     expect(await kit.store.cancel('autocommit', first!)).toBe('cancelled');
     expect(await row(first!)).toMatchObject({ state: 'Cancelled' });
     expect(idsOf(await take())).toEqual([second]);
@@ -241,7 +243,7 @@ describe('cancel', () => {
     expect(await kit.store.cancel(transaction, claim.id)).toBe('requested');
     expect(await kit.worker.settle([settlement(claim)])).toEqual(['Succeeded']);
     await transaction.commit();
-    await kit.worker.sweepCancelRequests();
+    await sweepCancelRequests(kit.worker.connections);
     expect(await kit.worker.heartbeat([])).toMatchObject({ hasCancelRequests: false });
     expect(await row(claim.id)).toMatchObject({ state: 'Succeeded' });
   });
@@ -260,7 +262,7 @@ describe('cancel', () => {
   test('a request is shown to the worker that claims the message next', async () => {
     const { id } = await kit.running();
     await cancel(id);
-    await kit.worker.recoverOwn();
+    await recoverOwn(kit.worker.connections, 'one');
     expect(await take()).toMatchObject([{ id, cancelRequested: true }]);
   });
 
@@ -270,7 +272,7 @@ describe('cancel', () => {
     await take({}, await kit.open({ instanceId: 'two', lease: 500 }));
     await Promise.all([cancel(held.id), cancel(orphan!)]);
     await until(async () => (await row(orphan!))!.state !== 'InProgress');
-    await kit.worker.sweepCancelRequests();
+    await sweepCancelRequests(kit.worker.connections);
     expect(await row(orphan!)).toMatchObject({ state: 'Cancelled' });
     expect(await row(held.id)).toMatchObject({ state: 'InProgress' });
   });

@@ -1,6 +1,6 @@
-import type { NewSchedule } from '../../lib/storage/schedule-store';
-import { HOUR, idsOf, newMessage, settlement, useStore } from '../support/store';
+import type { NewSchedule } from '../../lib/jobs/schedule-store';
 import { testLocking } from '../support/sql-server';
+import { HOUR, idsOf, newMessage, settlement, useStore } from '../support/store';
 
 const kit = useStore();
 const PAST = Date.UTC(2020, 0, 1, 2, 3, 4, 5);
@@ -15,11 +15,11 @@ function schedule(fields: Partial<NewSchedule> = {}): NewSchedule {
   };
 }
 const upsert = (fields: Partial<NewSchedule> = {}, keepTiming = false) =>
-  kit.store.schedules.upsert('autocommit', schedule(fields), keepTiming);
-const list = (query = {}) => kit.store.schedules.list('autocommit', query);
+  kit.schedules.upsert('autocommit', schedule(fields), keepTiming);
+const list = (query = {}) => kit.schedules.list('autocommit', query);
 const read = async () => (await list({ id: 'x' }))[0]!;
 const due = (query = {}) =>
-  kit.worker.dueSchedules({ jobTypes: ['a', 'b'], declaredIds: [], excludedIds: [], limit: 10, ...query });
+  kit.dueSchedules({ jobTypes: ['a', 'b'], declaredIds: [], excludedIds: [], limit: 10, ...query });
 const slot = () => newMessage({ availableAt: new Date(PAST).toISOString() });
 
 test('a schedule is read back as it was written', async () => {
@@ -34,7 +34,7 @@ test('a schedule is read back as it was written', async () => {
 
 test('an upsert keeps the next run, the switch and the declaration, and takes the rest', async () => {
   await upsert({ declared: true });
-  await kit.store.schedules.disable('autocommit', 'x');
+  await kit.schedules.disable('autocommit', 'x');
   const { revision } = await read();
   await upsert({ nextRunAt: FUTURE, params: '2' });
   expect(await read()).toMatchObject({ nextRunAt: PAST, enabled: false, declared: true, params: '2' });
@@ -59,25 +59,25 @@ test('racing upserts of a new id all succeed', async () => {
 
 test('an upsert follows its transaction', async () => {
   const transaction = await kit.begin();
-  await kit.store.schedules.upsert(transaction, schedule(), false);
-  expect(await kit.store.schedules.list(transaction, {})).toHaveLength(1);
+  await kit.schedules.upsert(transaction, schedule(), false);
+  expect(await kit.schedules.list(transaction, {})).toHaveLength(1);
   await transaction.rollback();
   expect(await list()).toEqual([]);
 });
 
 test('enabling moves the next run only if the schedule was disabled', async () => {
   await upsert();
-  await kit.store.schedules.enable('autocommit', 'x', FUTURE);
+  await kit.schedules.enable('autocommit', 'x', FUTURE);
   expect(await read()).toMatchObject({ nextRunAt: PAST });
-  await kit.store.schedules.disable('autocommit', 'x');
-  await kit.store.schedules.enable('autocommit', 'x', FUTURE);
+  await kit.schedules.disable('autocommit', 'x');
+  await kit.schedules.enable('autocommit', 'x', FUTURE);
   expect(await read()).toMatchObject({ nextRunAt: FUTURE, enabled: true });
 });
 
 test.each(['enable', 'disable', 'remove'] as const)('%s tells whether the id exists', async (change) => {
   await upsert();
-  expect(await kit.store.schedules[change]('autocommit', 'X', FUTURE)).toBe(false);
-  expect(await kit.store.schedules[change]('autocommit', 'x', FUTURE)).toBe(true);
+  expect(await kit.schedules[change]('autocommit', 'X', FUTURE)).toBe(false);
+  expect(await kit.schedules[change]('autocommit', 'x', FUTURE)).toBe(true);
   expect(await list()).toHaveLength(change === 'remove' ? 0 : 1);
 });
 
@@ -101,9 +101,9 @@ test('only the enabled, due schedules that a worker asks for are due, the longes
   ]) {
     await upsert(fields);
   }
-  await kit.store.schedules.disable('autocommit', 'disabled');
+  await kit.schedules.disable('autocommit', 'disabled');
   const query = { declaredIds: ['declared'], excludedIds: ['excluded'] };
-  const before = await kit.store.schedules.now('autocommit');
+  const before = await kit.schedules.now('autocommit');
   const found = await due(query);
   expect(idsOf(found)).toEqual(['declared', 'late']);
   expect(found[0]!.now).toBeGreaterThanOrEqual(before);
@@ -114,7 +114,7 @@ test('of racing advances one wins, and only its jobs are written', async () => {
   await upsert();
   const { revision } = await read();
   const advances = [1, 2, 3].map(() => ({ id: 'x', revision, nextRunAt: FUTURE, jobs: [slot(), slot()] }));
-  const results = await Promise.all(advances.map((advance) => kit.worker.advanceSchedules([advance])));
+  const results = await Promise.all(advances.map((advance) => kit.advanceSchedules([advance])));
   expect(results.flat()).toEqual(['x']);
   const { jobs } = advances[results.findIndex((ids) => ids.length > 0)]!;
   expect(idsOf(await kit.take())).toEqual(idsOf(jobs));
@@ -124,15 +124,15 @@ test('of racing advances one wins, and only its jobs are written', async () => {
 testLocking('an advance skips a schedule that a caller has locked', async () => {
   await upsert();
   const { revision } = await read();
-  await kit.store.schedules.disable(await kit.begin(), 'x');
-  expect(await kit.worker.advanceSchedules([{ id: 'x', revision, nextRunAt: FUTURE, jobs: [slot()] }])).toEqual([]);
+  await kit.schedules.disable(await kit.begin(), 'x');
+  expect(await kit.advanceSchedules([{ id: 'x', revision, nextRunAt: FUTURE, jobs: [slot()] }])).toEqual([]);
   expect(await kit.take()).toEqual([]);
 });
 
 test('the last run outlives an advance with no jobs, and shows as unfinished until it is settled', async () => {
   await upsert();
   for (const jobs of [[slot()], []]) {
-    await kit.worker.advanceSchedules([{ id: 'x', revision: (await read()).revision, nextRunAt: PAST + 1, jobs }]);
+    await kit.advanceSchedules([{ id: 'x', revision: (await read()).revision, nextRunAt: PAST + 1, jobs }]);
   }
   expect(await due()).toMatchObject([{ lastJobUnfinished: true, lastRunAt: PAST }]);
   await kit.worker.settle([settlement((await kit.take())[0]!)]);

@@ -87,7 +87,7 @@ describe('settle', () => {
     const claim = await kit.running();
     const change = settlement(claim, { state: 'Failed', error: ERROR, followUp: newMessage({ id: claim.id }) });
     const error = await kit.worker.settle([change]).catch((thrown) => thrown);
-    expect(kit.worker.isTransient(error)).toBe(false);
+    expect(kit.worker.connections.isTransient(error)).toBe(false);
     expect(await row(claim.id)).toMatchObject({ state: 'InProgress' });
     expect(await kit.errors(claim.id)).toEqual([]);
   });
@@ -109,16 +109,16 @@ describe('purge', () => {
     await add(...Array.from({ length: count }, () => ({ stream })));
     const claims = await take({ stream, limit: count });
     await kit.worker.settle(claims.map((claim) => settlement(claim, { state: 'Failed', error: ERROR })));
-    const then = await kit.store.schedules.now('autocommit');
-    await until(async () => (await kit.store.schedules.now('autocommit')) > then + 5);
+    const then = await kit.schedules.now('autocommit');
+    await until(async () => (await kit.schedules.now('autocommit')) > then + 5);
   }
 
   test('deletes a batch of old finished messages of one stream, with their errors', async () => {
     await finish(3);
     await finish(1, 'other');
     await add({ availableAt: '2001-01-01T00:00:00.000Z' });
-    expect(await kit.worker.purge('s', 90 * 24 * HOUR, 10)).toBe(0);
-    expect([await kit.worker.purge('s', 1, 2), await kit.worker.purge('s', 1, 2)]).toEqual([2, 1]);
+    expect(await kit.purge('s', 90 * 24 * HOUR, 10)).toBe(0);
+    expect([await kit.purge('s', 1, 2), await kit.purge('s', 1, 2)]).toEqual([2, 1]);
     const tables = ['body', 'pending', 'outcome', 'attempt_error'];
     expect(await Promise.all(tables.map((table) => harness.count(table)))).toEqual([2, 1, 1, 1]);
   });
@@ -127,7 +127,7 @@ describe('purge', () => {
     await finish(200);
     let purged = 0;
     const purge = async () => {
-      const count = await kit.worker.purge('s', 1, 30);
+      const count = await kit.purge('s', 1, 30);
       return (purged += count) >= 200;
     };
     await Promise.all([until(purge), until(purge), until(purge)]);

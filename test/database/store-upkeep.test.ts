@@ -1,4 +1,5 @@
-import { SqlAdminWrites } from '../../lib/storage/admin-writes';
+import { pausedStreams } from '../../lib/storage/streams';
+import { AdminWrites } from '../../lib/admin/store/writes';
 import { ERROR, settlement, useStore } from '../support/store';
 
 const kit = useStore();
@@ -14,12 +15,12 @@ describe('what a worker looks up', () => {
   });
 
   it('lists the paused streams', async () => {
-    await kit.store.admin.writes.pause('s');
-    expect(await kit.worker.pausedStreams()).toEqual(['s']);
+    await kit.admin.writes.pause('s');
+    expect(await pausedStreams(kit.worker.connections.in('autocommit'))).toEqual(['s']);
   });
 
   it('knows that a primary can be written to', async () => {
-    expect(await kit.store.admin.reads.isReadOnly()).toBe(false);
+    expect(await kit.admin.reads.isReadOnly()).toBe(false);
   });
 });
 
@@ -27,7 +28,7 @@ test("an operator's cancel does not keep a retry from a Failed message that it p
   const claim = await kit.running();
   await kit.worker.settle([settlement(claim, { state: 'Failed', error: ERROR })]);
   const { connections, admin } = kit.store;
-  const retriesBeforeCommit = new SqlAdminWrites({
+  const retriesBeforeCommit = new AdminWrites({
     in: (session) => connections.in(session),
     transaction: (work) =>
       connections.transaction(async (connection) => {

@@ -1,6 +1,6 @@
 import { defineMessage, handler } from 'typeorm-outbox';
 import { v7 } from 'uuid';
-import { tendTallies } from '../../lib/storage/recount';
+import { tendTallies } from '../../lib/tallies/recount';
 import { Random } from '../chaos/random';
 import { timestamp } from '../support/database';
 import { until } from '../support/harness';
@@ -81,7 +81,7 @@ test('they stay exact through a retry, a deletion and a purge, and once those ar
 
   await admin().retry(failed.slice(0, 100));
   await admin().delete(failed.slice(100, 200));
-  expect(await kit.worker.purge('s', DAY, 300)).toBe(300);
+  expect(await kit.purge('s', DAY, 300)).toBe(300);
 
   const kept = new Set((await t.dataSource.query(`SELECT id FROM ${t.table('outcome')}`)).map(({ id }) => id));
   rows = rows.filter(({ id }) => kept.has(id));

@@ -2,25 +2,26 @@ import { setImmediate as turn, setTimeout as sleep } from 'node:timers/promises'
 import { defineMessage, defineThrottle, handler } from 'typeorm-outbox';
 import { groupIdOf } from '../../lib/enqueue/groups';
 import type { GroupHeads } from '../../lib/storage/records';
-import { WorkerStore } from '../../lib/storage/worker-store';
 import { until } from '../support/harness';
 import { onBabelfish, testExceptOnBabelfish, testLocking } from '../support/sql-server';
+import { intercept } from '../support/worker-seam';
 import { callOf, ONE_AT_A_TIME, recorder, streams, useThrottles } from './fixtures/throttle-kit';
 
 const t = useThrottles();
 const Call = callOf();
 const numbers = (count: number) => Array.from({ length: count }, (_, n) => `g${n}-`);
-afterEach(() => jest.restoreAllMocks());
 
-/** Runs `then` after each walk through the groups, before the worker sees its answer. */
+/** Counts the walks through the groups, and runs `then` after each, before the worker sees its answer. */
 function afterWalks(then: (groups: GroupHeads[]) => unknown) {
-  const { walkGroups } = WorkerStore.prototype;
-  const spy = jest.spyOn(WorkerStore.prototype, 'walkGroups');
-  return spy.mockImplementation(async function (this: WorkerStore, walk, beside) {
-    const found = await walkGroups.call(this, walk, beside);
+  const walks = { count: 0, isWatched: true };
+  intercept('walkGroups', async (proceed) => {
+    if (!walks.isWatched) return proceed();
+    walks.count++;
+    const found = await proceed();
     await then(found.groups);
     return found;
   });
+  return walks;
 }
 
 test('with no limits, groups take turns in a fixed round, however they were enqueued', async () => {
@@ -108,7 +109,7 @@ test('a slow answer from the database does not put off the next message that nee
   const walks = afterWalks(() => sleep(200));
   const worker = await t.worker([calls.of(Call)], { ...ONE_AT_A_TIME, pollInterval: '1h' });
   await worker.drain();
-  walks.mockRestore();
+  walks.isWatched = false;
 
   await t.queue().enqueueMany(Call, [{ payload: 'delayed', availableAt: new Date(0) }, { payload: 'at once' }]);
 
@@ -134,7 +135,7 @@ describe('with more held-back groups than one step of a lap reads', () => {
     await t.drain([calls.of(Limited)]);
 
     expect(calls.started.sort()).toEqual(['a1', 'b1', 'c1']);
-    expect(walks.mock.calls.length).toBeLessThan(40);
+    expect(walks.count).toBeLessThan(40);
   });
 
   testLarge('a group that gets work just behind a lap needs no poll', async () => {
@@ -144,7 +145,7 @@ describe('with more held-back groups than one step of a lap reads', () => {
     const calls = recorder();
     const walks = afterWalks(async (groups) => {
       if (groups.every(({ groupId }) => groupId < groupIdOf(halfWay))) return;
-      walks.mockRestore();
+      walks.isWatched = false;
       await t.fill(Limited, [halfWay], 1);
       // Or the database's notification, which follows the one in this process, could begin another lap.
       await sleep(200);
@@ -193,17 +194,19 @@ test('a worker that leaves a place to one that has gone does not wake itself ove
   const [Ours, Theirs] = ['ours', 'theirs'].map((type) => defineMessage<string>(type, { throttle }));
   const calls = recorder({ waits: true });
   await t.fill(Ours!, 'a', 2);
+  const walks = afterWalks(() => {});
   await t.worker([calls.of(Ours!)]);
   await until(() => calls.started.length === 1);
   await t.fill(Theirs!, 'b', 1);
   await t.drain([calls.of(Theirs!)]);
-  const [walks, since] = [afterWalks(() => {}), performance.now()];
+  walks.count = 0;
+  const since = performance.now();
 
   calls.end('a1');
 
   await until(() => calls.started.length === 2);
   // It polls every 50 ms.
-  expect(walks.mock.calls.length).toBeLessThan(6 + (performance.now() - since) / 50);
+  expect(walks.count).toBeLessThan(6 + (performance.now() - since) / 50);
 });
 
 testLocking('a message that a caller keeps locked holds up nothing behind it', async () => {

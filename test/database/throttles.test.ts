@@ -1,22 +1,20 @@
 import { defineMessage, defineThrottle, handler, ValidationError } from 'typeorm-outbox';
-import { WorkerStore } from '../../lib/storage/worker-store';
 import { gate, until } from '../support/harness';
+import { intercept } from '../support/worker-seam';
 import { callOf, HOUR, MINUTE, ONE_AT_A_TIME, recorder, useThrottles } from './fixtures/throttle-kit';
 
 const t = useThrottles();
 const hourly = (max: number) => ({ rate: { max, per: '1h' } });
-afterEach(() => jest.restoreAllMocks());
 
-/** Runs `between` once, after a turn has decided and before its claim is sent. */
+/** Runs `between` once, after a turn has decided and before its claim is sent, in a worker that starts later. */
 function beforeClaim(between: () => Promise<unknown>): void {
-  const { claim } = WorkerStore.prototype;
-  const spy = jest.spyOn(WorkerStore.prototype, 'claim');
-  spy.mockImplementation(async function (this: WorkerStore, request) {
-    if (request.choice?.ids.length) {
-      spy.mockRestore();
+  let hasRun = false;
+  intercept('claim', async (proceed, request) => {
+    if (request.choice?.ids.length && !hasRun) {
+      hasRun = true;
       await between();
     }
-    return claim.call(this, request);
+    return proceed();
   });
 }
 

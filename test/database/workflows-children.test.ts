@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { currentTenant, defineJob, defineWorkflow, job, StepFailedError, workflow, type Flow } from 'typeorm-outbox';
 import { z } from 'zod';
-import { ChildWatch } from '../../lib/workflows/child-watch';
 import { aborted, gate, until } from '../support/harness';
 import { onBabelfish } from '../support/sql-server';
+import { intercept } from '../support/worker-seam';
 import { Double, double, Go, Main, useWorkflows } from './fixtures/workflow-kit';
 
 const t = useWorkflows();
@@ -125,14 +125,18 @@ test("a child's result outlives the child, and a replay gets its first end even 
   expect(await t.resultOf(id)).toEqual(['ok', 'RangeError']);
 });
 
-test('one slow sweep does not put off the next for long', async () => {
+test('one slow look at the children does not put off the next for long', async () => {
+  const wasSlow = gate();
+  let isNextSlow = false;
+  intercept('task', async (proceed, { name }) => {
+    if (name !== 'check the children of workflows' || !isNextSlow) return proceed();
+    isNextSlow = false;
+    await sleep(2000);
+    wasSlow.open();
+  });
   const { id } = await t.begin((flow) => flow.run('child', Double, 1).catch(({ error }) => error.name));
   await t.waits(id, 'child');
-  const wasSlow = gate();
-  const sweep = jest
-    .spyOn(ChildWatch.prototype, 'sweep')
-    .mockImplementationOnce(() => sleep(2000).then(() => void wasSlow.open()));
-  t.onCleanup(() => sweep.mockRestore());
+  isNextSlow = true;
   await wasSlow.opened;
 
   await t.jobs().cancel((await t.childrenOf(id))[0]!);

@@ -1,12 +1,10 @@
-import type { DataSource } from 'typeorm';
 import { defineJob, defineMessage, defineWorkflow, job, workflow, type JobContext } from 'typeorm-outbox';
 import { z } from 'zod';
 import type { ClaimResult } from '../../lib/storage/records';
-import { HandlerTransaction } from '../../lib/typeorm/handler-transaction';
 import { gate, uniqueName, until } from '../support/harness';
 import { useLedger } from '../support/ledger';
 import { onBabelfish } from '../support/sql-server';
-import { aroundWrites, type Around } from './fixtures/worker-writes';
+import { intercept, interceptWrites, type AroundWrite } from '../support/worker-seam';
 import { Approved, Main, ONCE, useWorkflows } from './fixtures/workflow-kit';
 
 const t = useWorkflows();
@@ -16,8 +14,6 @@ const Told = defineMessage<null>('told');
 const transactional = true;
 /** A new worker takes Babelfish seconds, so there it is lost at only some of the points. */
 const STRIDE = onBabelfish ? 7 : 1;
-
-afterEach(() => jest.restoreAllMocks());
 
 /** Each effect adds a digit of its own to the ledger, so the balance shows one that is doubled or missing. */
 const handlers = [
@@ -48,7 +44,7 @@ function freezeAt(point: number) {
     if (counts && ++passed === point) void Promise.allSettled(underWay).then(() => frozen.open(true));
     if (passed >= point) await thawed.opened;
   };
-  const around: Around = async (write, kind) => {
+  const around: AroundWrite = async (write, kind) => {
     if (kind !== 'claim') await pass(true);
     // Nothing is awaited between this test and the write, so no write begins unseen.
     if (passed >= point) await thawed.opened;
@@ -63,21 +59,15 @@ function freezeAt(point: number) {
 
 test('a worker that is lost before or after any of its writes, and then comes back, changes no result and no effect', async () => {
   const dataSource = await t.connect();
-  let freezer: ReturnType<typeof freezeAt>;
-  const { commit } = HandlerTransaction.prototype;
-  jest.spyOn(HandlerTransaction.prototype, 'commit').mockImplementation(function (this: HandlerTransaction, ...args) {
-    const isDoomed = (this as unknown as { lender: { dataSource: DataSource } }).lender.dataSource === dataSource;
-    return isDoomed ? freezer.around(() => commit.apply(this, args), 'transaction') : commit.apply(this, args);
-  });
-
   let point = 0;
   for (let wasLost = true; wasLost;) {
-    freezer = freezeAt((point += STRIDE));
+    const freezer = freezeAt((point += STRIDE));
     t.onCleanup(freezer.thaw);
     // With the same instance id, the second takes over at once.
     const options = { handlers, consumers: { default: {} }, instanceId: uniqueName(), lease: '1h' };
     const [doomed, heir] = [t.host({ ...options, dataSource }), t.host(options)];
-    aroundWrites(doomed, freezer.around);
+    interceptWrites(doomed, freezer.around);
+    intercept('commit', (commit) => freezer.around(commit, 'transaction'), doomed);
     await doomed.start();
     const id = await doomed.jobs('autocommit').schedule(Main);
     const ended = t.waits(id, 'approval').then(async () => {
@@ -142,7 +132,7 @@ test.each([0, 1, 2, 3])(
     const run = workflow(Main, async (_, flow) => flow.map('load', Load, await flow.step('split', () => [1, 10])));
     const host = t.host({ handlers: [handlers[0]!, run], consumers: { default: {} } });
     let count = 0;
-    aroundWrites(host, async (write, kind) => {
+    interceptWrites(host, async (write, kind) => {
       const isLost = kind === 'transaction' && count++ === lost;
       const answer = await write();
       if (isLost) throw Object.assign(new Error('read ECONNRESET'), { code: 'ECONNRESET' });

@@ -5,7 +5,7 @@ import { outboxes } from '../../lib/messaging/messaging';
 import { Random } from '../chaos/random';
 import { gate, until } from '../support/harness';
 import { useLedger } from '../support/ledger';
-import { aroundWrites, onWorkerStore } from './fixtures/worker-writes';
+import { interceptWrites, onWorkerStart } from '../support/worker-seam';
 import { Approved, Double, double, Go, Main, useWorkflows } from './fixtures/workflow-kit';
 
 const t = useWorkflows();
@@ -31,7 +31,7 @@ describe.each(['a', 'b'])('with the seed %s, a workflow on its way to wait', (se
       t.host({ handlers, lease: '10s', consumers: { default: { maxConcurrentHandlers: 4 } } }),
     );
     for (const host of hosts) {
-      aroundWrites(host, async (write) => (await dawdle(15), write().finally(() => dawdle(15))));
+      interceptWrites(host, async (write) => (await dawdle(15), write().finally(() => dawdle(15))));
       await host.start();
     }
     const ids = await t.jobs().scheduleMany(
@@ -124,16 +124,16 @@ test('workflows that wait for a time or a signal give an idle worker nothing to 
   await t.jobs().signal(ids[0]!, Approved, { by: 'nobody who is awaited' });
   await host.drain();
   const seen = { claim: 0, transaction: 0, rows: 0 };
-  aroundWrites(host, (write, kind) => (seen[kind]++, write()));
-  onWorkerStore(host, ({ connections }) => {
-    const connection = connections.in('autocommit');
+  interceptWrites(host, (write, kind) => (seen[kind]++, write()));
+  onWorkerStart(({ workerStore }) => {
+    const connection = workerStore.connections.in('autocommit');
     const select = connection.select.bind(connection);
     connection.select = async <Row>(build: Parameters<typeof select>[0]) => {
       const rows = await select<Row>(build);
       seen.rows += rows.filter((row) => 'workflowId' in (row as object)).length;
       return rows;
     };
-  });
+  }, host);
 
   await host.start();
   // The sweep of retention, at the start, has transactions of its own.
@@ -143,5 +143,5 @@ test('workflows that wait for a time or a signal give an idle worker nothing to 
     return seen.transaction === 0;
   }, 'twenty polls with no transaction');
 
-  expect([seen.rows, ran.mock.calls.length]).toEqual([0, 20]);
+  expect({ rowsRead: seen.rows, runs: ran.mock.calls.length }).toEqual({ rowsRead: 0, runs: 20 });
 });

@@ -2,9 +2,9 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { defineMessage, defineWorkflow, NonRetryableError, RetryAfterError, StepFailedError } from 'typeorm-outbox';
 import { Workflow, workflow, type Flow, type IWorkflow } from 'typeorm-outbox';
 import { z } from 'zod';
-import { RunWriter } from '../../lib/worker/run-writer';
 import { aborted, gate, until } from '../support/harness';
 import { useLedger } from '../support/ledger';
+import { intercept } from '../support/worker-seam';
 import { Approved, Double, double, Go, Main, ONCE, useWorkflows } from './fixtures/workflow-kit';
 
 const t = useWorkflows();
@@ -128,7 +128,11 @@ describe('a replay', () => {
   });
 
   test('does not take the progress back to the start', async () => {
-    const writes = jest.spyOn(RunWriter.prototype, 'write');
+    const written: unknown[] = [];
+    intercept('runWrite', (proceed, { writes = [] }) => {
+      written.push(...writes.flatMap(({ rows }) => rows[0]!.progress ?? []));
+      return proceed();
+    });
     const { id } = await t.begin(async (flow) => {
       await flow.progress({ done: 0, total: 2 });
       await flow.step('first', () => {});
@@ -137,12 +141,11 @@ describe('a replay', () => {
       await flow.progress({ done: 2 });
     });
     expect((await t.waits(id, 'go')).progress).toEqual({ done: 1, total: 2 });
-    writes.mockClear();
+    written.length = 0;
 
     await t.jobs().signal(id, Go);
 
     expect((await t.reaches(id, 'Succeeded')).progress).toEqual({ done: 2, total: 2 });
-    const written = writes.mock.calls.flatMap(([{ writes }]) => writes!.flatMap(({ rows }) => rows[0]!.progress ?? []));
     expect(written).not.toContain('{"done":0,"total":2}');
   });
 

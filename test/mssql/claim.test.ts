@@ -74,7 +74,7 @@ test('an idle poll makes no table variable, and misses nothing that comes', asyn
     await kit.worker.settle([settlement(claims[0]!)]);
     expect(await kit.take()).toEqual([]);
   }
-  await kit.store.admin.writes.pause('s');
+  await kit.admin.writes.pause('s');
   expect(await kit.claim()).toMatchObject({ paused: true });
 });
 

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Request } from 'mssql';
 import { ConfigurationError, defineMessage, handler } from 'typeorm-outbox';
+import { MessagePurge } from '../../lib/storage/purge';
 import { dialectOf } from '../../lib/messaging/dialects';
 import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
 import { transactionOn } from '../../lib/typeorm/open-transaction';
@@ -63,7 +64,7 @@ describe.each(['ON', 'OFF'] as const)('with read-committed snapshot %s', (snapsh
     const [id] = await kit.add({});
     await kit.store.enqueue(caller, [newMessage()]);
     expect(await kit.row(id!)).toMatchObject({ state: 'New' });
-    expect(await kit.store.admin.writes.delete([id!], ['New'])).toHaveLength(1);
+    expect(await kit.admin.writes.delete([id!], ['New'])).toHaveLength(1);
   });
 });
 
@@ -101,7 +102,10 @@ test('two instances purge during enqueues and claims, and every message is purge
   const consume = async (worker: typeof kit.worker) => {
     while (purged < total) {
       const claims = await kit.take({ limit: 8 }, worker);
-      const [, count] = await Promise.all([worker.settle(claims.map((c) => settlement(c))), worker.purge('s', 0, 5)]);
+      const [, count] = await Promise.all([
+        worker.settle(claims.map((c) => settlement(c))),
+        new MessagePurge(worker.connections).nextBatch('s', 0, 5),
+      ]);
       purged += count;
     }
   };

@@ -1,3 +1,4 @@
+import { purgeExpired } from '../../lib/storage/purge';
 import { until } from '../support/harness';
 import { HOUR, idsOf, newMessage, settlement, useStore } from '../support/store';
 
@@ -59,7 +60,9 @@ test('in tables so small that a scan would be cheaper, a worker waits for no ope
   await kit.worker.settle(claims.slice(0, 20).map((claim) => settlement(claim)));
   await kit.worker.settle(claims.slice(20).map((claim) => settlement(claim, { state: 'Failed' })));
   expect(await take()).toEqual([]);
-  expect([await kit.worker.purge('s', 0, 100), await kit.worker.purgeKeys(100)]).toEqual([30, 15]);
+  expect([await kit.purge('s', 0, 100), await purgeExpired(kit.worker.connections, 'idempotency_key', 100)]).toEqual([
+    30, 15,
+  ]);
 });
 
 test('a claim gets past thousands of locked rows', async () => {

@@ -37,7 +37,7 @@ describe.each(['of the empty tables', 'that are fresh'])('with statistics %s', (
     expect(await readsOf(async () => (claims = await take({ limit: 10 })))).toBeLessThan(200);
     expect(claims).toHaveLength(10);
     expect(await readsOf(() => kit.worker.settle(claims.map((claim) => settlement(claim))))).toBeLessThan(100);
-    expect(await readsOf(async () => expect(await kit.worker.purge('s', 0, 10)).toBe(10))).toBeLessThan(500);
+    expect(await readsOf(async () => expect(await kit.purge('s', 0, 10)).toBe(10))).toBeLessThan(500);
   });
 
   // With two priorities, each type has five ranges: theirs, and those between and around them.
@@ -58,7 +58,9 @@ describe.each(['of the empty tables', 'that are fresh'])('with statistics %s', (
     const groupIds = [randomUUID(), randomUUID()].sort();
     await fill(...groupIds.flatMap((groupId) => many({ groupId })));
     const walk = () =>
-      kit.worker.walkGroups({ stream: 's', types: ['a'], after: NIL, groups: 5, each: 2 }, () => ({ one: '1' }));
+      kit.worker.connections.walkGroups({ stream: 's', types: ['a'], after: NIL, groups: 5, each: 2 }, () => ({
+        one: '1',
+      }));
     expect(await readsOf(walk)).toBeLessThan(400);
     expect((await walk()).groups).toMatchObject(groupIds.map((groupId) => ({ groupId, heads: { length: 2 } })));
   });

@@ -129,7 +129,8 @@ describe('connections that have become read-only', () => {
     const first = await until(async () => (await listeners())[0]);
 
     isStale = true;
-    for (const client of clients) await client.query('SET default_transaction_read_only = on');
+    // The worker ends all its connections at the first read-only answer, which may come before the last has been changed.
+    await Promise.allSettled(clients.map((client) => client.query('SET default_transaction_read_only = on')));
 
     await t.reaches(await t.host().queue('autocommit').enqueue(Task, 1), 'Succeeded');
     await until(async () => (await listeners()).some((pid) => pid !== first));

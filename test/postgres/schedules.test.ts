@@ -17,7 +17,7 @@ test('a due schedule and its last job are read at one moment, so an unfinished j
   const otherWorker = await kit.begin();
   const [id] = await kit.store.enqueue(otherWorker, [newMessage()]);
   await otherWorker.runner.query(`UPDATE ${table('schedule')} SET last_job_id = $1`, [id]);
-  const read = () => kit.worker.dueSchedules({ jobTypes: ['a'], declaredIds: [], excludedIds: [], limit: 1 });
+  const read = () => kit.dueSchedules({ jobTypes: ['a'], declaredIds: [], excludedIds: [], limit: 1 });
 
   const during = read();
   const waiting = `SELECT FROM pg_stat_activity WHERE wait_event = 'advisory' AND query LIKE $1`;

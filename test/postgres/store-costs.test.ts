@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { sweepCancelRequests } from '../../lib/storage/cancel';
+import { abandon, recoverOwn } from '../../lib/storage/recover';
 import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { ERROR, HOUR, idsOf, settlement, useStore } from '../support/store';
 import { explainStatements } from './fixtures/explained';
@@ -30,7 +32,10 @@ test('abandon and recoverOwn find their claims with no statement that reads the 
   const [abandoned] = await kit.take({ limit: 10 });
   await kit.take();
 
-  const costs = [await costOf(() => kit.worker.abandon(abandoned!.token)), await costOf(() => kit.worker.recoverOwn())];
+  const costs = [
+    await costOf(() => abandon(kit.worker.connections, abandoned!.token)),
+    await costOf(() => recoverOwn(kit.worker.connections, 'one')),
+  ];
 
   expect(Math.max(...costs.flat().map(({ rows }) => rows))).toBeLessThanOrEqual(ROWS / 3);
   const again = await kit.take();
@@ -45,7 +50,7 @@ test('with vacuum held back, a late batch of a purge costs no more than an early
   await report.startTransaction('REPEATABLE READ');
   await report.query('SELECT 1');
   const { costOf } = await explainStatements(kit);
-  const purge = async (limit: number) => expect(await kit.worker.purge('s', 0, limit)).toBe(limit);
+  const purge = async (limit: number) => expect(await kit.purge('s', 0, limit)).toBe(limit);
   const buffers = async () => (await costOf(() => purge(10))).reduce((sum, cost) => sum + cost.buffers, 0);
 
   await purge(10);
@@ -59,9 +64,9 @@ test('a purge comes back for what was locked when it passed', async () => {
   await finish(4);
   const operator = await kit.begin();
   await operator.runner.query(`SELECT FROM ${table('outcome')} ORDER BY finished_at LIMIT 1 FOR UPDATE`);
-  expect([await kit.worker.purge('s', 0, 2), await kit.worker.purge('s', 0, 2)]).toEqual([2, 1]);
+  expect([await kit.purge('s', 0, 2), await kit.purge('s', 0, 2)]).toEqual([2, 1]);
   await operator.rollback();
-  expect(await kit.worker.purge('s', 0, 2)).toBe(1);
+  expect(await kit.purge('s', 0, 2)).toBe(1);
 });
 
 test('a storm of failures takes as many statements as a few', async () => {
@@ -105,7 +110,7 @@ describe('each shared statement reads only its own rows', () => {
     await prepare();
     const { costOf, dataSource } = await explainStatements(kit);
     const { worker, store } = kit;
-    const { writes } = store.admin;
+    const { writes } = kit.admin;
     const ids = await kit.add(...many(20));
     const claims = await kit.take({ limit: 10 });
     const inCaller = (call: (session: Parameters<typeof worker.settle>[1] & object) => Promise<unknown>) =>
@@ -117,7 +122,7 @@ describe('each shared statement reads only its own rows', () => {
       await worker.dropKey(ids[19]!);
       for (const n of [0, 19]) await inCaller((session) => store.cancel(session, ids[n]!));
       await worker.cancelRequests();
-      await worker.sweepCancelRequests();
+      await sweepCancelRequests(worker.connections);
       await inCaller((session) => worker.settle([settlement(claims[1]!, { state: 'Failed', error: ERROR })], session));
       await worker.settle(
         claims.map((c, n) => settlement(c, { state: n % 2 ? 'Failed' : 'New', error: ERROR, delay: HOUR })),
@@ -126,10 +131,10 @@ describe('each shared statement reads only its own rows', () => {
       await writes.retry(ids, ['Failed']);
       await writes.cancel(ids, ['New', 'InProgress', 'Failed']);
       await writes.delete(ids, ['New', 'Cancelled']);
-      await worker.purge('s', 0, 10);
-      const due = await worker.dueSchedules({ jobTypes: ['a'], declaredIds: [], excludedIds: [], limit: 10 });
-      expect(await worker.advanceSchedules(due.map((schedule) => ({ ...schedule, jobs: [] })))).toHaveLength(5);
-      await inCaller((session) => store.schedules.upsert(session, due[0]!, false));
+      await kit.purge('s', 0, 10);
+      const due = await kit.dueSchedules({ jobTypes: ['a'], declaredIds: [], excludedIds: [], limit: 10 });
+      expect(await kit.advanceSchedules(due.map((schedule) => ({ ...schedule, jobs: [] })))).toHaveLength(5);
+      await inCaller((session) => kit.schedules.upsert(session, due[0]!, false));
     });
 
     expect(costs.filter(({ rows }) => rows > 200)).toEqual([]);

@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { Client } from 'pg';
+import { dialectOf } from '../../lib/messaging/dialects';
+import { abandon } from '../../lib/storage/recover';
 import { gate, until } from '../support/harness';
+import { interceptingClient } from '../support/postgres-statements';
 import { ERROR, settlement, useStore } from '../support/store';
 
 const kit = useStore();
@@ -9,7 +11,7 @@ const add = (count: number) => kit.add(...Array.from({ length: count }, () => ({
 
 test.each([
   ['new', () => undefined],
-  ['back from a claim', async () => kit.worker.abandon((await kit.take({ limit: 200 }))[0]!.token)],
+  ['back from a claim', async () => abandon(kit.worker.connections, (await kit.take({ limit: 200 }))[0]!.token)],
 ])('200 cancels of messages that are %s overflow no cache of subtransactions', async (_, prepare) => {
   const ids = await add(200);
   await prepare();
@@ -46,22 +48,24 @@ test.each([0, 20])(
 
 test('a worker that freezes while it settles a failure loses its locks, and writes nothing when it thaws', async () => {
   const ids = await add(1);
+  const [frozen, thawed] = [gate(), gate()];
+  let isSettling = false;
+  const Client = interceptingClient(({ text }) => {
+    if (!isSettling || text !== 'COMMIT') return;
+    frozen.open();
+    return thawed.opened;
+  });
+  kit.store = dialectOf('postgres').createStore(await harness.connect({ extra: { Client } }), harness.schema);
   const worker = await kit.open({ instanceId: 'frozen', lease: 1000 });
   const [claim] = await kit.take({}, worker);
-  const [frozen, thawed] = [gate(), gate()];
-  const query = Reflect.get(Client.prototype, 'query') as (...args: unknown[]) => unknown;
-  const spy = jest.spyOn(Client.prototype, 'query').mockImplementation(function (this: Client, ...args: unknown[]) {
-    if ((args[0] as { text?: string }).text !== 'COMMIT') return query.apply(this, args);
-    frozen.open();
-    return thawed.opened.then(() => query.apply(this, args));
-  } as never);
-  harness.onCleanup(() => (spy.mockRestore(), thawed.open()));
+  harness.onCleanup(thawed.open);
+  isSettling = true;
 
   const failure = worker.settle([settlement(claim!, { state: 'Failed', error: ERROR })]).catch((error) => error);
   await frozen.opened;
   expect(await until(async () => (await kit.take())[0])).toMatchObject({ id: ids[0] });
   thawed.open();
 
-  expect(worker.isTransient(await failure)).toBe(true);
+  expect(worker.connections.isTransient(await failure)).toBe(true);
   expect(await kit.row(ids[0]!)).toMatchObject({ state: 'InProgress', owner: 'one' });
 });

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Client } from 'pg';
-import { handler, JobWorker } from 'typeorm-outbox';
+import { handler } from 'typeorm-outbox';
 import { groupIdOf } from '../../lib/enqueue/groups';
 import { callOf, recorder, useThrottles } from '../database/fixtures/throttle-kit';
 import { until } from '../support/harness';
+import { recordingClient, STATEMENT } from '../support/postgres-statements';
 import { useStore } from '../support/store';
+import { countTaskRuns } from '../support/worker-seam';
 import { explainStatements } from './fixtures/explained';
 
 const hourly = { rate: { max: 1, per: '1h' } };
-afterEach(() => jest.restoreAllMocks());
 
 describe('the pages that a turn reads', () => {
   const kit = useStore();
@@ -84,29 +84,31 @@ describe('a busy worker', () => {
       await until(() => calls.started.length === 2);
     });
 
-    expect(costs.find(({ sql }) => sql.includes('"hasUnfiled"'))!.rows).toBeLessThan(2100);
+    expect(costs.find(({ sql }) => sql.includes(STATEMENT.findUnfiled))!.rows).toBeLessThan(2100);
   });
 });
 
 describe('a worker whose only work is held back', () => {
   const t = useThrottles();
   const POLL = 200;
+  const { Client, sent } = recordingClient();
 
   /** A start sets off upkeep in the background, such as a purge, which must not be taken for part of a turn. */
-  async function startAndRest(...given: Parameters<typeof t.worker>) {
-    const start = jest.spyOn(JobWorker.prototype, 'start');
-    const worker = await t.worker(...given);
-    const tasks = start.mock.contexts as JobWorker[];
-    expect(tasks.map(({ name }) => name)).toContain('retention');
-    await until(() => tasks.every(({ state }) => state.runCount > 0));
+  async function startAndRest(handlers: Parameters<typeof t.worker>[0], options: { pollInterval: number }) {
+    const runs = countTaskRuns();
+    const dataSource = await t.connect({ extra: { Client } });
+    const worker = await t.worker(handlers, { ...options, dataSource });
+    expect([...runs.keys()].map(({ name }) => name)).toContain('purge finished messages');
+    await until(() => [...runs.values()].every((count) => count > 0));
     await worker.drain();
   }
 
   /** The statements of turns in about five polls, and how many polls there can have been. */
   async function watch() {
-    const [query, since] = [jest.spyOn(Client.prototype, 'query'), performance.now()];
+    sent.length = 0;
+    const since = performance.now();
     await sleep(5 * POLL);
-    const texts = query.mock.calls.map(([given]) => (given as { text?: string }).text ?? String(given));
+    const texts = sent.map(({ text }) => text);
     return {
       texts: texts.filter((text) => /throttle|claim|pending/.test(text)),
       polls: 1 + (performance.now() - since) / POLL,
@@ -135,9 +137,9 @@ describe('a worker whose only work is held back', () => {
     await t.fill(Call, 'a', 20_000);
     await startAndRest([handler(Call, () => {})], { pollInterval: 5 });
 
-    const turns = (await watch()).texts.filter((text) => text.includes('walk_groups'));
+    const turns = (await watch()).texts.filter((text) => text.includes(STATEMENT.walkGroups));
 
-    expect(turns.filter((text) => text.includes('hasUnfiled')).length).toBeLessThanOrEqual(
+    expect(turns.filter((text) => text.includes(STATEMENT.findUnfiled)).length).toBeLessThanOrEqual(
       Math.max(turns.length / 2, 1),
     );
   });

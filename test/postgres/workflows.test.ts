@@ -67,7 +67,7 @@ describe.each(['while they were empty', 'while all rows were of one large workfl
 
       const costs = await costOf(async () => {
         await watch.check([large.id, small.id]);
-        await watch.sweep(NIL);
+        await watch.repair(NIL);
         await deliverSignals(connections, () => {});
         for (const step of [large, small]) {
           expect(await hasOpenChild(connection, step)).toBe(true);

@@ -9,6 +9,8 @@ export const STATEMENT = {
   acknowledge: '.acknowledge(',
   renewLeases: '.heartbeat(',
   findDueSchedules: 'due_schedules',
+  walkGroups: 'walk_groups',
+  findUnfiled: '"hasUnfiled"',
 };
 
 export interface Statement {

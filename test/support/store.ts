@@ -1,9 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { v7 } from 'uuid';
+import { adminStoreOn, type AdminStore } from '../../lib/admin/store';
+import { advanceSchedules, dueSchedules } from '../../lib/jobs/due-schedules';
+import type { DueSchedulesQuery, ScheduleAdvance } from '../../lib/jobs/schedule-store';
+import { SqlSchedules } from '../../lib/jobs/sql-schedules';
+import { MessagePurge } from '../../lib/storage/purge';
 import { dialectOf } from '../../lib/messaging/dialects';
+import type { WorkerIdentity } from '../../lib/storage/dialect';
 import type { ClaimRef, ClaimRequest, NewMessage, Settlement } from '../../lib/storage/records';
 import type { Store } from '../../lib/storage/store';
-import type { WorkerIdentity, WorkerStore } from '../../lib/storage/worker-store';
+import type { WorkerStore } from '../../lib/storage/worker-store';
 import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { dialect } from './database';
 import { until, useHarness } from './harness';
@@ -33,16 +39,23 @@ export function useStore() {
   const kit = {
     harness,
     store: undefined as unknown as Store,
+    admin: undefined as unknown as AdminStore,
+    schedules: undefined as unknown as SqlSchedules,
+    /** Purges on the connections of `worker`, and keeps its cursors through a test. */
+    purge: undefined as unknown as MessagePurge['nextBatch'],
     /** Has the instance id 'one' and a lease that outlasts any test. */
     worker: undefined as unknown as WorkerStore,
 
     async open(identity: Partial<WorkerIdentity> = {}): Promise<WorkerStore> {
       const worker = await kit.store.openWorker({
-        ...{ instanceId: 'one', bootId: randomUUID(), details: '{}' },
-        ...{ lease: HOUR, queryTimeout: 30_000, pollInterval: 1000 },
+        instanceId: 'one',
+        bootId: randomUUID(),
+        lease: HOUR,
+        queryTimeout: 30_000,
+        pollInterval: 1000,
         ...identity,
       });
-      harness.onCleanup(() => worker.close());
+      harness.onCleanup(() => worker.connections.close());
       return worker;
     },
 
@@ -90,12 +103,20 @@ export function useStore() {
       };
     },
 
-    errors: (id: string) => kit.store.admin.reads.errors(id),
-    row: (id: string) => kit.store.admin.reads.message(id, true),
+    dueSchedules: (query: DueSchedulesQuery) => dueSchedules(kit.worker.connections.in('autocommit'), query),
+    advanceSchedules: (advances: ScheduleAdvance[]) =>
+      kit.worker.connections.transaction((connection) => advanceSchedules(connection, advances)),
+
+    errors: (id: string) => kit.admin.reads.errors(id),
+    row: (id: string) => kit.admin.reads.message(id, true),
   };
   beforeEach(async () => {
     kit.store = dialectOf(dialect).createStore(harness.dataSource, harness.schema);
+    kit.admin = adminStoreOn(kit.store.connections);
+    kit.schedules = new SqlSchedules(kit.store.connections);
     kit.worker = await kit.open();
+    const purge = new MessagePurge(kit.worker.connections);
+    kit.purge = (...given) => purge.nextBatch(...given);
   });
   return kit;
 }

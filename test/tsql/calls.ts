@@ -1,17 +1,28 @@
 import assert from 'node:assert';
+import { adminStoreOn } from '../../lib/admin/store/index';
 import { SchemaError } from '../../lib/contracts/errors';
 import { Ledger } from '../../lib/events/ledger';
 import { nextStream, purgeBatch } from '../../lib/events/retention';
 import { readSubscriptions, removeSubscription, storeSubscription } from '../../lib/events/subscriptions';
+import { advanceSchedules, dueSchedules } from '../../lib/jobs/due-schedules';
+import type { NewSchedule, ScheduleQuery } from '../../lib/jobs/schedule-store';
+import { searchSchedules } from '../../lib/jobs/search-schedules';
+import { SqlSchedules } from '../../lib/jobs/sql-schedules';
 import { dialectOf } from '../../lib/messaging/dialects';
-import type { Selection } from '../../lib/storage/admin-store';
-import type { NewSchedule, ScheduleQuery } from '../../lib/storage/schedule-store';
+import { sweepCancelRequests } from '../../lib/storage/cancel';
+import { countCrashes } from '../../lib/storage/crashes';
+import { findPredecessor, forgetDeadInstances } from '../../lib/storage/instances';
+import { MessagePurge, purgeExpired } from '../../lib/storage/purge';
+import { abandon, recoverOwn } from '../../lib/storage/recover';
 import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
+import type { Selection } from '../../lib/storage/selection-fields';
+import { pausedStreams } from '../../lib/storage/streams';
+import { MaintenanceElection } from '../../lib/worker/maintenance-election';
 import { ERROR, newMessage, settlement } from '../support/store';
 import { ID as id, SUBSCRIPTION, TOKEN as token } from './answers';
 import { deliveryCalls } from './event-calls';
 import { each, type Calls, type Facade } from './facade';
-import { featureCalls } from './feature-calls';
+import { featureCalls, finding } from './feature-calls';
 
 const claim = { id, token };
 const STATES = ['New', 'InProgress', 'Succeeded', 'Failed', 'Cancelled'] as const;
@@ -57,7 +68,8 @@ export function callsOn(facade: Facade): Calls {
 }
 
 function applicationCalls({ store, caller, runner, snapshots }: Facade): Calls {
-  const { schema, schedules } = store;
+  const { schema } = store;
+  const schedules = new SqlSchedules(store.connections);
   const sessions = ['autocommit', caller] as const;
   const enqueue = (messages: object[]) => () => each(sessions, (s) => store.enqueue(s, messages.map(newMessage)));
   const content = { metadata: '{}', extras: '{}', retry: '{}', payload: JSON.stringify('x'.repeat(5000)) };
@@ -83,6 +95,10 @@ function applicationCalls({ store, caller, runner, snapshots }: Facade): Calls {
     publish: () => each(sessions, (s) => store.publish(s, [newMessage({ ...content, ...labels, idempotency })])),
     'publish in bulk': () => each(sessions, (s) => store.publish(s, [{ idempotency }, {}].map(newMessage))),
     cancel: () => each(sessions, (session) => store.cancel(session, id)),
+    'schedules.search': () =>
+      each([undefined, 'night'], (text) =>
+        searchSchedules(store.connections.in('autocommit'), { text, offset: 5, limit: 5 }),
+      ),
     'schedules.now': () => each(sessions, (session) => schedules.now(session)),
     'schedules.upsert': () => each(sessions, (s) => each([false, true], (keep) => schedules.upsert(s, SCHEDULE, keep))),
     'schedules.find': () => each(sessions, (session) => schedules.find(session, SCHEDULE.id)),
@@ -97,6 +113,10 @@ function applicationCalls({ store, caller, runner, snapshots }: Facade): Calls {
 function workerCalls({ worker, caller }: Facade): Calls {
   const settle = (fields: object) => () =>
     each([undefined, caller], (transaction) => worker.settle([settlement(claim, fields)], transaction));
+  const { connections } = worker;
+  const autocommit = connections.in('autocommit');
+  const purge = new MessagePurge(connections);
+  const task = { name: 'sweep', every: 1000, once: 'per schema', run: async () => {} } as const;
   const request = { stream: 's', limit: 2, charged: 1, token, inlineLength: 100 };
   const jobs = [newMessage({ availableAt: '2030-01-01T00:00:00.000Z' })];
   return {
@@ -114,23 +134,29 @@ function workerCalls({ worker, caller }: Facade): Calls {
     'worker.settle with a follow-up': settle({ followUp: newMessage() }),
     'worker.heartbeat': () => each([[], [claim]], (claims) => worker.heartbeat(claims)),
     'worker.cancelRequests': () => worker.cancelRequests(),
-    'worker.pausedStreams': () => worker.pausedStreams(),
-    'worker.findPredecessor': () => worker.findPredecessor(),
-    'worker.forgetDeadInstances': () => worker.forgetDeadInstances(),
-    'worker.recoverOwn': () => worker.recoverOwn(),
-    'worker.countCrashes': () => worker.countCrashes([{ id, attempts: 3 }]),
-    'worker.abandon': () => worker.abandon(token),
+    'worker.pausedStreams': () => pausedStreams(autocommit),
+    'worker.findPredecessor': () => findPredecessor(autocommit, 'one'),
+    'worker.forgetDeadInstances': () => forgetDeadInstances(autocommit),
+    'worker.recoverOwn': () => recoverOwn(connections, 'one'),
+    'worker.countCrashes': () => countCrashes(autocommit, [{ id, attempts: 3 }]),
+    'worker.abandon': () => abandon(connections, token),
     'worker.dropKey': () => worker.dropKey(id),
-    'worker.sweepCancelRequests': () => worker.sweepCancelRequests(),
-    'worker.purge': () => each([1, 1], (limit) => worker.purge('s', 1000, limit)),
-    'worker.purgeKeys': () => worker.purgeKeys(5),
+    'worker.sweepCancelRequests': () => sweepCancelRequests(connections),
+    'worker.purge': () => each([1, 1], (limit) => purge.nextBatch('s', 1000, limit)),
+    'worker.purgeKeys': () => purgeExpired(connections, 'idempotency_key', 5),
     'worker.dueSchedules': () =>
       each([[], ['x']], (ids) =>
-        worker.dueSchedules({ jobTypes: ['a'], declaredIds: ids, excludedIds: ids, limit: 5 }),
+        dueSchedules(autocommit, { jobTypes: ['a'], declaredIds: ids, excludedIds: ids, limit: 5 }),
       ),
     'worker.advanceSchedules': () =>
-      each([[], jobs], (jobs) => worker.advanceSchedules([{ id: SCHEDULE.id, revision: token, nextRunAt: 0, jobs }])),
+      each([[], jobs], (jobs) =>
+        connections.transaction((connection) =>
+          advanceSchedules(connection, [{ id: SCHEDULE.id, revision: token, nextRunAt: 0, jobs }]),
+        ),
+      ),
     'worker.markStopping': () => worker.markStopping(),
+    'worker.elect': () =>
+      new MaintenanceElection(finding(connections, {}).in('autocommit'), token, [task]).isElectedFor(task),
     'worker.retire': () => worker.retire(),
   };
 }
@@ -149,7 +175,7 @@ function eventCalls({ store: { connections } }: Facade): Calls {
 }
 
 function adminCalls({ store }: Facade): Calls {
-  const { reads, writes } = store.admin;
+  const { reads, writes } = adminStoreOn(store.connections);
   const history = { from: 0, bucket: 1000, buckets: 10, sample: 5 };
   const stateLists = [STATES, ['New'], ['Failed']] as const;
   return {
@@ -162,7 +188,6 @@ function adminCalls({ store }: Facade): Calls {
     'reads.message': () => each([false, true], (withContent) => reads.message(id, withContent)),
     'reads.count': () => each(SELECTIONS, (selection) => reads.count(selection)),
     'reads.errors': () => reads.errors(id),
-    'reads.waits': () => reads.waits([id]),
     'reads.depth': () => reads.depth(),
     'reads.behind': () => reads.behind('s', ['a']),
     'reads.failuresByTenant': () => reads.failuresByTenant({ states: ['Failed'] }, 5),
@@ -171,9 +196,6 @@ function adminCalls({ store }: Facade): Calls {
       each(SELECTIONS, (selection) =>
         reads.finalErrors({ ...selection, states: ['Failed'] }, { order: 'newest', limit: 5 }),
       ),
-    'reads.deliveries': () =>
-      each([{}, { entityId: 'e' }], (labels) => reads.deliveries({ eventId: id, idAbove: id, ...labels })),
-    'reads.schedules': () => each([undefined, 'night'], (text) => reads.schedules({ text, offset: 5, limit: 5 })),
     'reads.outcomeCounts': () => reads.outcomeCounts(0),
     'reads.history': () => each([history, { ...history, stream: 's', type: 'a' }], (query) => reads.history(query)),
     'reads.failures': () => each(SELECTIONS, (selection) => reads.failures({ ...selection, states: ['Failed'] }, 5)),

@@ -64,7 +64,7 @@ async function captureIn(scene: Scene): Promise<Statement[]> {
   const store = dialectOf('mssql').createStore(dataSource, 'outbox');
   const timing = { lease: 30_000, queryTimeout: 30_000, pollInterval: 1000 };
   const worker = await record('openWorker', () =>
-    store.openWorker({ instanceId: 'one', bootId: crypto.randomUUID(), details: '{}', ...timing }),
+    store.openWorker({ instanceId: 'one', bootId: crypto.randomUUID(), ...timing }),
   );
   const runner = dataSource.createQueryRunner();
   await runner.startTransaction();
@@ -77,7 +77,7 @@ async function captureIn(scene: Scene): Promise<Statement[]> {
     return statements;
   } finally {
     await runner.rollbackTransaction();
-    await worker.close();
+    await worker.connections.close();
     await dataSource.destroy();
   }
 }

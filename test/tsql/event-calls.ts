@@ -1,4 +1,5 @@
 import { cancelAllWithEvents, cancelEvent, eventsAmong } from '../../lib/events/cancel';
+import { findDeliveriesOf } from '../../lib/events/deliveries';
 import { forgetFinished, listAsLate, passDelayedHeads } from '../../lib/events/late-deliveries';
 import { OrderGuard } from '../../lib/events/order-guard';
 import { moveStranded, streamsWithWork } from '../../lib/events/stranded';
@@ -19,14 +20,9 @@ export function deliveryCalls({ store, worker, caller }: Facade): Calls {
   const ofCaller = () => finding(store.connections, { ...ROW, type: 'a' }).in(caller);
   const guard = async () => {
     const reporter = { problem: (_: string, error: unknown) => Promise.reject(error) };
-    const runtime = {
-      workerStore: { connections: found() },
-      instanceId: 'one',
-      announcer: { announce() {} },
-      reporter,
-    };
+    const services = { connections: found(), instanceId: 'one', announce() {}, reporter };
     const claim = { token, stream: 's', row: { ordered: true } };
-    const plan = new OrderGuard(runtime as never, {} as never, () => {}).plan(
+    const plan = new OrderGuard(services as never, {} as never, () => {}).plan(
       { route: {}, input: { id } } as never,
       claim as never,
     );
@@ -42,6 +38,10 @@ export function deliveryCalls({ store, worker, caller }: Facade): Calls {
     'events.forgetFinished': () => forgetFinished(found().in('autocommit')),
     'events.streamsWithWork': () => streamsWithWork(worker.connections.in('autocommit')),
     'events.moveStranded': () => moveStranded(found(), { types: ['a/mail'], from: 's', to: 't', isConsumed: false }),
+    'events.findDeliveries': () =>
+      each([{}, { entityId: 'e' }], (labels) =>
+        findDeliveriesOf(finding(store.connections, { id, deliveries: 1 }), { id, createdAt: new Date(0), ...labels }),
+      ),
     'events.eventsAmong': () => eventsAmong(store.connections.in('autocommit'), [id]),
     'events.cancel': () =>
       each([ofCaller(), store.connections.in(caller)], (connection) => cancelEvent(connection, id, true)),

@@ -1,34 +1,37 @@
 import { defineSignal, defineThrottle, defineWorkflow } from '../../lib';
+import { erase } from '../../lib/admin/erase';
+import { adminStoreOn } from '../../lib/admin/store/index';
 import { groupIdOf } from '../../lib/enqueue/groups';
 import type { Outbox, Writer } from '../../lib/enqueue/writer';
-import type { Connection, Connections } from '../../lib/storage/dialect';
-import { history } from '../../lib/storage/admin-history';
-import { outcomeCounts } from '../../lib/storage/admin-totals';
+import { readResultDetails } from '../../lib/jobs/details';
+import { allAttachments } from '../../lib/storage/attachments';
 import { cancelAll } from '../../lib/storage/cancel-all';
-import { tendTallies } from '../../lib/storage/recount';
-import { erase } from '../../lib/messaging/erase';
-import { writeWhileClaimed } from '../../lib/storage/fenced';
-import type { Session } from '../../lib/storage/store';
-import type { WorkerStore } from '../../lib/storage/worker-store';
+import type { Connection, Connections, Session } from '../../lib/storage/connection';
+import type { WorkerDialect } from '../../lib/storage/dialect';
+import { OrphanPurge } from '../../lib/storage/orphans';
 import { RemovalOrder } from '../../lib/storage/removal-order';
-import { replace } from '../../lib/storage/writer';
+import type { WorkerStore } from '../../lib/storage/worker-store';
+import { writeWhileClaimed } from '../../lib/storage/write-while-claimed';
+import { replace } from '../../lib/storage/writes';
+import { history } from '../../lib/tallies/history';
+import { tendTallies } from '../../lib/tallies/recount';
+import { outcomeCounts } from '../../lib/tallies/totals';
 import { adminThrottles } from '../../lib/throttles/admin';
-import { purgeMarks } from '../../lib/throttles/feature';
+import { markPurge } from '../../lib/throttles/feature';
 import { ThrottleGate } from '../../lib/throttles/gate';
 import { readHeldBack } from '../../lib/throttles/held-back';
 import { reportThrottles } from '../../lib/throttles/report';
-import type { Runtime } from '../../lib/worker/runtime';
+import { BatchClaimer } from '../../lib/worker/batch-claimer';
+import { requestChecks } from '../../lib/workflows/check-requests';
 import { childEnded, hasOpenChild, orderingKeyOf, readChildren } from '../../lib/workflows/child-rows';
 import { ChildWatch } from '../../lib/workflows/child-watch';
 import { dependantsOf, forgetInWorkflows, quotingNotices } from '../../lib/workflows/dependants';
-import { readJobDetails } from '../../lib/workflows/details';
-import { orphanPurge } from '../../lib/workflows/orphans';
+import { readWorkflowDetails, withWaits } from '../../lib/workflows/details';
 import { readHistories, writeStep, type StepRecord } from '../../lib/workflows/records';
 import { reviewRetry } from '../../lib/workflows/retry-review';
 import { readStoredStep, reviveChildren } from '../../lib/workflows/revive';
 import { deliverSignals } from '../../lib/workflows/signal-watch';
 import { nextSignal, sendSignal } from '../../lib/workflows/signals';
-import { Batcher } from '../../lib/worker/batcher';
 import { newMessage, settlement } from '../support/store';
 import { ID as id, TOKEN as token } from './answers';
 import { each, type Calls, type Facade } from './facade';
@@ -67,13 +70,10 @@ export function finding(connections: Connections, row: object, misses: number[] 
   };
 }
 
-function runtimeOf(worker: WorkerStore, row: object, more: object = {}): Runtime {
-  const workerStore = Object.assign(Object.create(worker) as WorkerStore, {
-    connections: finding(worker.connections, row),
-    ...more,
-  });
-  const parts = { announcer: { announce: ignore }, registry: { definitions: new Map() } };
-  return { workerStore, settings: { pollInterval: 1000 }, ...parts } as unknown as Runtime;
+/** What features get of a worker, with connections whose reads all find this row. */
+function servicesOf(worker: WorkerStore, row: object, more: object = {}) {
+  const connections = { ...finding(worker.connections, row), ...more };
+  return { connections, claims: worker, settings: { pollInterval: 1000 }, announce: ignore };
 }
 
 /** The statements that throttles, results, workflows and batches build for themselves. */
@@ -84,13 +84,13 @@ export function featureCalls(facade: Facade): Calls {
 function throttleCalls({ store, worker, caller }: Facade): Calls {
   const state = JSON.stringify({ claims: { [token]: [token, groupId] } });
   const turn = (row: object, beside: object) => async () => {
-    const walkGroups: WorkerStore['walkGroups'] = async (walk, columns) => ({
-      ...(await worker.walkGroups(walk, columns)),
+    const walkGroups: WorkerDialect['walkGroups'] = async (walk, columns) => ({
+      ...(await worker.connections.walkGroups(walk, columns)),
       ...{ revision: token, rulesRevision: token, state, now: 0, ...beside },
       groups: [{ groupId, heads: [{ id, type: 'a' }] }],
     });
-    const runtime = runtimeOf(worker, { group: null, limits: '{}', extras: null, ...row }, { walkGroups });
-    const gate = new ThrottleGate(runtime, { definition: THROTTLE, unwrittenHolds: 0, hasMarked: false }, 's', ['a']);
+    const services = servicesOf(worker, { group: null, limits: '{}', extras: null, ...row }, { walkGroups });
+    const gate = new ThrottleGate(services as never, { definition: THROTTLE, unwrittenHolds: 0 }, 's', ['a']);
     await gate.claim(CLAIM, false);
     await gate.close();
   };
@@ -120,7 +120,7 @@ function throttleCalls({ store, worker, caller }: Facade): Calls {
     'throttles.file': turn({ id, token }, { hasUnfiled: 1 }),
     'throttles.fence': turn({ id: token, token, isExpired: 1 }, {}),
     'throttles.leave a group': () => worker.settle([settlement({ id, token }, { state: 'New', leavesGroup: true })]),
-    'throttles.purge': () => purgeMarks(runtimeOf(worker, { id }), signal),
+    'throttles.purge': () => markPurge(finding(worker.connections, { id }), 1000).run(signal),
     'throttles.set': () => admin.set('partner', { concurrency: 1 }, { group: 'acme' }),
     'throttles.reset': () => admin.reset('partner'),
     'throttles.heldBack': () => readHeldBack(finding(store.connections, { ...reported, state }).in('autocommit')),
@@ -136,7 +136,7 @@ function workflowCalls({ store, worker, caller }: Facade): Calls {
   const autocommit = worker.connections.in('autocommit');
   const row = { ...STEP, token, stepId: id, stream: 's', type: 'a', message: 'It broke', isDue: 0 };
   const watch = (found: object) => () =>
-    new ChildWatch(finding(worker.connections, { ...row, ...found }), ignore).sweep(id);
+    new ChildWatch(finding(worker.connections, { ...row, ...found }), ignore).repair(id);
   const send = (session: Session, target: unknown) => {
     const outbox = { store: { connections: finding(store.connections, row) }, settings: { maxPayloadBytes: 100 } };
     const write: Writer['write'] = (work) => work(session, new Set());
@@ -150,7 +150,7 @@ function workflowCalls({ store, worker, caller }: Facade): Calls {
     replace('job_progress', { id, progress: '{}' }),
     { action: 'insert', table: 'workflow_child', rows: [child] } as const,
   ];
-  const fenced = { claim: { id, token }, changes: [{ kind: 'forgive', id } as const], writes };
+  const fenced = { claim: { id, token }, changes: [{ kind: 'resetAttempts', id } as const], writes };
   const enqueued = { priority: 0, orderingKey: null, blocksKey: null };
   const failedStep = {
     ...row,
@@ -176,12 +176,21 @@ function workflowCalls({ store, worker, caller }: Facade): Calls {
     'workflows.watch a cancelled parent': watch({ hasOpen: 1, isParentGone: 1, parentState: 'Cancelled' }),
     'workflows.watch a waiting parent': watch({ hasOpen: 0, isParentGone: 0, parentState: null }),
     'workflows.watch a deleted parent': watch({ hasOpen: 0, isParentGone: 1, parentState: null }),
-    'workflows.purge': () => {
+    'workflows.requestChecks': () =>
+      each(sessions, async (s) => {
+        const connection = finding(store.connections, { id, stepId: token }).in(s);
+        await connection.write(await requestChecks(connection, [{ kind: 'erase', id, isFinished: true }]));
+      }),
+    'workflows.serveRequests': () =>
+      new ChildWatch(finding(worker.connections, { ...row, childId: id, parentState: null }), ignore).serveRequests(),
+    'workflows.purge': async () => {
       // For each table, the second read is the one that must find no body.
       const connections = finding(worker.connections, { ...row, isGone: 1 }, [2, 4, 6, 8, 10]);
-      const registry = { definitions: new Map([['a', defineWorkflow('a')]]) };
-      return orphanPurge()({ ...runtimeOf(worker, row, { connections }), registry } as unknown as Runtime, signal);
+      const purge = new OrphanPurge(connections.in('autocommit'));
+      while (await purge.nextPage());
     },
+    'workflows.waits': () => withWaits(autocommit, [{ id, delayed: true } as never]),
+    'results.details': () => readResultDetails(finding(store.connections, kept).in('autocommit'), { id }),
     'workflows.reviewRetry': () =>
       finding(store.connections, { ...failedStep, parentId: token, extras: null }).transaction((connection) =>
         reviewRetry(connection, [id]),
@@ -194,16 +203,16 @@ function workflowCalls({ store, worker, caller }: Facade): Calls {
         }),
       ),
     'workflows.details': () =>
-      readJobDetails(finding(store.connections, kept).in('autocommit'), { id, state: 'Succeeded' }),
+      readWorkflowDetails(finding(store.connections, kept).in('autocommit'), { id, state: 'Succeeded' }),
   };
 }
 
 function batchCalls({ worker }: Facade): Calls {
   const route = { definition: { name: 'a' }, batch: { size: 2, wait: 100 } };
   const claims = [{ id, row: { deferred: true, attempts: 1 }, retry: { maxAttempts: 2 } }];
-  const runtime = runtimeOf(worker, { id, due: 2, age: 0, characters: 1 });
+  const services = { workerStore: servicesOf(worker, { id, due: 2, age: 0, characters: 1 }), settings: {} };
   const claimer = { claim: async () => ({ claims }), abandonUnanswered: async () => {} };
-  const batcher = new Batcher(runtime, 's', route as never, claimer as never);
+  const batcher = new BatchClaimer(services as never, 's', route as never, claimer as never);
   return { 'batches.claim': () => batcher.claim(1, false) };
 }
 
@@ -217,7 +226,7 @@ function operatorCalls({ store, worker, caller }: Facade): Calls {
     cancelAll: () =>
       each(sessions, async (session) => {
         await store.cancelAll(session, { type: 'a', stream: 's', ...labels });
-        await cancelAll(finding(store.connections, { ...tally, id, isOutOfReach: 1 }).in(session), { type: 'a' });
+        await cancelAll(finding(store.connections, { ...tally, id, isFarOff: 1 }).in(session), { type: 'a' });
       }),
     removalOrder: async () => {
       const order = new RemovalOrder(store.connections.in('autocommit'));
@@ -225,9 +234,10 @@ function operatorCalls({ store, worker, caller }: Facade): Calls {
       await order.parked({ states: ['New'], ...labels }, 1, { id, position: 1 }).next();
     },
     erase: () => {
-      const admin = { ...store.admin, reads: { ids: async () => [id] } };
-      const parts = { store: { admin, connections: finding(store.connections, child) } };
-      return erase({ ...parts, announcer: { announce: ignore } } as unknown as Outbox, { userId: 'u' }, { timeout: 0 });
+      const connections = finding(store.connections, child);
+      const removalOrder = new RemovalOrder(connections.in('autocommit'));
+      const parts = { store: adminStoreOn(store.connections), removalOrder, announce: ignore, extensions: [] };
+      return erase(connections, parts, { userId: 'u' }, { timeout: 0 });
     },
     'erase a child': async () => {
       const quoted = {

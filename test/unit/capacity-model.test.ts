@@ -35,7 +35,7 @@ test('no limit is exceeded, nothing waits that could start, and in the end all h
     /** Whether these runs could go on side by side, by the limits as a user set them. */
     const fit = (of: (part: Run['holds'][number]) => Run[]) => {
       const suspects = of('quarantine').filter(isSuspect);
-      const ofType = (n: number) => of('place').filter((run) => run.row.route === routes[n] && !isExhausted(run));
+      const ofType = (n: number) => of('typeLimit').filter((run) => run.row.route === routes[n] && !isExhausted(run));
       return (
         streams.every(
           (s) => of('slot').filter(({ stream }) => stream === s).length <= s.settings.maxConcurrentHandlers,
@@ -48,10 +48,11 @@ test('no limit is exceeded, nothing waits that could start, and in the end all h
     };
 
     const serveAndCheck = async () => {
-      capacity.serve();
-      for (let turn = 0; turn < 100 && holding('place').some(({ starts }) => starts === 0); turn++) await nextTurn();
+      capacity.dispatch();
+      for (let turn = 0; turn < 100 && holding('typeLimit').some(({ starts }) => starts === 0); turn++)
+        await nextTurn();
       assert(
-        holding('place').every(({ starts }) => starts === 1),
+        holding('typeLimit').every(({ starts }) => starts === 1),
         'Each granted run starts once.',
       );
       assert(fit(holding), 'No limit is exceeded.');
@@ -62,7 +63,7 @@ test('no limit is exceeded, nothing waits that could start, and in the end all h
         assert(withPayload.length <= settings.maxConcurrentHandlers + settings.prefetch, 'The buffer is bounded.');
       }
       // A claim that is under way has things set aside, for which others may have to wait.
-      if (streams.some(({ allowance }) => allowance)) return;
+      if (streams.some(({ planned }) => planned)) return;
       const waiting = runs().filter(({ isWaiting }) => isWaiting);
       // All the others wait for the sake of an isolated run.
       const isolated = waiting.filter(({ row }) => row.crashes === ISOLATED);
@@ -75,11 +76,11 @@ test('no limit is exceeded, nothing waits that could start, and in the end all h
       if (kind === 'enqueue')
         stream.due.push(...rows.map(({ type, crashes }) => ({ route: routes[type % routes.length]!, crashes })));
       else if (kind === 'advance') runs()[pick % runs().length]?.advance();
-      else if (stream.allowance) stream.answer();
+      else if (stream.planned) stream.answer();
       await serveAndCheck();
     }
     for (;;) {
-      const [claiming, run] = [streams.find(({ allowance }) => allowance), holding('place')[0]];
+      const [claiming, run] = [streams.find(({ planned }) => planned), holding('typeLimit')[0]];
       if (claiming) claiming.answer();
       else if (run) for (started++; run.holds.length > 0;) run.advance();
       else break;
@@ -90,7 +91,7 @@ test('no limit is exceeded, nothing waits that could start, and in the end all h
       const left = { due: due.length, runs: runs.length, running: slots.running, connections: slots.connections };
       expect(left).toEqual({ due: 0, runs: 0, running: 0, connections: 0 });
     }
-    for (const route of routes) expect(limits.ofRoute(route).place?.taken ?? 0).toBe(0);
+    for (const route of routes) expect(limits.ofRoute(route).typeLimit?.taken ?? 0).toBe(0);
     expect(capacity.connections.taken).toBe(0);
     expect(limits.quarantine.admits('isolated')).toBe(true);
   });

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
+import { upsertedTiming } from '../../lib/jobs/schedule-rules';
 import { cancelFinished, cancelWaiting } from '../../lib/lifecycle/cancel';
 import type { Change } from '../../lib/lifecycle/change';
 import { erase } from '../../lib/lifecycle/erase';
 import { retry } from '../../lib/lifecycle/retry';
-import { upsertedTiming } from '../../lib/lifecycle/schedule';
 import { RELEASE, settle } from '../../lib/lifecycle/settle';
 
 const holds = <T>(property: fc.IPropertyWithHooks<T>) => fc.assert(property, { seed: 13, numRuns: 500 });
@@ -105,7 +105,7 @@ test('a cancel changes a finished message only to free the key that it blocks', 
   holds(
     fc.property(finished, (message) => {
       const { id, stream, blocksKey } = message;
-      const freed = [{ kind: 'unblock', id }, ...nudgesFor(stream, blocksKey)];
+      const freed = [{ kind: 'cancelFinished', id }, ...nudgesFor(stream, blocksKey)];
       expect(cancelFinished(message)).toEqual(blocksKey === null ? [] : freed);
     }),
   ));

@@ -13,13 +13,13 @@ const sentBy = (name: string) => statements.filter(({ sources }) => sources.some
 
 /** The names of the public methods of an interface or a class, read from its source. */
 function methodsOf(name: string) {
-  const files = globSync('*.ts', { cwd: path.join(__dirname, '..', '..', 'lib', 'storage'), absolute: true });
+  const files = globSync('{storage,admin/store,jobs}/*.ts', { cwd: path.join(__dirname, '../../lib'), absolute: true });
   const source = files.map((file) => readFileSync(file, 'utf8')).join('\n');
   const [body] = source.match(new RegExp(`^export (?:interface|class) ${name} [^]*?^}`, 'm'))!;
   return body.match(/(?<=^ {2}(?:async )?)(?!constructor)\w+(?=\??[(<])/gm)!;
 }
 
-const WITHOUT_SQL = ['announce', 'acknowledgingCommit', 'listen', 'isTransient', 'isLockTimeout', 'close'];
+const WITHOUT_SQL = ['announce', 'describe'];
 
 test.each([
   ['Store', ''],

@@ -1,6 +1,6 @@
 import { WORKER_LOST } from '../../lifecycle/recover';
+import type { WorkerIdentity } from '../../storage/dialect';
 import type { ClaimedMessage, ClaimRequest, ClaimResult } from '../../storage/records';
-import type { WorkerIdentity } from '../../storage/worker-store';
 import { lockChosen } from './groups';
 import { CLAIMABLE, lockDue } from './lanes';
 import { addKeys, advanceKeys, DECLARE_KEYS, KEYS_PER_BATCH } from './ordering';

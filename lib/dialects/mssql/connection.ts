@@ -1,8 +1,9 @@
-import { keyOf, type Table } from '../../storage/columns';
-import type { Columns, Connection, Lock, Owed, Row, Write, Written } from '../../storage/dialect';
+import type { Connection, Lock, NewDelivery, Written } from '../../storage/connection';
 import { unclaimed } from '../../storage/locks';
 import type { ClaimRef, NewMessage } from '../../storage/records';
-import { selectList, type Sql } from '../../storage/sql';
+import { selectList, type Columns, type Sql } from '../../storage/sql';
+import { keyOf, type Table } from '../../storage/tables';
+import type { Row, Write } from '../../storage/writes';
 import { lockName } from '../lock-name';
 import { acknowledgeSql } from './acknowledge';
 import type { Database, Query } from './database';
@@ -50,7 +51,7 @@ export class MssqlConnection implements Connection {
   async lockUnclaimed<Found>(id: string, columns: Columns): Promise<Found | undefined> {
     const [found] = await this.select<Found>((sql) => {
       const { statement, locked } = lockSql(sql, unclaimed(id, columns), AWAIT);
-      return `IF EXISTS (SELECT 1 FROM ${sql.lookup('pending', 't', 'dirty')}
+      return `IF EXISTS (SELECT 1 FROM ${sql.lookup('pending', 't', 'candidates')}
           WHERE t.id = ${sql.value('id', id)} AND t.token IS NULL)
         BEGIN
           SAVE TRANSACTION outbox_cancel;
@@ -98,7 +99,7 @@ export class MssqlConnection implements Connection {
     return this.send([reserveKeysSql(this.context.db.schema, batch)]);
   }
 
-  async deliver(batch: readonly Owed[]): Promise<void> {
+  async deliver(batch: readonly NewDelivery[]): Promise<void> {
     await this.send([deliverSql(this.context.db.schema, batch)]);
   }
 

@@ -1,4 +1,5 @@
 import { SchemaError } from '../../contracts/errors';
+import { allTables, definitionOf, keyOf, kindOf, type Table } from '../../storage/tables';
 import { retryWhileLocked } from '../migration-target';
 import type { Database } from './database';
 import { MssqlMigration } from './migration';
@@ -6,16 +7,32 @@ import { MssqlMigration } from './migration';
 // Identity columns keep rows in the order in which they were written. A reseed, or replication that copies rows and no
 // counters, leaves a counter behind its rows. A new message would then run before those that wait on its ordering key.
 
-/** Each table's identity column, and the rows to compare it with. The newest rows are enough to show that it is behind. */
-const COUNTERS = [
-  { table: 'pending', column: 'position', sample: 'WHERE ordering_key IS NOT NULL ORDER BY position DESC' },
-  { table: 'nudge', column: 'position', sample: 'ORDER BY position DESC' },
-  { table: 'event', column: 'position', sample: 'ORDER BY id DESC' },
-  { table: 'workflow_signal', column: 'position', sample: 'ORDER BY id DESC' },
-  { table: 'attempt_error', column: 'number', sample: 'ORDER BY message_id DESC' },
-  { table: 'cancel_request', column: 'number', sample: 'ORDER BY message_id DESC' },
-];
+/** An identity column, and the clauses that give the newest rows of its table, which are enough to show that it is behind. */
+interface Counter {
+  readonly table: Table;
+  readonly column: string;
+  readonly sample: string;
+}
+
+/** Only the messages that have an ordering key are indexed by their position. */
+const PENDING: Counter = {
+  table: 'pending',
+  column: 'position',
+  sample: 'WHERE ordering_key IS NOT NULL ORDER BY position DESC',
+};
+
 const SAMPLE_SIZE = 100;
+
+function allCounters(): Counter[] {
+  const others = allTables().flatMap((table) => {
+    const column = definitionOf(table).counter;
+    if (!column) return [];
+    // Ids rise with time, and rows are stored in their order. A table with no id is stored in the order of its counter.
+    const order = kindOf(table, keyOf(table)) === 'id' ? keyOf(table) : column;
+    return { table, column, sample: `ORDER BY ${order} DESC` };
+  });
+  return [PENDING, ...others];
+}
 
 /** Raises each counter that is behind to the highest value in its table. Otherwise it needs no more than SELECT. */
 export async function raiseCounters(db: Database): Promise<void> {
@@ -24,7 +41,7 @@ export async function raiseCounters(db: Database): Promise<void> {
 
 /** The rows are read before the counter, so a row that is written meanwhile cannot seem to be ahead of it. */
 async function tablesBehind(db: Database): Promise<string[]> {
-  const checks = COUNTERS.map(
+  const checks = allCounters().map(
     ({ table, column, sample }) => `SET @highest = (SELECT MAX(s.${column}) FROM (
         SELECT TOP (${SAMPLE_SIZE}) ${column} FROM ${db.schema}.[${table}] WITH (READUNCOMMITTED) ${sample}) s);
       IF @highest > IDENT_CURRENT(N'${db.schema}.[${table}]') INSERT INTO @behind (name) VALUES (N'${table}');`,

@@ -3,7 +3,7 @@ import type { Request } from 'mssql';
 import type { DataSource } from 'typeorm';
 import { configuredIsolation, destroyConnection, runOn, sendBatch } from '../../drivers/mssql';
 import type { Mssql, Parameters, Pool, Run } from '../../drivers/mssql';
-import type { Session } from '../../storage/store';
+import type { Session } from '../../storage/connection';
 import type { OpenTransaction } from '../../storage/transaction';
 import { troubleDelay, within } from '../../support/waiting';
 import { mssqlOf, mssqlPool } from '../../typeorm/mssql-driver';

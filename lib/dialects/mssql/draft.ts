@@ -1,8 +1,9 @@
-import { keyOf } from '../../storage/columns';
-import type { Columns, Connection, Lock, Write } from '../../storage/dialect';
+import type { Connection, Lock } from '../../storage/connection';
 import { unclaimed } from '../../storage/locks';
 import type { NewMessage } from '../../storage/records';
-import type { Sql } from '../../storage/sql';
+import type { Columns, Sql } from '../../storage/sql';
+import { keyOf } from '../../storage/tables';
+import type { Write } from '../../storage/writes';
 import { MssqlConnection, type Context } from './connection';
 import type { Query } from './database';
 import { enqueueSql } from './enqueue';

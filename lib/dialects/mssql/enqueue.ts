@@ -1,5 +1,5 @@
-import { contentLength } from '../../storage/batches';
 import type { NewMessage } from '../../storage/records';
+import { contentLength } from '../../storage/write-messages';
 import { nudge } from './ordering';
 import { writeKeyedSql } from './routines';
 import { joined, tableOf, type Fragment } from './rows';

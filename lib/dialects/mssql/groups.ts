@@ -1,7 +1,7 @@
 import { MAX, NIL } from 'uuid';
-import type { Columns, Write } from '../../storage/dialect';
 import type { Choice, GroupHeads, GroupWalk } from '../../storage/records';
-import { selectList, type Sql } from '../../storage/sql';
+import { selectList, type Columns, type Sql } from '../../storage/sql';
+import type { Write } from '../../storage/writes';
 import { toGroups, type Head } from '../heads';
 import type { MssqlConnection } from './connection';
 import { CLAIMABLE } from './lanes';
@@ -18,7 +18,7 @@ export async function walkGroups<Beside>(
 ): Promise<Beside & { groups: GroupHeads[] }> {
   const [row] = await connection.select<Beside & { lines: string | null }>((sql) => {
     const [start, most] = [sql.value('id', after), sql.value('integer', groups)];
-    const ofType = `FROM ${sql.lookup('pending', 'p', 'dirty')}
+    const ofType = `FROM ${sql.lookup('pending', 'p', 'candidates')}
       WHERE p.stream = ${sql.value('name', stream)} AND p.type = y.type AND p.parked = 0 AND p.group_id IS NOT NULL`;
     const columns = {
       ...beside(sql),

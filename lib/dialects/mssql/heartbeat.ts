@@ -1,5 +1,5 @@
+import type { WorkerIdentity } from '../../storage/dialect';
 import type { ClaimRef, HeartbeatResult } from '../../storage/records';
-import type { WorkerIdentity } from '../../storage/worker-store';
 import { claimsOf } from './rows';
 import { asId, declareNow, ID, plus, TAKE, UNLOCKED } from './sql';
 import type { WorkerPool } from './worker-pool';
@@ -10,8 +10,9 @@ type Finding = 'lost' | 'skipped' | 'cancelRequested' | 'twin' | 'requests';
 export async function heartbeat(
   schema: string,
   pool: WorkerPool,
-  { bootId, instanceId, details, lease }: WorkerIdentity,
+  { bootId, instanceId, lease }: WorkerIdentity,
   claims: readonly ClaimRef[],
+  details: string,
   readsSnapshots: boolean,
 ): Promise<HeartbeatResult> {
   const held = claimsOf('claims', claims);

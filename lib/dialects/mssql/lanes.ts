@@ -1,5 +1,4 @@
-import type { ClaimRequest } from '../../storage/records';
-import { CONTENDED_AFTER_MS, MAX_CONTENDED } from '../../storage/worker-store';
+import { CONTENDED_AFTER_MS, MAX_CONTENDED, type ClaimRequest } from '../../storage/records';
 import type { Query } from './database';
 import { BINARY, declareNow, ID, TAKE, TYPE, TYPE_VARIABLE, UNLOCKED } from './sql';
 

@@ -1,6 +1,6 @@
-import { contentLength } from '../../storage/batches';
-import type { Owed } from '../../storage/dialect';
+import type { NewDelivery } from '../../storage/connection';
 import type { NewMessage } from '../../storage/records';
+import { contentLength } from '../../storage/write-messages';
 import type { Parameters } from './database';
 import { tableOf, type Fragment } from './rows';
 import { instant, TYPE, TYPE_VARIABLE } from './sql';
@@ -62,7 +62,7 @@ export function reserveKeysSql(schema: string, batch: readonly NewMessage[]): Fr
 }
 
 /** Writes the messages that stored events still owe to subscriptions. */
-export function deliverSql(schema: string, batch: readonly Owed[]): Fragment {
+export function deliverSql(schema: string, batch: readonly NewDelivery[]): Fragment {
   const rows = batch.map(({ eventId, subscription }) => ({ ...subscription, eventId }));
   return callEach(`${schema}.deliver`, { eventId: ID, name: LABEL, stream: LABEL, priority: 'int' }, rows, ';');
 }

@@ -1,8 +1,9 @@
 import { ConfigurationError } from '../../contracts/errors';
-import { SCHEMA_VERSION, type SchemaStore } from '../../storage/schema-version';
+import type { SchemaStore } from '../../storage/dialect';
+import { SCHEMA_VERSION } from '../../storage/schema-version';
+import { allTables, clearedTables } from '../../storage/tables';
 import { LOCK_WAIT_MS } from '../migration-target';
 import { SchemaFiles } from '../schema-files';
-import { DATA_TABLES, WORKER_TABLES } from '../tables';
 import { raiseCounters } from './counters';
 import { BEGIN, type Database } from './database';
 import { batchesOf, checkServer, migrate, readVersion } from './migration';
@@ -55,7 +56,11 @@ export class MssqlSchema implements SchemaStore {
   }
 
   async clear(): Promise<void> {
-    await this.db.in('autocommit')(DATA_TABLES.map((table) => `DELETE FROM ${this.db.schema}.[${table}];`).join('\n'));
+    await this.db.in('autocommit')(
+      clearedTables()
+        .map((table) => `DELETE FROM ${this.db.schema}.[${table}];`)
+        .join('\n'),
+    );
   }
 
   /** A policy hides rows without an error, even from the owner, so messages would wait for ever or lose their order. */
@@ -69,7 +74,7 @@ export class MssqlSchema implements SchemaStore {
        WHERE s.is_enabled = 1 AND OBJECT_SCHEMA_NAME(p.target_object_id) = @schemaName`,
       { schemaName: db.schemaName },
     );
-    const tables = WORKER_TABLES.filter((table) => found.some(({ name }) => name === table));
+    const tables = allTables().filter((table) => found.some(({ name }) => name === table));
     if (tables.length === 0) return;
     throw new ConfigurationError(
       `Row-level security is set up on ${tables.map((table) => `${db.schemaName}.${table}`).join(', ')}, ` +

@@ -1,5 +1,5 @@
-import type { Kind, Table, Value } from '../../storage/columns';
-import type { Read, Sql } from '../../storage/sql';
+import type { ReadPurpose, Sql } from '../../storage/sql';
+import type { Kind, Table, Value } from '../../storage/tables';
 import type { Parameters } from './database';
 import { asInstant, BINARY, instant, millis, plus, same, UNLOCKED } from './sql';
 
@@ -49,18 +49,18 @@ export class MssqlSql implements Sql {
   }
 
   hasVersion(version: number): string {
-    return `(SELECT max(v.version) FROM ${this.scan('schema_version', 'v', 'committed')}) >= ${version}`;
+    return `(SELECT max(v.version) FROM ${this.scan('schema_version', 'v')}) >= ${version}`;
   }
 
-  scan(table: Table, alias: string, read: Read, hint = ''): string {
-    const isCommitted = read === 'committed' || this.hasSnapshots || (read === 'unlocked' && this.isInCaller);
-    const isolation = isCommitted ? 'READCOMMITTED' : read === 'dirty' ? 'READUNCOMMITTED' : UNLOCKED;
+  scan(table: Table, alias: string, purpose?: ReadPurpose, hint = ''): string {
+    const isCommitted = purpose === undefined || this.hasSnapshots || (purpose === 'background' && this.isInCaller);
+    const isolation = isCommitted ? 'READCOMMITTED' : purpose === 'candidates' ? 'READUNCOMMITTED' : UNLOCKED;
     return `${this.schema}.[${table}] ${alias} WITH (${isolation}${hint})`;
   }
 
   /** A small table would be scanned, and a scan meets the locks of every open transaction. */
-  lookup(table: Table, alias: string, read: Read): string {
-    return this.scan(table, alias, read, ', FORCESEEK');
+  lookup(table: Table, alias: string, purpose?: ReadPurpose): string {
+    return this.scan(table, alias, purpose, ', FORCESEEK');
   }
 
   value(kind: Kind, value: Value): string {
@@ -103,7 +103,7 @@ export class MssqlSql implements Sql {
   /** Without snapshots, a message on its way between `pending` and `outcome` can be seen in neither. */
   mayBePending(id: string): string {
     const isIn = (table: Table): string =>
-      `EXISTS (SELECT 1 FROM ${this.lookup(table, 'u', 'dirty')} WHERE u.id = ${id})`;
+      `EXISTS (SELECT 1 FROM ${this.lookup(table, 'u', 'candidates')} WHERE u.id = ${id})`;
     return this.hasSnapshots ? isIn('pending') : `(${isIn('pending')} OR ${isIn('body')})`;
   }
 

@@ -1,6 +1,5 @@
 import { hasNumber } from '../../drivers/mssql-errors';
-import type { WorkerDialect } from '../../storage/dialect';
-import { renewalTimeout, WORK_CONNECTIONS, type WorkerIdentity } from '../../storage/worker-store';
+import { renewalTimeout, WORK_CONNECTIONS, type WorkerDialect, type WorkerIdentity } from '../../storage/dialect';
 import { MAX_TIMER_MS } from '../../support/duration';
 import { claim } from './claim';
 import { MssqlConnection, type Context } from './connection';
@@ -38,7 +37,8 @@ export function mssqlWorker(db: Database, identity: WorkerIdentity): WorkerDiale
     },
 
     walkGroups: (walk, beside) => walkGroups(autocommit, walk, beside),
-    heartbeat: async (claims) => heartbeat(db.schema, renewals, identity, claims, await autocommit.hasSnapshots()),
+    heartbeat: async (claims, details) =>
+      heartbeat(db.schema, renewals, identity, claims, details, await autocommit.hasSnapshots()),
     isTransient,
     isLockTimeout: (error) => hasNumber(error, [LOCK_TIMEOUT]),
 

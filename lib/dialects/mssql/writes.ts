@@ -1,28 +1,12 @@
-import { slices } from '../../storage/batches';
-import { keyOf, kindOf, type Table } from '../../storage/columns';
-import type { Lock, Write } from '../../storage/dialect';
+import type { Lock } from '../../storage/connection';
 import { allOf, flag } from '../../storage/sql';
+import { keyOf, kindOf, unindexedColumnOf } from '../../storage/tables';
+import type { Write } from '../../storage/writes';
+import { slices } from '../../support/batch-queue';
 import { nudgeForNext } from './ordering';
 import { MAX_TABLE_ROWS, tableOf, type Fragment } from './rows';
 import { AWAIT, AWAIT_IN_CALLER, BINARY, TAKE } from './sql';
 import { decode, encode, TYPES, type MssqlSql } from './syntax';
-
-/** For each table whose rows are locked, a column that is in no index. */
-const UNINDEXED: Partial<Record<Table, string>> = {
-  pending: 'attempts',
-  outcome: 'attempts',
-  schedule: 'priority',
-  paused_stream: 'paused_at',
-  subscription: 'priority',
-  new_subscriber: 'priority',
-  event: 'deliveries',
-  idempotency_key: 'message_id',
-  throttle: 'revision',
-  throttle_mark: 'starts',
-  workflow_step: 'started_at',
-  workflow_signal: 'sent_at',
-  tally_cursor: 'tended_at',
-};
 
 /** Every login may see its own session. */
 const IS_UNDER_SNAPSHOT =
@@ -34,7 +18,7 @@ const IS_UNDER_SNAPSHOT =
  */
 export function lockSql(sql: MssqlSql, lock: Lock, waitHints: string): { statement: string; locked: string } {
   const { table, rows, where, ifLocked } = lock;
-  const [key, column, won] = [keyOf(table), UNINDEXED[table], `@${sql.newName()}`];
+  const [key, column, won] = [keyOf(table), unindexedColumnOf(table), `@${sql.newName()}`];
   const isAsked = (hints: string): string =>
     'limit' in rows
       ? `t.${key} IN (SELECT TOP (${rows.limit}) t.${key} FROM ${sql.schema}.[${table}] t WITH (${hints})
@@ -50,7 +34,7 @@ export function lockSql(sql: MssqlSql, lock: Lock, waitHints: string): { stateme
   const statement = `${ifLocked === 'waitBriefly' ? 'SET LOCK_TIMEOUT 1000;' : ''}
     DECLARE ${won} TABLE (id ${TYPES[kindOf(table, key)]} ${BINARY} PRIMARY KEY);
     ${needsEntry ? `IF ${IS_UNDER_SNAPSHOT} ${update(hints)} ELSE ${update(AWAIT)}` : update(hints)}`;
-  return { statement, locked: `FROM ${sql.lookup(table, 't', 'committed')} WHERE t.${key} IN (SELECT id FROM ${won})` };
+  return { statement, locked: `FROM ${sql.lookup(table, 't')} WHERE t.${key} IN (SELECT id FROM ${won})` };
 }
 
 /** A statement for each 100 rows, or one for any number that are deleted. `newSql` gives each its own names. */

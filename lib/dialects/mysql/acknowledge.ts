@@ -1,5 +1,5 @@
-import { slices } from '../../storage/batches';
 import type { ClaimRef } from '../../storage/records';
+import { slices } from '../../support/batch-queue';
 import type { Channel } from './channel';
 import { MAX_LIST } from './locks';
 import { list, NOW, type MysqlSql } from './sql';

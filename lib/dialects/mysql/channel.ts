@@ -1,5 +1,5 @@
-import { filled } from '../../storage/batches';
 import type { Result } from '../../drivers/mysql-statement';
+import { toBatches } from '../../support/batch-queue';
 import { tooLarge } from './errors';
 import { NOW_VARIABLE, type MysqlSql } from './sql';
 
@@ -42,7 +42,12 @@ export class Link {
       ? [`SELECT c.now INTO ${NOW_VARIABLE} FROM ${this.sql.name('clock')} c`, ...statements]
       : statements;
     const results: Result[] = [];
-    for (const packet of filled(all, this.joins ? Infinity : 1, PACKET_LENGTH, ({ length }) => length)) {
+    const limits = {
+      maxCount: this.joins ? Infinity : 1,
+      maxLength: PACKET_LENGTH,
+      lengthOf: ({ length }: string) => length,
+    };
+    for (const packet of toBatches(all, limits)) {
       for (const result of await this.sendText(packet.join(';\n'))) results.push(result);
     }
     return needsClock ? results.slice(1) : results;

@@ -1,9 +1,14 @@
 import { WORKER_LOST } from '../../lifecycle/recover';
-import { slices } from '../../storage/batches';
-import type { Choice, ClaimedMessage, ClaimRequest, ClaimResult } from '../../storage/records';
-import { MAX_CONTENDED } from '../../storage/worker-store';
-import type { WorkerIdentity } from '../../storage/worker-store';
-import { insert } from '../../storage/writer';
+import type { WorkerIdentity } from '../../storage/dialect';
+import {
+  MAX_CONTENDED,
+  type Choice,
+  type ClaimedMessage,
+  type ClaimRequest,
+  type ClaimResult,
+} from '../../storage/records';
+import { insert } from '../../storage/writes';
+import { slices } from '../../support/batch-queue';
 import { query, type OwnTransaction } from './channel';
 import { CLAIMABLE, inOrder, type Candidate, type Lanes } from './lanes';
 import { MAX_LIST, withFreeKeys } from './locks';

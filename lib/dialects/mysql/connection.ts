@@ -1,8 +1,9 @@
-import { keyOf, type Table } from '../../storage/columns';
-import type { Columns, Connection, Connections, Lock, Owed, Row, Write, Written } from '../../storage/dialect';
+import type { Connection, Connections, Lock, NewDelivery, Written } from '../../storage/connection';
 import { unclaimed } from '../../storage/locks';
 import type { ClaimRef, NewMessage } from '../../storage/records';
-import type { Sql } from '../../storage/sql';
+import type { Columns, Sql } from '../../storage/sql';
+import { keyOf, type Table } from '../../storage/tables';
+import type { Row, Write } from '../../storage/writes';
 import { acknowledge } from './acknowledge';
 import { query, type Channel } from './channel';
 import type { Database } from './database';
@@ -87,7 +88,7 @@ class MysqlConnection implements Connection {
     return this.atomically((channel) => reserveKeys(channel, this.sql, batch));
   }
 
-  deliver(batch: readonly Owed[]): Promise<void> {
+  deliver(batch: readonly NewDelivery[]): Promise<void> {
     return this.atomically((channel) => deliver(channel, this.sql, batch));
   }
 

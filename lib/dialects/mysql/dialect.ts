@@ -1,8 +1,13 @@
 import type { DataSource } from 'typeorm';
 import { LOCK_TIMEOUT } from '../../drivers/mysql-errors';
 import { endIdle } from '../../drivers/mysql2';
-import type { Dialect, WorkerDialect } from '../../storage/dialect';
-import { renewalTimeout, WORK_CONNECTIONS, type WorkerIdentity } from '../../storage/worker-store';
+import {
+  renewalTimeout,
+  WORK_CONNECTIONS,
+  type Dialect,
+  type WorkerDialect,
+  type WorkerIdentity,
+} from '../../storage/dialect';
 import { mysqlPool } from '../../typeorm/mysql-driver';
 import { Claim } from './claim';
 import { connectionsOf } from './connection';
@@ -52,7 +57,8 @@ function mysqlWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
       );
     },
     walkGroups: (walk, beside) => db.lend(work, (link) => walkGroups(link, sql, walk, beside)),
-    heartbeat: (claims) => db.transaction((transaction) => heartbeat(transaction, sql, identity, claims), renewals),
+    heartbeat: (claims, details) =>
+      db.transaction((transaction) => heartbeat(transaction, sql, identity, claims, details), renewals),
     isTransient,
     isLockTimeout: (error) => hasErrno(error, [LOCK_TIMEOUT]),
     close() {

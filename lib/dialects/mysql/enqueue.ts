@@ -1,6 +1,6 @@
-import { contentLength } from '../../storage/batches';
-import type { Owed, Written } from '../../storage/dialect';
+import type { NewDelivery, Written } from '../../storage/connection';
 import type { NewMessage } from '../../storage/records';
+import { contentLength } from '../../storage/write-messages';
 import type { Channel } from './channel';
 import { instant, integer, literal, NOW, text, type MysqlSql } from './sql';
 import { insertSql, joinLines, keepingInsertId, type Line } from './writes';
@@ -96,7 +96,7 @@ export function reserveKeys(channel: Channel, sql: MysqlSql, batch: readonly New
 }
 
 /** Writes the messages that stored events still owe to subscriptions. */
-export function deliver(channel: Channel, sql: MysqlSql, batch: readonly Owed[]): Promise<void> {
+export function deliver(channel: Channel, sql: MysqlSql, batch: readonly NewDelivery[]): Promise<void> {
   return channel.write(
     batch.map(({ eventId, subscription: { type, name, stream, priority } }) => {
       return `CALL ${sql.name('deliver')}(${[eventId, type, name, stream].map(text).join(', ')}, ${integer(priority)})`;

@@ -1,7 +1,6 @@
 import { MAX, NIL } from 'uuid';
-import type { Columns } from '../../storage/dialect';
 import type { GroupHeads, GroupWalk } from '../../storage/records';
-import { selectList, type Sql } from '../../storage/sql';
+import { selectList, type Columns, type Sql } from '../../storage/sql';
 import { toGroups, type Head } from '../heads';
 import type { Link } from './channel';
 import { CLAIMABLE, inOrder, type Candidate } from './lanes';

@@ -1,6 +1,6 @@
-import { slices } from '../../storage/batches';
+import type { WorkerIdentity } from '../../storage/dialect';
 import type { ClaimRef, HeartbeatResult } from '../../storage/records';
-import type { WorkerIdentity } from '../../storage/worker-store';
+import { slices } from '../../support/batch-queue';
 import { lockClaims, nameOf } from './acknowledge';
 import type { OwnTransaction } from './channel';
 import { MAX_LIST } from './locks';
@@ -9,8 +9,9 @@ import { list, literal, NOW, text, type MysqlSql } from './sql';
 export async function heartbeat(
   transaction: OwnTransaction,
   sql: MysqlSql,
-  { bootId, instanceId, details, lease }: WorkerIdentity,
+  { bootId, instanceId, lease }: WorkerIdentity,
   claims: readonly ClaimRef[],
+  details: string,
 ): Promise<HeartbeatResult> {
   const until = literal('fromNow', lease);
   const inLists = (some: readonly ClaimRef[]): string[] =>

@@ -1,5 +1,4 @@
-import type { ClaimRequest } from '../../storage/records';
-import { CONTENDED_AFTER_MS } from '../../storage/worker-store';
+import { CONTENDED_AFTER_MS, type ClaimRequest } from '../../storage/records';
 import { list, literal, NOW, text, unionOf, type MysqlSql } from './sql';
 
 // A lane is the rows of one stream, type and priority: one range of pending_claim, in the order they should run.

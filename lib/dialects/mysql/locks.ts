@@ -1,8 +1,8 @@
 import { NIL } from 'uuid';
-import { slices } from '../../storage/batches';
-import { keyOf } from '../../storage/columns';
-import type { Lock } from '../../storage/dialect';
+import type { Lock } from '../../storage/connection';
 import { allOf, selectList } from '../../storage/sql';
+import { keyOf } from '../../storage/tables';
+import { slices } from '../../support/batch-queue';
 import { lockName } from '../lock-name';
 import type { Channel } from './channel';
 import { LOCK_WAIT_SECONDS } from './session-settings';

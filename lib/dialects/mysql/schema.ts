@@ -1,6 +1,7 @@
 import { ConfigurationError, SchemaError } from '../../contracts/errors';
-import { SCHEMA_VERSION, type SchemaStore } from '../../storage/schema-version';
-import { DATA_TABLES } from '../tables';
+import type { SchemaStore } from '../../storage/dialect';
+import { SCHEMA_VERSION } from '../../storage/schema-version';
+import { allTables, clearedTables } from '../../storage/tables';
 import type { Link } from './channel';
 import { raiseCounter } from './counter';
 import type { Database } from './database';
@@ -18,8 +19,6 @@ const LOWEST = { MySQL: '8.0.17', MariaDB: '10.6.0' };
 
 /** How long a migration that has frozen keeps others from their turn. */
 const HOLD_MS = 60_000;
-
-const TABLES = [...DATA_TABLES, 'waiting_key'];
 
 /** Takes the server's VERSION(). */
 export function assertSupported(version: string): void {
@@ -86,14 +85,14 @@ export class MysqlSchema implements SchemaStore {
 
   clear(): Promise<void> {
     return this.db.transaction((transaction) =>
-      transaction.write(TABLES.map((table) => `DELETE FROM ${this.db.sql.name(table)}`)),
+      transaction.write([...clearedTables(), 'waiting_key'].map((table) => `DELETE FROM ${this.db.sql.name(table)}`)),
     );
   }
 
   /** Checks the server and the tables' engine, and gives the version. */
   private async read(send: Link['send']): Promise<number> {
     const { sql, schemaName } = this.db;
-    const names = [...TABLES, 'subscription', 'schema_version'].map((table) => `${schemaName}_${table}`);
+    const names = [...allTables(), 'waiting_key'].map((table) => `${schemaName}_${table}`);
     const [server, tables] = await send(['SELECT VERSION() AS version, DATABASE() AS name', tablesSql(names)]);
     const { version, name } = server!.rows[0] as { version: string; name: string | null };
     assertSupported(version);

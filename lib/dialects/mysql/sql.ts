@@ -1,5 +1,5 @@
-import { columnsOf, type Kind, type Table, type Value } from '../../storage/columns';
 import type { Sql } from '../../storage/sql';
+import { unindexedColumnOf, type Kind, type Table, type Value } from '../../storage/tables';
 
 // Values are written into the statement, in forms that mean the same under every character set and sql_mode.
 
@@ -58,13 +58,6 @@ export function fromStandard(sql: string): string {
   );
 }
 
-/** For the tables whose last column in `columns.ts` is in the index by which rows are locked, one that is not. */
-const BESIDE_KEY: Partial<Record<OwnTable, string>> = {
-  body: 'priority',
-  idempotency_key: 'message_id',
-  waiting_key: 'message_id',
-};
-
 type OwnTable = Table | 'waiting_key';
 
 /** It gathers no parameters, so one serves all the statements of a schema. */
@@ -94,7 +87,7 @@ export class MysqlSql implements Sql {
    * one the server may scan the very index that it is forced to use, and lock or wait for every row in it.
    */
   seeks(table: OwnTable): string {
-    const column = BESIDE_KEY[table] ?? columnsOf(table as Table).at(-1);
+    const column = table === 'waiting_key' ? 'message_id' : unindexedColumnOf(table);
     return `t.\`${column}\` <=> t.\`${column}\``;
   }
 

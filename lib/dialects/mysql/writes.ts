@@ -1,7 +1,7 @@
-import { filled, slices } from '../../storage/batches';
-import { keyOf, kindOf, type Table } from '../../storage/columns';
-import type { Row, Write } from '../../storage/dialect';
 import { allOf } from '../../storage/sql';
+import { definitionOf, keyOf, kindOf, type Table } from '../../storage/tables';
+import type { Row, Write } from '../../storage/writes';
+import { slices, toBatches } from '../../support/batch-queue';
 import { PACKET_LENGTH, query, type Channel } from './channel';
 import { freeKeysSql, MAX_LIST } from './locks';
 import { fromStandard, integer, list, literal, text, type MysqlSql } from './sql';
@@ -12,16 +12,13 @@ export const PLACES = 1024;
 /** How many ordering keys one statement looks up the next message of. */
 const LINES_PER_LOOK = 100;
 
-/** The tables with an AUTO_INCREMENT column. */
-const NUMBERED: readonly Table[] = ['attempt_error', 'nudge', 'cancel_request', 'event', 'workflow_signal'];
-
 type Cells = readonly string[];
 
 const lengthOf = (cells: Cells): number => cells.reduce((sum, { length }) => sum + length + 60, 0);
 
 export function insertSql(table: string, columns: Cells, rows: readonly Cells[], verb = 'INSERT'): string[] {
   const head = `${verb} INTO ${table} (${columns.map((column) => `\`${column}\``).join(', ')}) VALUES `;
-  return filled(rows, Infinity, PACKET_LENGTH, lengthOf).map(
+  return toBatches(rows, { maxCount: Infinity, maxLength: PACKET_LENGTH, lengthOf }).map(
     (some) => head + some.map((cells) => `(${cells.join(', ')})`).join(',\n'),
   );
 }
@@ -34,7 +31,9 @@ export async function writeAll(channel: Channel, sql: MysqlSql, writes: readonly
     for (const write of inOrder) statements.push(await statementsOf(channel, sql, write));
     await channel.write(statements.flat());
   };
-  const isNumbered = writes.some(({ action, table }) => action === 'insert' && NUMBERED.includes(table));
+  const isNumbered = writes.some(
+    ({ action, table }) => action === 'insert' && definitionOf(table).counter !== undefined,
+  );
   return isNumbered ? keepingInsertId(channel, work) : work();
 }
 
@@ -130,7 +129,7 @@ export function writeSql(sql: MysqlSql, { action, table, rows, by, where }: Writ
   }
   const changed = columns.filter((column) => column !== key);
   const cells = sorted.map((row) => cellsOf(table, row, [key, ...changed]));
-  const updates = filled(cells, MAX_LIST, PACKET_LENGTH, lengthOf).map((some) => {
+  const updates = toBatches(cells, { maxCount: MAX_LIST, maxLength: PACKET_LENGTH, lengthOf }).map((some) => {
     const assignments = changed.map((column, n) => `t.\`${column}\` = ${valueByKey(key, some, n + 1)}`);
     if (dropsKeys) assignments.push('t.key_id = NULL');
     return `UPDATE ${sql.byKey(table)} SET ${assignments.join(', ')} WHERE ${condition(some.map(([id]) => id!))}`;

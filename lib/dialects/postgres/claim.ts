@@ -1,7 +1,6 @@
-import type { Columns } from '../../storage/dialect';
+import type { WorkerIdentity } from '../../storage/dialect';
 import type { Choice, ClaimedMessage, ClaimRequest, ClaimResult, GroupHeads, GroupWalk } from '../../storage/records';
-import { selectList, type Sql } from '../../storage/sql';
-import type { WorkerIdentity } from '../../storage/worker-store';
+import { selectList, type Columns, type Sql } from '../../storage/sql';
 import { readJson } from '../../support/read-json';
 import { toGroups, type Head } from '../heads';
 import type { Database, Query } from './database';

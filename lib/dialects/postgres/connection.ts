@@ -1,7 +1,8 @@
-import { keyOf, kindOf, type Table } from '../../storage/columns';
-import type { Columns, Connection, Lock, Owed, Row, Write, Written } from '../../storage/dialect';
+import type { Connection, Lock, NewDelivery, Written } from '../../storage/connection';
 import type { ClaimRef, NewMessage } from '../../storage/records';
-import { allOf, selectList, type Sql } from '../../storage/sql';
+import { allOf, selectList, type Columns, type Sql } from '../../storage/sql';
+import { keyOf, kindOf, type Table } from '../../storage/tables';
+import type { Row, Write } from '../../storage/writes';
 import { uuidArray } from './arrays';
 import type { Database, Query } from './database';
 import { enqueue } from './enqueue';
@@ -95,7 +96,7 @@ export class PostgresConnection implements Connection {
     return reserveKeys(this.db, this.query, batch);
   }
 
-  deliver(batch: readonly Owed[]): Promise<void> {
+  deliver(batch: readonly NewDelivery[]): Promise<void> {
     return deliver(this.db, this.query, batch);
   }
 

@@ -3,7 +3,7 @@ import type { DataSource } from 'typeorm';
 import { MessagingError } from '../../contracts/errors';
 import { requireClientInternals } from '../../drivers/postgres-client';
 import type { SendOptions } from '../../drivers/postgres-statement';
-import type { Session } from '../../storage/store';
+import type { Session } from '../../storage/connection';
 import { cancelPostgres, evictOnRelease, lastPostgresDriver, postgresDriver } from '../../typeorm/postgres-driver';
 import { explain } from './explain';
 import { isFromServer, isReadOnly } from './failures';

@@ -1,5 +1,5 @@
-import { contentLength } from '../../storage/batches';
 import type { NewMessage } from '../../storage/records';
+import { contentLength } from '../../storage/write-messages';
 import { jsonArray, uuidArray } from './arrays';
 import type { Database, Query } from './database';
 

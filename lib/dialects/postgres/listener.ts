@@ -1,6 +1,6 @@
 import type { PoolClient } from 'pg';
 import { MessagingError } from '../../contracts/errors';
-import type { Listener } from '../../storage/worker-store';
+import type { Listener } from '../../storage/dialect';
 import { pause, troubleDelay } from '../../support/waiting';
 import { openOwnPool } from '../../typeorm/postgres-own-pool';
 import type { Database } from './database';

@@ -1,5 +1,4 @@
-import type { Columns } from '../../storage/dialect';
-import { selectList } from '../../storage/sql';
+import { selectList, type Columns } from '../../storage/sql';
 import type { Database } from './database';
 
 /** PostgreSQL keeps 64 subtransactions of a transaction in shared memory. One more slows every snapshot on the server. */

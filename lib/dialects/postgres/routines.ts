@@ -1,6 +1,6 @@
-import { contentLength } from '../../storage/batches';
-import type { Owed, Written } from '../../storage/dialect';
+import type { NewDelivery, Written } from '../../storage/connection';
 import type { NewMessage } from '../../storage/records';
+import { contentLength } from '../../storage/write-messages';
 import { jsonArray } from './arrays';
 import type { Database, Query } from './database';
 
@@ -40,7 +40,7 @@ const MESSAGE: Arguments<NewMessage> = [
   ...IDEMPOTENCY,
 ];
 
-const OWED: Arguments<Owed> = [
+const OWED: Arguments<NewDelivery> = [
   ['uuid', (owed) => owed.eventId],
   ['text', (owed) => owed.subscription.type],
   ['text', (owed) => owed.subscription.event],
@@ -80,7 +80,7 @@ export function reserveKeys({ schema }: Database, query: Query, batch: readonly 
 }
 
 /** Writes the messages that stored events still owe to subscriptions. */
-export async function deliver({ schema }: Database, query: Query, batch: readonly Owed[]): Promise<void> {
+export async function deliver({ schema }: Database, query: Query, batch: readonly NewDelivery[]): Promise<void> {
   const { from, columns, parameters } = rowsOf(OWED, batch);
   const [eventId, ...subscription] = columns;
   await query(

@@ -1,8 +1,9 @@
 import { ConfigurationError } from '../../contracts/errors';
-import { SCHEMA_VERSION, type SchemaStore } from '../../storage/schema-version';
+import type { SchemaStore } from '../../storage/dialect';
+import { SCHEMA_VERSION } from '../../storage/schema-version';
+import { allTables, clearedTables } from '../../storage/tables';
 import { LOCK_WAIT_MS } from '../migration-target';
 import { SchemaFiles } from '../schema-files';
-import { DATA_TABLES, WORKER_TABLES } from '../tables';
 import type { Database } from './database';
 import { millis } from './instants';
 import { checkServer, migrate, readVersion } from './migration';
@@ -46,7 +47,11 @@ export class PostgresSchema implements SchemaStore {
   }
 
   async clear(): Promise<void> {
-    await this.db.in('autocommit')(DATA_TABLES.map((table) => `DELETE FROM ${this.db.schema}.${table};`).join('\n'));
+    await this.db.in('autocommit')(
+      clearedTables()
+        .map((table) => `DELETE FROM ${this.db.schema}.${table};`)
+        .join('\n'),
+    );
   }
 
   /** A policy hides rows without an error, so messages would wait for ever or lose their order. */
@@ -57,7 +62,7 @@ export class PostgresSchema implements SchemaStore {
        WHERE c.relnamespace = to_regnamespace($1) AND c.relname = ANY ($2::name[])
          AND (row_security_active(c.oid) OR EXISTS (SELECT FROM pg_catalog.pg_policy p WHERE p.polrelid = c.oid))
        ORDER BY 1`,
-      [db.schema, WORKER_TABLES],
+      [db.schema, allTables()],
     );
     if (tables.length === 0) return;
     throw new ConfigurationError(

@@ -1,5 +1,5 @@
-import type { Kind, Table, Value } from '../../storage/columns';
 import type { Sql } from '../../storage/sql';
+import type { Kind, Table, Value } from '../../storage/tables';
 import { uuidArray } from './arrays';
 import { instant, millis } from './instants';
 

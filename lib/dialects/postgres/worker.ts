@@ -1,6 +1,5 @@
-import type { WorkerDialect } from '../../storage/dialect';
+import { renewalTimeout, WORK_CONNECTIONS, type WorkerDialect, type WorkerIdentity } from '../../storage/dialect';
 import type { ClaimRequest, HeartbeatResult } from '../../storage/records';
-import { renewalTimeout, WORK_CONNECTIONS, type WorkerIdentity } from '../../storage/worker-store';
 import { uuidArray } from './arrays';
 import { claim, walkGroups } from './claim';
 import { localSettings, PostgresConnection } from './connection';
@@ -13,7 +12,7 @@ import { WorkerPool } from './worker-pool';
 const CLAIM_LOST = 'OB001';
 
 export function postgresWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
-  const { bootId, instanceId, details, lease, queryTimeout, pollInterval } = identity;
+  const { bootId, instanceId, lease, queryTimeout, pollInterval } = identity;
   const work = new WorkerPool(db, WORK_CONNECTIONS, queryTimeout, 10_000);
   const renewals = new WorkerPool(db, 1, renewalTimeout(identity), 0);
   const settings = `${localSettings(lease)}; SET LOCAL lock_timeout = '5s'`;
@@ -46,7 +45,7 @@ export function postgresWorker(db: Database, identity: WorkerIdentity): WorkerDi
     claim: (request) => claim(db, alone(request.onDoubt), identity, request),
     walkGroups: (walk, beside) => walkGroups(db, work.query, walk, beside),
 
-    async heartbeat(claims) {
+    async heartbeat(claims, details) {
       const [row] = await renewals.query<{ result: string }>(
         `SELECT ${db.schema}.heartbeat($1, $2, $3, $4, $5, $6)::text AS result`,
         [bootId, instanceId, details, lease, uuidArray(claims.map((c) => c.id)), uuidArray(claims.map((c) => c.token))],

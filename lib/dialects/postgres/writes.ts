@@ -1,6 +1,6 @@
-import { keyOf, kindOf, type Kind } from '../../storage/columns';
-import type { Row, Write } from '../../storage/dialect';
 import { allOf } from '../../storage/sql';
+import { keyOf, kindOf, type Kind } from '../../storage/tables';
+import type { Row, Write } from '../../storage/writes';
 import { encode, TYPES, type PostgresSql } from './sql';
 
 /** One INSERT, UPDATE or DELETE, whatever the number of rows. */

@@ -267,6 +267,13 @@ CREATE TABLE "outbox".throttle_rule (
 );
 CREATE INDEX throttle_rule_of_throttle ON "outbox".throttle_rule USING btree (throttle);
 
+CREATE TABLE "outbox".workflow_check (
+  id uuid NOT NULL DEFAULT gen_random_uuid(),
+  step_id uuid NOT NULL,
+  child_id uuid,
+  PRIMARY KEY (id)
+) WITH (vacuum_truncate=false);
+
 CREATE TABLE "outbox".workflow_child (
   id uuid NOT NULL,
   workflow_id uuid NOT NULL,

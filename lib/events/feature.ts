@@ -1,0 +1,38 @@
+import type { AdminExtension } from '../admin/extension';
+import type { Outbox } from '../enqueue/writer';
+import type { StorageExtension } from '../storage/extensions';
+import { flag } from '../storage/sql';
+import type { FeatureServices, WorkerExtension } from '../worker/extension';
+import { cancelEvents } from './admin';
+import { eventPurge, forgetErasedEvents } from './retention';
+import { warnOfConflicts } from './rivals';
+import { Subscriber, subscriptionsIn } from './subscriber';
+import { EVENT_TABLES } from './tables';
+
+const storage: StorageExtension = {
+  tables: EVENT_TABLES,
+  onChanges: forgetErasedEvents,
+  // Until a worker has checked an event, it may be owed to a subscription that its publisher could not see.
+  canPurge: (sql, id) =>
+    `coalesce((SELECT ${flag(`e.checked = '1'`)} FROM ${sql.lookup('event', 'e', 'candidates')} WHERE e.id = ${id}), 1) = 1`,
+  // No handler takes an event itself, so a cancelled event that was retried would wait for ever.
+  canRetry: (sql, id) => `(SELECT e.id FROM ${sql.lookup('event', 'e', 'candidates')} WHERE e.id = ${id}) IS NULL`,
+};
+
+function worker(services: FeatureServices): WorkerExtension {
+  const subscriptions = subscriptionsIn(services.registry);
+  const subscriber = subscriptions.length > 0 ? new Subscriber(services, subscriptions) : undefined;
+  return {
+    prepare: async () => subscriber?.storeSubscriptions(),
+    onRegistered: () => warnOfConflicts(services),
+    tasks: [...(subscriber?.tasks ?? []), eventPurge(services)],
+    hooks: subscriber?.hooks,
+  };
+}
+
+function admin(outbox: Outbox): AdminExtension {
+  return { cancelSkipped: (ids) => cancelEvents(outbox, ids) };
+}
+
+/** Events, which are copied to a message for each subscription. */
+export const events = { storage, worker, admin };

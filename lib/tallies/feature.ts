@@ -1,0 +1,40 @@
+import type { StorageExtension } from '../storage/extensions';
+import type { TableDefinitions } from '../storage/tables';
+import type { FeatureServices, WorkerExtension } from '../worker/extension';
+import { TEND_EVERY_MS, tendTallies } from './recount';
+import { uncount } from './tallies';
+
+const tables = {
+  tally: {
+    columns: {
+      id: 'id',
+      starts_at: 'instant',
+      amount: 'integer',
+      grain: 'name',
+      stream: 'name',
+      type: 'name',
+      state: 'name',
+    },
+  },
+  tally_cursor: {
+    columns: { stream: 'name', counted_until: 'instant', checked_until: 'instant', tended_at: 'fromNow' },
+  },
+} as const satisfies TableDefinitions;
+
+declare module '../storage/tables' {
+  interface Tables {
+    tally: typeof tables.tally;
+    tally_cursor: typeof tables.tally_cursor;
+  }
+}
+
+const storage: StorageExtension = { tables, onChanges: uncount };
+
+/** One worker counts for all streams, and not just for those that it consumes, since nobody consumes an event's stream. */
+function worker({ connections }: FeatureServices): WorkerExtension {
+  const run = (signal: AbortSignal): Promise<void> => tendTallies(connections, signal);
+  return { tasks: [{ name: 'count finished messages', every: TEND_EVERY_MS, once: 'per schema', run }] };
+}
+
+/** Counts of finished messages, which spare reports the reading of history. */
+export const tallies = { storage, worker };
