@@ -1,7 +1,7 @@
 export type { Admin } from './admin/admin';
 export type { Health, HealthOptions, HealthProblem, HealthWarning } from './admin/health';
 export type * from './admin/message-contract';
-export { WaitTimeoutError, type FinalState } from './admin/messages';
+export { WaitTimeoutError } from './admin/messages';
 export type * from './admin/report-contract';
 export type {
   Definition,
@@ -67,6 +67,7 @@ export type { Logger } from './contracts/logger';
 export type {
   CancelResult,
   Delivery,
+  FinalState,
   JsonValue,
   Message,
   MessageFailed,

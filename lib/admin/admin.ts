@@ -1,6 +1,7 @@
 import type { Duration } from '../contracts/duration';
 import type { EraseFilter, EraseOptions, EraseResult } from '../contracts/erase';
 import { ValidationError } from '../contracts/errors';
+import type { FinalState } from '../contracts/message';
 import type { AdminSubscriptions } from '../contracts/subscriptions';
 import type { AdminThrottles } from '../contracts/throttles';
 import type { Outbox } from '../enqueue/writer';
@@ -34,7 +35,6 @@ import {
   listMessages,
   waitForMessage,
   type DeliveryFinder,
-  type FinalState,
 } from './messages';
 import type {
   AdminSchedules,

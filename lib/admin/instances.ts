@@ -3,11 +3,13 @@ import { readJson } from '../support/read-json';
 import type { LiveInstance } from './report-contract';
 import type { AdminReads } from './store/reads';
 
-export type LiveWorker = Omit<LiveInstance, 'held' | 'holding'>;
+export type InstanceSummary = Omit<LiveInstance, 'held' | 'holding'>;
 
-type Details = Partial<Omit<LiveWorker, 'throttles'>> & { throttles?: [type: string, throttle: { name: string }][] };
+type Details = Partial<Omit<InstanceSummary, 'throttles'>> & {
+  throttles?: [type: string, throttle: { name: string }][];
+};
 
-export async function readWorkers(reads: AdminReads): Promise<LiveWorker[]> {
+export async function readWorkers(reads: AdminReads): Promise<InstanceSummary[]> {
   const rows = await reads.instances();
   // A process that crashed and came back under its id leaves its old row for one lease, and is not seen again.
   const live = rows.filter((row) => namesakes(rows, row).every(({ startedAt }) => row.seenAt >= startedAt));

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { MessagingError, ValidationError } from '../contracts/errors';
-import type { MessageState, Metadata } from '../contracts/message';
+import type { FinalState, MessageState, Metadata } from '../contracts/message';
 import { eventIdOf, textIn } from '../enqueue/extras';
 import { timerDuration } from '../support/duration';
 import { toMessageId } from '../support/fields';
@@ -13,9 +13,6 @@ import { Finder } from './finder';
 import type { AttemptError, MessageDetails, MessagePage, MessageSummary } from './message-contract';
 import type { AdminReads } from './store/reads';
 import type { AttemptErrorRow, MessageRow } from './store/rows';
-
-/** The states that a message stays in, unless an operator retries it. */
-export type FinalState = Exclude<MessageState, 'New' | 'InProgress'>;
 
 /** `waitFor` ran out of time. The message is unaffected. */
 export class WaitTimeoutError extends MessagingError {

@@ -4,7 +4,7 @@ import { storedTypeName, streamName } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import type { OutcomeCountRow } from '../tallies/totals';
 import type { HeldBack } from './extension';
-import { readWorkers, type LiveWorker } from './instances';
+import { readWorkers, type InstanceSummary } from './instances';
 import type { Counts, Depth, FinishedCounts, HistoryBucket, Overview } from './report-contract';
 import type { AdminReads } from './store/reads';
 import type { BehindRow, StreamAndType } from './store/rows';
@@ -28,7 +28,7 @@ export async function readDepth(reads: AdminReads, readHeldBack: () => Promise<H
 async function readBacklog(
   reads: AdminReads,
   readHeldBack: () => Promise<HeldBack[]>,
-): Promise<{ depth: Depth[]; paused: string[]; workers: LiveWorker[] }> {
+): Promise<{ depth: Depth[]; paused: string[]; workers: InstanceSummary[] }> {
   const rows = await reads.depth();
   const blocked = rows.some(({ parked }) => parked > 0) ? await reads.blocked() : [];
   const paused = await reads.pausedStreams();

@@ -9,6 +9,9 @@ export type Metadata = { [key: string]: JsonValue | undefined };
 /** The state of a message. A message is New whenever it waits, for its first attempt or for a later one. */
 export type MessageState = 'New' | 'InProgress' | 'Succeeded' | 'Failed' | 'Cancelled';
 
+/** The states that a message stays in, unless an operator retries it. */
+export type FinalState = Exclude<MessageState, 'New' | 'InProgress'>;
+
 /**
  * What `cancel` did:
  *

@@ -123,7 +123,7 @@ export class Envelopes {
    * Makes the row of one message. `subject` begins the text of an error, and `schema` checks the options in `given`.
    * The result is a promise only if the payload's own schema is asynchronous.
    */
-  seal(subject: string, payload: unknown, given: unknown, schema: z.ZodType = enqueueOptions): Eventually<NewMessage> {
+  build(subject: string, payload: unknown, given: unknown, schema: z.ZodType = enqueueOptions): Eventually<NewMessage> {
     const { definition, scope } = this;
     const options = given === undefined ? {} : (parseOrThrow(schema, given, subject, ValidationError) as Options);
     const conflict = findConflict(options, definition.kind === 'event');

@@ -17,7 +17,7 @@ import { addExtras } from './extras';
 import type { Outbox, Writer } from './writer';
 
 type Verb = 'enqueue' | 'publish';
-type Sealable = Definition | EventDefinition;
+type Enqueueable = Definition | EventDefinition;
 
 /** What `messaging.queue()` and `context.queue` give. It checks each message, and writes it through its writer. */
 export class ScopedQueue implements IMessageQueue {
@@ -28,12 +28,12 @@ export class ScopedQueue implements IMessageQueue {
 
   async enqueue(type: MessageDefinition, payload: unknown, options?: EnqueueOptions): Promise<string> {
     requireKind(type, 'message', 'enqueue');
-    return (await writeMessages(this.writer, [this.sealOne('enqueue', type, payload, options)]))[0]!;
+    return (await writeMessages(this.writer, [this.buildOne('enqueue', type, payload, options)]))[0]!;
   }
 
   async enqueueMany(type: MessageDefinition, items: readonly EnqueueItem<unknown>[]): Promise<string[]> {
     requireKind(type, 'message', 'enqueueMany');
-    return writeMessages(this.writer, this.sealMany('enqueue', type, items));
+    return writeMessages(this.writer, this.buildMany('enqueue', type, items));
   }
 
   cancel(id: string): Promise<CancelResult> {
@@ -44,11 +44,16 @@ export class ScopedQueue implements IMessageQueue {
     return cancelMatching(this.writer, toMatching(filter, this.inherited));
   }
 
-  protected sealOne(verb: Verb, type: Sealable, payload: unknown, options?: EnqueueOptions): Eventually<NewMessage> {
-    return this.envelopesOf(verb, type).seal(`Cannot ${verb} '${type.name}'`, payload, options);
+  protected buildOne(
+    verb: Verb,
+    type: Enqueueable,
+    payload: unknown,
+    options?: EnqueueOptions,
+  ): Eventually<NewMessage> {
+    return this.envelopesOf(verb, type).build(`Cannot ${verb} '${type.name}'`, payload, options);
   }
 
-  protected sealMany(verb: Verb, type: Sealable, items: readonly EnqueueItem<unknown>[]): Eventually<NewMessage>[] {
+  protected buildMany(verb: Verb, type: Enqueueable, items: readonly EnqueueItem<unknown>[]): Eventually<NewMessage>[] {
     if (!Array.isArray(items)) throw new ValidationError(`${verb}Many takes an array of { payload, ...options }.`);
     const envelopes = this.envelopesOf(verb, type);
     return Array.from(items, (item: EnqueueItem<unknown>, index) => {
@@ -57,14 +62,14 @@ export class ScopedQueue implements IMessageQueue {
         throw new ValidationError(`${subject}: each item must be { payload, ...options }`);
       }
       const { payload, ...options } = item;
-      const message = envelopes.seal(subject, payload, Object.keys(options).length > 0 ? options : undefined);
+      const message = envelopes.build(subject, payload, Object.keys(options).length > 0 ? options : undefined);
       // If a later item is refused, nobody awaits this item, and its rejection would end the process.
       if (types.isPromise(message)) message.catch(() => undefined);
       return message;
     });
   }
 
-  private envelopesOf(verb: Verb, type: Sealable): Envelopes {
+  private envelopesOf(verb: Verb, type: Enqueueable): Envelopes {
     requireOwnName(this.writer.outbox, verb, type);
     return new Envelopes(type, this.writer.outbox.settings, this.inherited);
   }
@@ -74,7 +79,7 @@ export class ScopedQueue implements IMessageQueue {
  * Refuses an event under a name that this host handles as a message or a job, and the reverse. What was written would
  * never reach that handler.
  */
-export function requireOwnName(outbox: Outbox, verb: string, type: Sealable): void {
+export function requireOwnName(outbox: Outbox, verb: string, type: Enqueueable): void {
   const other = kindOf(outbox.handled?.(type.name));
   if (other === undefined || other === type.kind) return;
   if (type.kind !== 'event' && other !== 'event' && other !== 'subscription') return;
@@ -97,11 +102,11 @@ const enqueue: Save = (store, session, messages, notifications) => {
 };
 
 /** Writes messages in the order of the calls, even while an asynchronous schema is still checking some of them. */
-export function writeMessages(writer: Writer, sealed: Eventually<NewMessage>[], save = enqueue): Promise<string[]> {
+export function writeMessages(writer: Writer, built: Eventually<NewMessage>[], save = enqueue): Promise<string[]> {
   const { store, settings } = writer.outbox;
-  const ready = sealed.some(types.isPromise)
-    ? Promise.all(sealed.map((message) => Promise.resolve(message)))
-    : (sealed as NewMessage[]);
+  const ready = built.some(types.isPromise)
+    ? Promise.all(built.map((message) => Promise.resolve(message)))
+    : (built as NewMessage[]);
   // The write awaits this only after the transaction's earlier writes, and a rejection until then would be unhandled.
   if (types.isPromise(ready)) ready.catch(() => undefined);
   return writer.write(async (session, notifications) => {

@@ -1,4 +1,4 @@
-import type { Attempt, Plan } from '../handlers/attempt';
+import type { Attempt, AttemptPlan } from '../handlers/attempt';
 import type { Connection } from '../storage/connection';
 import { COUNT, countOf, flag } from '../storage/sql';
 import type { Claim } from '../worker/claim';
@@ -36,10 +36,10 @@ export class OrderGuard implements RouteHooks {
     this.connection = services.connections.in('autocommit');
   }
 
-  plan(plan: Plan, claim: Claim): Plan {
+  plan(plan: AttemptPlan, claim: Claim): AttemptPlan {
     // Of a batch, the hook is given only the first claim.
     if (!claim.row.ordered && !plan.route.batch) return plan;
-    const trace: Plan['trace'] = async (attempt, next) => {
+    const trace: AttemptPlan['trace'] = async (attempt, next) => {
       await this.waitForTurn(attempt, claim);
       return plan.trace ? plan.trace(attempt, next) : next();
     };
@@ -56,7 +56,7 @@ export class OrderGuard implements RouteHooks {
   }
 
   /** Resolves with how long the run must wait, if it must. */
-  private async giveWayIfLate({ input, route }: Plan, { token, stream }: Claim): Promise<number | undefined> {
+  private async giveWayIfLate({ input, route }: AttemptPlan, { token, stream }: Claim): Promise<number | undefined> {
     // The messages of a batch may come from several claims.
     if (route.batch || this.last?.token !== token) this.last = { token, mayBeLate: this.deliverOwed() };
     if (!(await this.last.mayBeLate)) return undefined;

@@ -19,12 +19,12 @@ const publish: Save = async (store, session, events, notifications) => {
 export class PublishingQueue extends ScopedQueue implements MessageQueue {
   async publish(event: EventDefinition, payload: unknown, options?: PublishOptions): Promise<string> {
     requireKind(event, 'event', 'publish');
-    return (await writeMessages(this.writer, [this.sealOne('publish', event, payload, options)], publish))[0]!;
+    return (await writeMessages(this.writer, [this.buildOne('publish', event, payload, options)], publish))[0]!;
   }
 
   async publishMany(event: EventDefinition, items: readonly PublishItem<unknown>[]): Promise<string[]> {
     requireKind(event, 'event', 'publishMany');
-    return writeMessages(this.writer, this.sealMany('publish', event, items), publish);
+    return writeMessages(this.writer, this.buildMany('publish', event, items), publish);
   }
 }
 

@@ -2,23 +2,23 @@
 // error with which it snoozed, and a middleware may forget to await it. The worker still needs one answer, and needs it
 // in time.
 //
-// The invariant is that the listener hears exactly one outcome, and that this is a success only if every handler of the
-// route has returned. The outcome is separate from the end of the handlers: an attempt that is over while its code
+// The invariant is that the listener hears exactly one completion, and that this is a success only if every handler of the
+// route has returned. The completion is separate from the end of the handlers: an attempt that is over while its code
 // still runs is overdue, and tells its listener a second time, with `onLateReturn`, when that code has ended.
 //
 // For example, a handler with a timeout of 5 s hangs in a request for 8 s. At 5 s its signal is aborted, and the
-// listener gets the outcome 'threw' with a TimeoutError. At 8 s the handler returns. Its value is dropped, and
+// listener gets the completion 'threw' with a TimeoutError. At 8 s the handler returns. Its value is dropped, and
 // `onLateReturn` tells the worker that a retry can no longer overlap with it.
 //
 // From the outside in, a handler is called within: the trace, the tenant's scope, the middleware, and a feature's
 // `around`. An attempt writes nothing to the database. Whoever starts it also ends its transaction and stores its
-// outcome.
+// completion.
 import { AsyncResource } from 'node:async_hooks';
 import type { Duration } from '../contracts/duration';
 import { MessagingError, ValidationError } from '../contracts/errors';
 import type { HandlerContext, Progress, SnoozeOptions } from '../contracts/handler';
 import type { Message } from '../contracts/message';
-import type { Outcome } from '../lifecycle/verdict';
+import type { Completion } from '../lifecycle/verdict';
 import { Snoozed } from '../support/handler-errors';
 import { inScope, scopeOf, type Scope } from '../support/scope';
 import type { Settings } from '../support/settings';
@@ -43,7 +43,7 @@ export interface HandlerServices extends Writers {
 }
 
 /** What one attempt is to do. */
-export interface Plan {
+export interface AttemptPlan {
   readonly route: Route;
   /** The message, or the messages of a batch, with the payloads as they were stored. */
   readonly input: Message | readonly Message[];
@@ -75,8 +75,8 @@ export interface AttemptListener {
   /** Called just before the handlers. */
   onStart?(): void;
   /** Called once: when the handlers end, or when an interruption ends the wait for them. */
-  onOutcome(outcome: Outcome): void;
-  /** Called if the handlers, or the last of their overdue parts, end after the outcome. */
+  onCompletion(completion: Completion): void;
+  /** Called if the handlers, or the last of their overdue parts, end after the completion. */
   onLateReturn?(): void;
 }
 
@@ -96,11 +96,11 @@ export class Attempt {
   isFinal = false;
   /** Set by a feature that has work of its own to stop. */
   onInterrupt: ((cause: Interruption) => void) | undefined;
-  /** Whether the outcome has been decided. The handlers may still be running. */
+  /** Whether the completion has been decided. The handlers may still be running. */
   isOver = false;
   /** Whether the handlers have returned or thrown. */
   hasReturned = false;
-  /** Milliseconds from the start to the outcome. */
+  /** Milliseconds from the start to the completion. */
   duration = 0;
   private readonly batch: Batch | undefined;
   private startedAt = 0;
@@ -119,7 +119,7 @@ export class Attempt {
 
   constructor(
     private readonly services: HandlerServices,
-    readonly plan: Plan,
+    readonly plan: AttemptPlan,
   ) {
     this.batch = 'id' in plan.input ? undefined : new Batch(plan.route, plan.input);
     this.message = this.batch?.representative() ?? (plan.input as Message);
@@ -174,11 +174,11 @@ export class Attempt {
   }
 
   /** Starts the attempt, and resolves with how it ended. */
-  run(): Promise<Outcome> {
-    return new Promise((onOutcome) => this.start({ onOutcome }));
+  run(): Promise<Completion> {
+    return new Promise((onCompletion) => this.start({ onCompletion }));
   }
 
-  /** Aborts the signal. After a cancel the outcome waits for the handlers. Any other cause ends the attempt at once. */
+  /** Aborts the signal. After a cancel the completion waits for the handlers. Any other cause ends the attempt at once. */
   interrupt(cause: Interruption): void {
     if (this.isOver) return;
     const timedOut = cause === 'timeout';
@@ -219,8 +219,8 @@ export class Attempt {
   }
 
   /** How the attempt ended for one of its messages, given how it ended as a whole. */
-  outcomeOf(id: string, outcome: Outcome): Outcome {
-    return this.batch ? this.batch.outcomeOf(id, outcome) : outcome;
+  completionOf(id: string, completion: Completion): Completion {
+    return this.batch ? this.batch.completionOf(id, completion) : completion;
   }
 
   messageOf(id: string): Message | undefined {
@@ -236,7 +236,7 @@ export class Attempt {
   }
 
   private async execute(): Promise<void> {
-    let outcome: Outcome;
+    let completion: Completion;
     try {
       const reading = this.read();
       if (reading) await reading;
@@ -246,11 +246,11 @@ export class Attempt {
         const run = (): Promise<void> => inScope(this.scope, () => this.runMiddleware());
         await (trace ? trace(this, run) : run());
       }
-      outcome = { kind: 'returned', value: this.value };
+      completion = { kind: 'returned', value: this.value };
     } catch (error) {
-      outcome = this.isFinal ? { kind: 'threw', error, isFinal: true } : { kind: 'threw', error };
+      completion = this.isFinal ? { kind: 'threw', error, isFinal: true } : { kind: 'threw', error };
     }
-    this.onReturn(outcome);
+    this.onReturn(completion);
   }
 
   /**
@@ -266,25 +266,25 @@ export class Attempt {
     this.message = batch.representative();
   }
 
-  private onReturn(outcome: Outcome): void {
+  private onReturn(completion: Completion): void {
     this.hasReturned = true;
     const { snoozed } = this;
     if (this.isOver) this.noteLateReturn();
-    else this.end(snoozed ? { kind: 'snoozed', error: snoozed, delay: snoozed.delay } : outcome);
+    else this.end(snoozed ? { kind: 'snoozed', error: snoozed, delay: snoozed.delay } : completion);
   }
 
   private noteLateReturn(): void {
     if (this.isOver && !this.isOverdue) this.listener?.onLateReturn?.();
   }
 
-  private end(outcome: Outcome): void {
+  private end(completion: Completion): void {
     if (this.isOver) return;
     this.isOver = true;
     this.batch?.abandon();
     this.duration = now() - this.startedAt;
     clearTimeout(this.timer);
     // A handler that returns after its signal was aborted may have stopped half-way, so that is no success.
-    this.listener?.onOutcome(this.wasCancelled ? { kind: 'cancelled', hasRun: true } : outcome);
+    this.listener?.onCompletion(this.wasCancelled ? { kind: 'cancelled', hasRun: true } : completion);
   }
 
   /** Runs the handlers inside the application's middleware, if it has one. */

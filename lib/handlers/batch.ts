@@ -1,6 +1,6 @@
 import { ValidationError } from '../contracts/errors';
 import type { Message } from '../contracts/message';
-import type { Outcome } from '../lifecycle/verdict';
+import type { Completion } from '../lifecycle/verdict';
 import { quote } from '../support/text';
 import { readInPlace } from './read-message';
 import type { Route } from './registry';
@@ -67,10 +67,10 @@ export class Batch {
   }
 
   /**
-   * One message's outcome, given that of the whole call. In a batch that was released or cancelled no message counts as
+   * One message's completion, given that of the whole call. In a batch that was released or cancelled no message counts as
    * failed, since the interruption may be what caused its failure.
    */
-  outcomeOf(id: string, ofAll: Outcome): Outcome {
+  completionOf(id: string, ofAll: Completion): Completion {
     if (this.failures.has(id) && ofAll.kind !== 'released' && ofAll.kind !== 'cancelled')
       return { kind: 'threw', error: this.failures.get(id), isFinal: ofAll.kind === 'threw' && ofAll.isFinal };
     return ofAll.kind === 'threw' ? { ...ofAll, isShared: this.readable.length > 1 } : ofAll;

@@ -22,7 +22,7 @@ export class Dispatcher implements IMessageDispatcher {
     const { settings, store } = this.outbox;
     requireKind(type, 'message', 'send');
     // The payload goes through its stored form, so that a handler sees exactly what it would from the queue.
-    const row = await new Envelopes(type, settings).seal(
+    const row = await new Envelopes(type, settings).build(
       `Cannot send '${type.name}'`,
       payload,
       options,
@@ -44,9 +44,9 @@ export class Dispatcher implements IMessageDispatcher {
       timeout: type.timeout,
       transaction: transaction?.manager,
     });
-    let outcome = await attempt.run();
-    if (transaction) ({ outcome } = await conclude(transaction, outcome, this.reporter));
-    outcome = attempt.outcomeOf(input.id, outcome);
-    if ('error' in outcome) throw outcome.error;
+    let completion = await attempt.run();
+    if (transaction) ({ completion } = await conclude(transaction, completion, this.reporter));
+    completion = attempt.completionOf(input.id, completion);
+    if ('error' in completion) throw completion.error;
   }
 }

@@ -1,10 +1,10 @@
-import type { Outcome } from '../lifecycle/verdict';
+import type { Completion } from '../lifecycle/verdict';
 import { endedByHandler, type Acknowledgement, type HandlerTransaction } from '../storage/transaction';
 import type { Reporter } from '../support/reporter';
 
-/** An attempt's outcome once its transaction is over. */
+/** An attempt's completion once its transaction is over. */
 export interface Conclusion {
-  readonly outcome: Outcome;
+  readonly completion: Completion;
   /** Set if the transaction has decided the claim, so that the worker has nothing left to write. */
   readonly result?: 'Succeeded' | 'lost';
   /** Whether the connection or the server failed the attempt, and all of its writes were rolled back. */
@@ -14,17 +14,17 @@ export interface Conclusion {
 /** Commits the transaction if the handlers have returned, and otherwise rolls it back. It never rejects. */
 export async function conclude(
   transaction: HandlerTransaction,
-  given: Outcome,
+  given: Completion,
   reporter: Reporter,
   acknowledgement?: Acknowledgement,
 ): Promise<Conclusion> {
-  let outcome = given;
+  let completion = given;
   let isLost = false;
   if (given.kind === 'returned') {
     try {
       isLost = !(await transaction.commit(acknowledgement));
     } catch (error) {
-      outcome = { kind: 'threw', error };
+      completion = { kind: 'threw', error };
     }
   }
   // This is read before closing, since a connection that breaks during the rollback did not cause the failure.
@@ -32,10 +32,10 @@ export async function conclude(
   const closed = await transaction.close();
   if (transaction.subscriberError)
     reporter.problem("run a subscriber of a handler's transaction", transaction.subscriberError.thrown);
-  if (closed === 'committed') return { outcome: given, result: 'Succeeded' };
-  if (isLost) return { outcome, result: 'lost' };
-  if (closed === 'rolledBack' || given.kind === 'cancelled') return { outcome, hadTrouble };
+  if (closed === 'committed') return { completion: given, result: 'Succeeded' };
+  if (isLost) return { completion, result: 'lost' };
+  if (closed === 'rolledBack' || given.kind === 'cancelled') return { completion, hadTrouble };
   // The handler's writes have committed with no acknowledgement, so another attempt would repeat them.
   const error = endedByHandler(closed, given.kind === 'threw' ? { cause: given.error } : undefined);
-  return { outcome: { kind: 'threw', error, isFinal: true } };
+  return { completion: { kind: 'threw', error, isFinal: true } };
 }

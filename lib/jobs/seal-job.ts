@@ -20,7 +20,7 @@ export async function sealJob(
 ): Promise<NewMessage> {
   const hasContinuation = typeof options === 'object' && options !== null && 'continueWith' in options;
   const { continueWith, ...rest } = hasContinuation ? options : { continueWith: undefined };
-  const message = await new Envelopes(job, rules, inherited).seal(subject, params, hasContinuation ? rest : options);
+  const message = await new Envelopes(job, rules, inherited).build(subject, params, hasContinuation ? rest : options);
   if (continueWith === undefined) {
     requireFollowable(subject, continuationsOf(job), message, rules);
     return message;
@@ -30,7 +30,7 @@ export async function sealJob(
   const { job: target, params: targetParams } = Object(given) as { job: JobDefinition; params?: unknown };
   if (!hasKind(target, 'job')) throw new ValidationError(`${subject}: continueWith must be a job, or { job, params }`);
   requireFollowable(subject, [target, ...continuationsOf(target)], message, rules);
-  const { type, stream, priority, retry, payload } = await new Envelopes(target, rules).seal(
+  const { type, stream, priority, retry, payload } = await new Envelopes(target, rules).build(
     `${subject} to continue with '${target.name}'`,
     targetParams,
     { tenantId: message.tenantId },

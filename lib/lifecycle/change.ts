@@ -1,5 +1,5 @@
 import type { ErrorInfo } from '../contracts/error-info';
-import type { FinalState } from './message';
+import type { FinalState } from '../contracts/message';
 
 /**
  * The things that can happen to a stored message, each with its fields. The rules in this folder are pure functions that

@@ -1,6 +1,7 @@
 import type { ErrorInfo } from '../contracts/error-info';
 import type { Change } from './change';
-import type { FinalState, Unfinished } from './message';
+import type { FinalState } from '../contracts/message';
+import type { Unfinished } from './message';
 import { advanceKey } from './ordering';
 
 export interface FinishOptions {

@@ -1,6 +1,4 @@
-import type { MessageState } from '../contracts/message';
-
-export type FinalState = Exclude<MessageState, 'New' | 'InProgress'>;
+import type { FinalState } from '../contracts/message';
 
 /** What the rules need to know of a message that waits or runs. */
 export interface Unfinished {

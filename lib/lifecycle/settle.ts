@@ -1,7 +1,8 @@
 import type { ErrorInfo } from '../contracts/error-info';
 import type { Change } from './change';
 import { finish } from './finish';
-import type { FinalState, Unfinished } from './message';
+import type { FinalState } from '../contracts/message';
+import type { Unfinished } from './message';
 
 /** How a worker wants a claim to end. */
 export interface ClaimEnd {

@@ -1,11 +1,11 @@
 import type { ErrorInfo } from '../contracts/error-info';
 import type { RetryPolicy } from '../contracts/retry';
 import { describeError } from '../support/describe-error';
-import { retryWish } from '../support/handler-errors';
+import { requestedRetry } from '../support/handler-errors';
 import { retryDelay } from '../support/retry';
 
 /** How the run of a claim ended. */
-export type Outcome =
+export type Completion =
   | { readonly kind: 'returned'; readonly value: unknown }
   /**
    * With `isFinal`, another attempt would do harm, whatever the error says. With `isShared`, another message of the same
@@ -30,28 +30,28 @@ export interface Verdict {
 }
 
 /** Decides what follows attempt number `attempt`. */
-export function judge(outcome: Outcome, attempt: number, retry: RetryPolicy): Verdict {
-  switch (outcome.kind) {
+export function judge(completion: Completion, attempt: number, retry: RetryPolicy): Verdict {
+  switch (completion.kind) {
     case 'returned':
       return { state: 'Succeeded', refund: false, delay: null, error: null };
     case 'snoozed':
     case 'released':
-      return { state: 'New', refund: true, delay: outcome.delay ?? null, error: null };
+      return { state: 'New', refund: true, delay: completion.delay ?? null, error: null };
     case 'cancelled':
-      return { state: 'Cancelled', refund: !outcome.hasRun, delay: null, error: null };
+      return { state: 'Cancelled', refund: !completion.hasRun, delay: null, error: null };
     case 'exhausted': {
-      const { name, message } = outcome.error;
+      const { name, message } = completion.error;
       return { state: 'Failed', refund: true, delay: null, error: { name, message } };
     }
     case 'threw': {
-      const error = describeError(outcome.error);
-      const wish = retryWish(outcome.error);
-      if (outcome.isFinal || (wish === 'stop' && !outcome.isShared) || attempt >= retry.maxAttempts)
+      const error = describeError(completion.error);
+      const requested = requestedRetry(completion.error);
+      if (completion.isFinal || (requested === 'stop' && !completion.isShared) || attempt >= retry.maxAttempts)
         return { state: 'Failed', refund: false, delay: null, error };
       return {
         state: 'New',
         refund: false,
-        delay: typeof wish === 'number' ? wish : retryDelay(retry, attempt),
+        delay: typeof requested === 'number' ? requested : retryDelay(retry, attempt),
         error,
       };
     }

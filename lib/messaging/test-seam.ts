@@ -12,7 +12,7 @@ import { Writer, type Outbox } from '../enqueue/writer';
 import { PublishingQueue } from '../events/queue';
 import { subscriptionsIn, toStored } from '../events/subscriber';
 import { storeSubscription } from '../events/subscriptions';
-import { Attempt, type HandlerServices, type Plan } from '../handlers/attempt';
+import { Attempt, type HandlerServices, type AttemptPlan } from '../handlers/attempt';
 import { findHandlers } from '../handlers/discovery';
 import { rawMessage } from '../handlers/read-message';
 import { Registry, type Route } from '../handlers/registry';
@@ -20,7 +20,7 @@ import { RetryPolicies } from '../handlers/retry-policies';
 import { resultBounds } from '../jobs/results';
 import type { ScheduleStore } from '../jobs/schedule-store';
 import { ScopedScheduler } from '../jobs/scheduler';
-import type { Outcome } from '../lifecycle/verdict';
+import type { Completion } from '../lifecycle/verdict';
 import type { Store } from '../storage/store';
 import { parseJson } from '../support/json';
 import { encodePayload, parsePayload } from '../support/payload';
@@ -48,7 +48,7 @@ export type { Snoozed } from '../support/handler-errors';
 export { integer, optionsObject, parseOrThrow } from '../support/parse';
 export { requireOneTenant } from '../workflows/signals';
 export { outboxes } from './messaging';
-export { parseJson, rawMessage, requireKind, type Addressee, type Outcome, type Route };
+export { parseJson, rawMessage, requireKind, type Addressee, type Completion, type Route };
 
 /** The part of a store that queues and schedulers write to. */
 export interface CallerStore extends Pick<Store, 'enqueue' | 'publish' | 'cancel' | 'cancelAll'> {
@@ -105,7 +105,7 @@ export function hearOfFailedSteps({ settings }: Outbox, listener: ErrorHook): vo
 
 /** One attempt to make outside a worker. The payloads of its messages are as they would be stored. */
 export interface DetachedRun
-  extends Pick<Plan, 'number' | 'scheduledAt' | 'progress'>, Pick<MessagingOptions, 'middleware'> {
+  extends Pick<AttemptPlan, 'number' | 'scheduledAt' | 'progress'>, Pick<MessagingOptions, 'middleware'> {
   /** Several only for a batch handler. */
   readonly messages: readonly Message[];
   readonly route: Route;
@@ -126,7 +126,7 @@ export function routeOf(handler: object, name: string, resolve: MessagingOptions
 export async function runDetached(
   host: DetachedHost,
   given: DetachedRun,
-): Promise<{ ofAll: Outcome; ofEach: Outcome[] }> {
+): Promise<{ ofAll: Completion; ofEach: Completion[] }> {
   const { route, messages, middleware, manager, signal, maxAttempts, ...rest } = given;
   const copies = messages.map((message) => ({ ...message }));
   const attempt = new Attempt(
@@ -145,7 +145,7 @@ export async function runDetached(
   signal?.addEventListener('abort', abort);
   const ofAll = await attempt.run();
   signal?.removeEventListener('abort', abort);
-  return { ofAll, ofEach: messages.map(({ id }) => attempt.outcomeOf(id, ofAll)) };
+  return { ofAll, ofEach: messages.map(({ id }) => attempt.completionOf(id, ofAll)) };
 }
 
 /** What `resultOf` would give if the job returned this value. */

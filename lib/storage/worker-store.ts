@@ -130,7 +130,7 @@ export class WorkerStore {
   }
 
   /** Removes this worker from the list of live ones. */
-  retire(): Promise<void> {
+  deregister(): Promise<void> {
     return writeRows(this.autocommit, [remove('instance', { boot_id: this.identity.bootId })]);
   }
 }

@@ -90,7 +90,7 @@ export function isSnooze(error: unknown): boolean {
 }
 
 /** What a thrown value asks for: no further attempt (`'stop'`), a wait in milliseconds before the next, or nothing. */
-export function retryWish(thrown: unknown): 'stop' | number | undefined {
+export function requestedRetry(thrown: unknown): 'stop' | number | undefined {
   if (fieldOf(thrown, NON_RETRYABLE) === true) return 'stop';
   const wait = fieldOf(thrown, RETRY_AFTER);
   return typeof wait === 'number' ? wait : undefined;

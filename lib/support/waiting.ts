@@ -9,7 +9,7 @@ export async function pause(millis: number, signal?: AbortSignal): Promise<void>
 }
 
 /** How many milliseconds to wait after one of the library's own operations has failed this many times in a row. */
-export function troubleDelay(failures: number): number {
+export function failureBackoff(failures: number): number {
   return retryDelay({ backoff: 'exponentialWithJitter', baseDelay: 100, maxDelay: 5000 }, failures);
 }
 

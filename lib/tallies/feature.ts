@@ -1,7 +1,7 @@
 import type { StorageExtension } from '../storage/extensions';
 import type { TableDefinitions } from '../storage/tables';
 import type { FeatureServices, WorkerExtension } from '../worker/extension';
-import { TEND_EVERY_MS, tendTallies } from './recount';
+import { UPDATE_EVERY_MS, updateTallies } from './recount';
 import { uncount } from './tallies';
 
 const tables = {
@@ -32,8 +32,8 @@ const storage: StorageExtension = { tables, onChanges: uncount };
 
 /** One worker counts for all streams, and not just for those that it consumes, since nobody consumes an event's stream. */
 function worker({ connections }: FeatureServices): WorkerExtension {
-  const run = (signal: AbortSignal): Promise<void> => tendTallies(connections, signal);
-  return { tasks: [{ name: 'count finished messages', every: TEND_EVERY_MS, once: 'per schema', run }] };
+  const run = (signal: AbortSignal): Promise<void> => updateTallies(connections, signal);
+  return { tasks: [{ name: 'count finished messages', every: UPDATE_EVERY_MS, once: 'per schema', run }] };
 }
 
 /** Counts of finished messages, which spare reports the reading of history. */

@@ -18,7 +18,7 @@ import {
   type Tally,
 } from './tallies';
 
-export const TEND_EVERY_MS = MINUTE;
+export const UPDATE_EVERY_MS = MINUTE;
 
 /** A shorter history is read as quickly as its tallies would be. */
 const LEAST_TO_COUNT = 2000;
@@ -40,7 +40,7 @@ interface Stored extends Tally {
 }
 
 /** Brings the tallies of every stream up to date, unless another worker has just done so. */
-export async function tendTallies(connections: Connections, signal: AbortSignal): Promise<void> {
+export async function updateTallies(connections: Connections, signal: AbortSignal): Promise<void> {
   const connection = connections.in('autocommit');
   const streams = await finishedStreams(connection);
   const counted = await countedUntil(connection);
@@ -49,7 +49,7 @@ export async function tendTallies(connections: Connections, signal: AbortSignal)
     // Counting begins with the next turn, when every removal that is under way knows that it must be recorded.
     await connection.insertIfAbsent('tally_cursor', { stream, counted_until: 0, checked_until: 0, tended_at: NOW });
   }
-  for (const stream of counted.keys()) if (!signal.aborted) await new Counter(connections, stream).tend(signal);
+  for (const stream of counted.keys()) if (!signal.aborted) await new Counter(connections, stream).update(signal);
 }
 
 /** The only writer of a stream's minutes and days, since it holds the lock on the stream's cursor. */
@@ -59,8 +59,8 @@ class Counter {
     private readonly stream: string,
   ) {}
 
-  async tend(signal: AbortSignal): Promise<void> {
-    const total = await this.locked((connection, cursor) => this.takeTurn(connection, cursor), TEND_EVERY_MS * 0.9);
+  async update(signal: AbortSignal): Promise<void> {
+    const total = await this.locked((connection, cursor) => this.takeTurn(connection, cursor), UPDATE_EVERY_MS * 0.9);
     if (total === undefined) return;
     while (!signal.aborted && (await this.locked((connection, cursor) => this.countNext(connection, cursor))));
     for (let left = total / TURNS_PER_CHECK; left >= 0 && !signal.aborted; left -= SLICE) {
@@ -78,7 +78,7 @@ class Counter {
           countedUntil: sql.millis('t.counted_until'),
           checkedUntil: sql.millis('t.checked_until'),
           // Every turn changes it, for a database that finds a lost race by what was read.
-          tendedAt: sql.millis('t.tended_at'),
+          updatedAt: sql.millis('t.tended_at'),
         },
         ifLocked: 'skip',
       }));

@@ -3,7 +3,7 @@ import type { EntityManager } from 'typeorm';
 import type { z } from 'zod';
 import { ConfigurationError, type Definition, type FailureDefinition, type Message } from '../index';
 import { envelopeOptions, Envelopes, hasKind, rawMessage, routeOf, runDetached } from '../messaging/test-seam';
-import type { DetachedHost, DetachedRun, Outcome, Route, Snoozed } from '../messaging/test-seam';
+import type { DetachedHost, DetachedRun, Completion, Route, Snoozed } from '../messaging/test-seam';
 import { createRecorder, recorderHosts, type Recorder } from './recorder';
 import type { RunResult } from './run-options';
 import type { batchItems, runBatchOptions } from './run-schemas';
@@ -34,7 +34,7 @@ export class HandlerCall {
     // A message also fails if its schema refuses the payload, so a failure handler's payload is not checked.
     const envelopes = new Envelopes(source === definition ? source : { ...source, schema: undefined }, host.settings);
     const envelope = { entityId, userId, tenantId, correlationId, metadata };
-    const row = await envelopes.seal(subject, payload, envelope, envelopeOptions);
+    const row = await envelopes.build(subject, payload, envelope, envelopeOptions);
     const message = rawMessage({ ...row, id: id ?? row.id, createdAt: Date.now() }, row.stream, row);
     if (hasKind(source, 'subscription')) return { ...message, eventId: eventId ?? randomUUID() };
     if (eventId) throw new ConfigurationError(`${subject}: only a subscription takes an eventId.`);
@@ -52,10 +52,10 @@ export class HandlerCall {
   }
 
   /** Gives the result of the call, or throws what the handler threw. */
-  toResult(outcome: Outcome): RunResult {
+  toResult(completion: Completion): RunResult {
     const { recorder } = this;
-    if (outcome.kind === 'threw') throw outcome.error;
-    const snooze = outcome.kind === 'snoozed' ? (outcome.error as Snoozed) : undefined;
+    if (completion.kind === 'threw') throw completion.error;
+    const snooze = completion.kind === 'snoozed' ? (completion.error as Snoozed) : undefined;
     return { snoozed: snooze?.delay, hold: snooze?.hold, enqueued: recorder.enqueued, recorder };
   }
 }

@@ -15,7 +15,7 @@ import { Grant } from './grant';
 import { readMeters, roomOf, type Room } from './meters';
 import { WHOLE } from './rules';
 import { stateText, type Lane, type Place } from './state';
-import { NOTHING, Surveyor, type Survey } from './surveyor';
+import { NOTHING, GroupScanner, type Scan } from './group-scanner';
 import { creditorsOf, deal, type Chosen } from './turns';
 
 /** The first wait before another look at places that other workers hold. It doubles up to the poll's interval. */
@@ -39,7 +39,7 @@ export interface Throttle {
 export class ThrottleGate implements Gate {
   private readonly connection: Connection;
   private readonly filer: Filer;
-  private readonly surveyor: Surveyor;
+  private readonly scanner: GroupScanner;
   private readonly key: string;
   private readonly passedOver = new Map<string, number>();
   private corrections: Promise<unknown> = Promise.resolve();
@@ -56,7 +56,7 @@ export class ThrottleGate implements Gate {
     this.connection = services.connections.in('autocommit');
     this.key = digestOf([stream, ...[...types].sort()].join('\n')).slice(0, 13);
     this.filer = new Filer(services.connections, stream, types);
-    this.surveyor = new Surveyor(services, throttle.definition, stream, this.filer, this.key);
+    this.scanner = new GroupScanner(services, throttle.definition, stream, this.filer, this.key);
   }
 
   async claim(request: ClaimRequest, isDraining: boolean): Promise<GatedClaim> {
@@ -72,70 +72,70 @@ export class ThrottleGate implements Gate {
     await this.corrections;
     if (this.throttle.unwrittenHolds > 0) return { ...NOTHING, retryIn: FIRST_LOOK_MS };
     for (const [id, until] of this.passedOver) if (now() > until) this.passedOver.delete(id);
-    const survey = await this.surveyor.survey(request, Math.min(this.passedOver.size, MAX_PASSED_OVER));
-    if ('messages' in survey) return survey;
-    const result = await this.takeTurn(request, survey);
+    const scan = await this.scanner.scan(request, Math.min(this.passedOver.size, MAX_PASSED_OVER));
+    if ('messages' in scan) return scan;
+    const result = await this.takeTurn(request, scan);
     if (result.more) return result;
     this.passedOver.clear();
-    return this.surveyor.beforeResting(result, isDraining);
+    return this.scanner.beforeResting(result, isDraining);
   }
 
-  private async takeTurn(request: ClaimRequest, survey: Survey): Promise<GatedClaim> {
-    const { rules, state } = survey;
-    const due = survey.groups.filter(({ heads }) => heads.length > 0);
-    if (due.length === 0) return this.afterNone(survey, this.surveyor.goOn(survey, 0).hasMore);
+  private async takeTurn(request: ClaimRequest, scan: Scan): Promise<GatedClaim> {
+    const { rules, state } = scan;
+    const due = scan.groups.filter(({ heads }) => heads.length > 0);
+    if (due.length === 0) return this.afterNone(scan, this.scanner.goOn(scan, 0).hasMore);
     const groupIds = due.map(({ groupId }) => groupId);
     const { meters, places, expired } = await readMeters(this.connection, this.name, rules, state.places, groupIds);
     if (expired.length > 0 && (await this.fence(expired))) return { ...NOTHING, more: true };
 
-    const roomIn = (groupId: string): Room => roomOf(rules.of(groupId), meters.get(groupId), survey.now);
+    const roomIn = (groupId: string): Room => roomOf(rules.of(groupId), meters.get(groupId), scan.now);
     const open = this.withoutTaken(due, places).flatMap((group) => {
       const room = roomIn(group.groupId).count;
       return room > 0 && group.heads.length > 0 ? { ...group, room } : [];
     });
     const whole = roomIn(WHOLE);
-    const creditors = creditorsOf(state, this.key, survey.now);
+    const creditors = creditorsOf(state, this.key, scan.now);
     const share = Math.floor(whole.count / (creditors.length + 1));
     if (share === 0) {
-      if (whole.count > 0) this.yieldTo(creditors, survey);
-      if (open.length > 0) await this.askForShare(request, survey, places, whole.until ?? survey.now);
-      return this.heldBack([whole], survey.now);
+      if (whole.count > 0) this.yieldTo(creditors, scan);
+      if (open.length > 0) await this.askForShare(request, scan, places, whole.until ?? scan.now);
+      return this.heldBack([whole], scan.now);
     }
 
-    const { rounds, hasMore } = this.surveyor.goOn(survey, open.length);
+    const { rounds, hasMore } = this.scanner.goOn(scan, open.length);
     const ofType = new Map(request.types.map(({ name, limit }) => [name, limit]));
     const chosen = deal(open, Math.min(request.limit, share), rounds, ofType);
-    if (chosen.length > 0) return this.claimChosen(request, survey, places, chosen);
-    this.surveyor.noteHeldBack(groupIds.map(roomIn));
-    return this.afterNone(survey, hasMore);
+    if (chosen.length > 0) return this.claimChosen(request, scan, places, chosen);
+    this.scanner.noteHeldBack(groupIds.map(roomIn));
+    return this.afterNone(scan, hasMore);
   }
 
-  private afterNone(survey: Survey, hasMore: boolean): GatedClaim {
-    return hasMore ? { ...NOTHING, more: true } : this.heldBack(this.surveyor.heldBackInLap(), survey.now);
+  private afterNone(scan: Scan, hasMore: boolean): GatedClaim {
+    return hasMore ? { ...NOTHING, more: true } : this.heldBack(this.scanner.heldBackInLap(), scan.now);
   }
 
   private async claimChosen(
     request: ClaimRequest,
-    survey: Survey,
+    scan: Scan,
     places: readonly Place[],
     chosen: Chosen[],
   ): Promise<GatedClaim> {
     const { token } = request;
-    const grant = new Grant(this.name, survey.rules, chosen, (writes) => this.correct(writes));
-    const lane = { stream: this.stream, after: chosen.at(-1)!.groupId, servedAt: survey.now };
-    const guard = this.guardOf(survey, [...places, ...chosen.map((one) => ({ ...one, token }))], lane);
+    const grant = new Grant(this.name, scan.rules, chosen, (writes) => this.correct(writes));
+    const lane = { stream: this.stream, after: chosen.at(-1)!.groupId, servedAt: scan.now };
+    const guard = this.guardOf(scan, [...places, ...chosen.map((one) => ({ ...one, token }))], lane);
     const ids = chosen.map(({ id }) => id);
     const result = await this.services.claims.claim({
       ...request,
       choice: { ids, guard, inserts: grant.inserts() },
     });
     if (result.wasOutrun) {
-      this.surveyor.goBack(survey);
+      this.scanner.goBack(scan);
       return result;
     }
 
     this.lookAgainIn = FIRST_LOOK_MS;
-    this.surveyor.onServed(lane.after);
+    this.scanner.onServed(lane.after);
     const claimed = new Set(result.messages.map(({ id }) => id));
     const locked = result.paused ? [] : ids.filter((id) => !claimed.has(id));
     for (const id of locked) this.passedOver.set(id, now() + PASS_OVER_MS);
@@ -144,27 +144,22 @@ export class ThrottleGate implements Gate {
   }
 
   /** Only once for a revision, since a lane of the same stream cannot be woken without waking this one. */
-  private yieldTo(creditors: readonly Lane[], { revision }: Survey): void {
+  private yieldTo(creditors: readonly Lane[], { revision }: Scan): void {
     if (revision !== this.yieldedAt) this.services.announce(creditors.map(({ stream }) => stream));
     this.yieldedAt = revision;
   }
 
   /** Where another lane uses the throttle too, this says that it waits. Otherwise whoever frees a place would keep it. */
-  private async askForShare(
-    request: ClaimRequest,
-    survey: Survey,
-    places: readonly Place[],
-    from: number,
-  ): Promise<void> {
+  private async askForShare(request: ClaimRequest, scan: Scan, places: readonly Place[], from: number): Promise<void> {
     const { pollInterval } = this.services.settings;
-    const { [this.key]: own = { stream: this.stream, after: WHOLE, servedAt: 0 }, ...others } = survey.state.lanes;
+    const { [this.key]: own = { stream: this.stream, after: WHOLE, servedAt: 0 }, ...others } = scan.state.lanes;
     const hasRival = Object.values(others).some(({ servedAt }) => servedAt > own.servedAt);
     if (!hasRival || (own.wantsUntil ?? 0) > from + pollInterval) return;
-    const guard = this.guardOf(survey, places, { ...own, wantsUntil: from + 3 * pollInterval + 1000 });
+    const guard = this.guardOf(scan, places, { ...own, wantsUntil: from + 3 * pollInterval + 1000 });
     await this.services.claims.claim({ ...request, onDoubt: undefined, choice: { ids: [], guard, inserts: [] } });
   }
 
-  private guardOf({ revision, state, now }: Survey, places: readonly Place[], lane: Lane): Write {
+  private guardOf({ revision, state, now }: Scan, places: readonly Place[], lane: Lane): Write {
     const recent = Object.entries(state.lanes).filter(
       ([, { servedAt, wantsUntil = 0 }]) => Math.max(servedAt, wantsUntil) > now - FORGET_LANE_MS,
     );

@@ -4,7 +4,7 @@ import { groupIdOf } from '../enqueue/groups';
 import type { Connection } from '../storage/connection';
 import { roomOf } from './meters';
 import { WHOLE } from './rules';
-import { readDeclared, readUsage, scopesOf, type Backlog, type Declared, type Usage } from './usage';
+import { readDeclared, readUsage, scopesOf, type ThrottleBacklog, type Declared, type Usage } from './usage';
 
 const BUSIEST = 20;
 
@@ -74,7 +74,7 @@ async function nameOf(
   connection: Connection,
   groupId: string,
   running: string | undefined,
-  backlog: Backlog | undefined,
+  backlog: ThrottleBacklog | undefined,
 ): Promise<string | undefined> {
   if (groupId === groupIdOf(undefined)) return undefined;
   const [body] = await connection.select<{ tenantId: string | null; extras: string | null }>((sql) => {

@@ -9,13 +9,13 @@ export interface Chosen {
 }
 
 /** A group that has messages which are due, with how many its own limits let start. */
-export interface Candidate extends GroupHeads {
+export interface WaitingGroup extends GroupHeads {
   readonly room: number;
 }
 
 /** Deals `most` starts to the groups in their order, one each in a round, and within the limit of each type. */
 export function deal(
-  groups: readonly Candidate[],
+  groups: readonly WaitingGroup[],
   most: number,
   rounds: number,
   ofType: ReadonlyMap<string, number>,

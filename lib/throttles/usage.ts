@@ -14,7 +14,7 @@ const METERS_PER_READ = 2000;
 export type Declared = Pick<ThrottleInfo, 'name' | 'definitions' | 'types' | 'ignoredBy'>;
 
 /** The due messages of one stream, type and group. The group is null for those that are not yet filed. */
-export interface Backlog {
+export interface ThrottleBacklog {
   readonly stream: string;
   readonly type: string;
   readonly groupId: string | null;
@@ -29,7 +29,7 @@ export interface Usage {
   readonly overrides: readonly Override[];
   readonly rules: Rules;
   readonly state: State;
-  readonly backlogs: readonly Backlog[];
+  readonly backlogs: readonly ThrottleBacklog[];
   /** For {@link WHOLE}, and for each group that waits or has had a place since the last turn. */
   readonly meters: ReadonlyMap<string, Meter>;
 }
@@ -83,7 +83,7 @@ export function scopesOf(groupId: string | null): string[] {
   return groupId ? [WHOLE, groupId] : [WHOLE];
 }
 
-async function readBacklogs(connection: Connection, types: readonly string[]): Promise<Backlog[]> {
+async function readBacklogs(connection: Connection, types: readonly string[]): Promise<ThrottleBacklog[]> {
   if (types.length === 0) return [];
   return connection.select(
     (sql) => `SELECT t.stream, t.type, t.group_id AS "groupId", ${COUNT} AS "count",

@@ -27,7 +27,7 @@ export interface ClaimedRuns extends Omit<ClaimBatch, 'claims'> {
   readonly surplus?: ReadonlySet<readonly Claim[]>;
 }
 
-interface Backlog extends StreamFlags {
+interface BatchBacklog extends StreamFlags {
   readonly due: number;
   /** For how many milliseconds the oldest message has been due. */
   readonly age: number | null;
@@ -88,15 +88,15 @@ export class BatchClaimer {
   }
 
   /** An ordered message cannot be counted until a claim has made it the head of its key, so nudges are served first. */
-  private async readBacklog(limit: number): Promise<Backlog & { hasMoreNudges: boolean }> {
+  private async readBacklog(limit: number): Promise<BatchBacklog & { hasMoreNudges: boolean }> {
     const first = await this.countDue(limit);
     if (!first.hasNudges || first.due >= limit) return { ...first, hasMoreNudges: false };
     const { more } = await this.services.workerStore.serveNudges(this.stream);
     return { ...(await this.countDue(limit)), hasMoreNudges: more };
   }
 
-  private async countDue(limit: number): Promise<Backlog> {
-    const [backlog] = await this.connection.select<Backlog>((sql) => {
+  private async countDue(limit: number): Promise<BatchBacklog> {
+    const [backlog] = await this.connection.select<BatchBacklog>((sql) => {
       const due = `SELECT t.available_at FROM ${sql.lookup('pending', 't', 'background')}
         WHERE t.stream = ${sql.value('name', this.stream)} AND t.type = ${sql.value('name', this.route.definition.name)}
           AND ${isClaimable(sql)}

@@ -18,7 +18,7 @@ import type { Settlement } from '../storage/records';
 import { describeError } from '../support/describe-error';
 import type { ConsumerSettings } from '../support/settings';
 import { now } from '../support/timers';
-import { pause, troubleDelay, within } from '../support/waiting';
+import { pause, failureBackoff, within } from '../support/waiting';
 import type { ClaimedRuns } from './batch-claimer';
 import type { ConsumerStatus } from './consumer-status';
 import { Execution, type RunOwner } from './execution';
@@ -202,7 +202,7 @@ export class Consumer implements ClaimLoop<RouteSet>, RunOwner {
       // If nothing has been awaited so far, `claiming` has not been set yet, and `wake` would begin another claim at once.
       await Promise.resolve();
       this.wake();
-      return pause(troubleDelay(++this.failuresInARow), this.stopping.signal);
+      return pause(failureBackoff(++this.failuresInARow), this.stopping.signal);
     }
     this.onClaimed(claimed, planned, sentAt);
   }

@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Attempt, type AttemptListener, type Interruption } from '../handlers/attempt';
 import { conclude } from '../handlers/transaction';
-import type { Outcome } from '../lifecycle/verdict';
+import type { Completion } from '../lifecycle/verdict';
 import type { Settlement, SettleResult } from '../storage/records';
 import type { HandlerTransaction } from '../storage/transaction';
 import { inIsolatedRun, type IsolatedRun } from '../support/isolated-waits';
@@ -29,7 +29,7 @@ const MOVES: Record<RunState, readonly RunState[]> = {
   /** It has its reservation, and is getting its content, its transaction and a fresh lease. */
   preparing: ['running', 'settling'],
   running: ['settling'],
-  /** Its outcome is known, and its settlement is being written or is withheld. */
+  /** Its completion is known, and its settlement is being written or is withheld. */
   settling: ['done', 'overdue'],
   /** Its settlement is written, but its handler has ignored its signal and still runs. */
   overdue: ['done'],
@@ -47,8 +47,8 @@ export interface RunOwner {
   onChange(): void;
 }
 
-const RELEASED: Outcome = { kind: 'released' };
-const CANCELLED_UNSTARTED: Outcome = { kind: 'cancelled', hasRun: false };
+const RELEASED: Completion = { kind: 'released' };
+const CANCELLED_UNSTARTED: Completion = { kind: 'cancelled', hasRun: false };
 
 let runsMade = 0;
 
@@ -72,10 +72,10 @@ export class Execution implements WaitingRun, AttemptListener, IsolatedRun, Leas
   #isLost = false;
   #reservation: Reservation | undefined;
   #preparation: Preparation | undefined;
-  /** It is dropped as soon as the outcome is decided, since it holds the payload. */
+  /** It is dropped as soon as the completion is decided, since it holds the payload. */
   #attempt: Attempt | undefined;
   #duration = 0;
-  /** Whether the handler has outlived the outcome of its attempt. */
+  /** Whether the handler has outlived the completion of its attempt. */
   #isHandlerRunning = false;
   /** Whether the run's transaction is open, or is being begun. */
   #usesConnection = false;
@@ -196,12 +196,12 @@ export class Execution implements WaitingRun, AttemptListener, IsolatedRun, Leas
     for (const claim of this.claims) if (!this.#leftOut?.has(claim.id)) reportStart(this.owner.services, claim);
   }
 
-  onOutcome(outcome: Outcome): void {
+  onCompletion(completion: Completion): void {
     this.#isHandlerRunning = this.#attempt!.isOverdue;
     this.#duration = this.#attempt!.duration;
     const transaction = this.#preparation?.transaction;
-    if (transaction) void this.#endTransaction(transaction, outcome);
-    else this.#end(outcome);
+    if (transaction) void this.#endTransaction(transaction, completion);
+    else this.#end(completion);
   }
 
   onLateReturn(): void {
@@ -277,20 +277,20 @@ export class Execution implements WaitingRun, AttemptListener, IsolatedRun, Leas
     else attempt.start(this);
   }
 
-  #end(outcome: Outcome): void {
+  #end(completion: Completion): void {
     this.#move('settling');
-    this.#settle(outcome, false);
+    this.#settle(completion, false);
   }
 
-  /** A success is settled inside the handler's transaction. Any other outcome rolls that back, and is settled as usual. */
-  async #endTransaction(transaction: HandlerTransaction, given: Outcome): Promise<void> {
+  /** A success is settled inside the handler's transaction. Any other completion rolls that back, and is settled as usual. */
+  async #endTransaction(transaction: HandlerTransaction, given: Completion): Promise<void> {
     const { services } = this.owner;
     this.#move('settling');
     const settlements = given.kind === 'returned' ? this.#settlementsFor(given) : undefined;
     const acknowledgement = settlements && acknowledgementOf(services.workerStore, settlements, transaction);
-    const { outcome, result, hadTrouble } = await conclude(transaction, given, services.reporter, acknowledgement);
+    const { completion, result, hadTrouble } = await conclude(transaction, given, services.reporter, acknowledgement);
     this.#usesConnection = false;
-    if (!result) return this.#settle(outcome, hadTrouble ?? false);
+    if (!result) return this.#settle(completion, hadTrouble ?? false);
     if (result === 'lost') {
       // One lost claim has rolled back the whole batch. The batch's other claims still hold, and are given back.
       return this.claims.length > 1 ? this.#settle(RELEASED, false) : this.onWritten(settlements!, []);
@@ -300,9 +300,10 @@ export class Execution implements WaitingRun, AttemptListener, IsolatedRun, Leas
   }
 
   /** `hadTrouble` says that the connection or the server has failed the handler's transaction. */
-  #settle(outcome: Outcome, hadTrouble: boolean): void {
-    const isRefunded = outcome.kind === 'threw' && !outcome.isFinal && this.#tryRefund(outcome.error, hadTrouble);
-    const settlements = this.#settlementsFor(isRefunded ? RELEASED : outcome);
+  #settle(completion: Completion, hadTrouble: boolean): void {
+    const isRefunded =
+      completion.kind === 'threw' && !completion.isFinal && this.#tryRefund(completion.error, hadTrouble);
+    const settlements = this.#settlementsFor(isRefunded ? RELEASED : completion);
     this.#reportFailures(settlements);
     this.#holdsLongContent = settlements.some(
       (settlement, n) => this.claims[n]!.row.deferred && needsContent(settlement),
@@ -329,20 +330,26 @@ export class Execution implements WaitingRun, AttemptListener, IsolatedRun, Leas
     this.owner.withheld.add(this);
   }
 
-  /** The messages of a batch can each have an outcome of their own. */
-  #settlementsFor(ofRun: Outcome): RunSettlement[] {
+  /** The messages of a batch can each have a completion of their own. */
+  #settlementsFor(ofRun: Completion): RunSettlement[] {
     return this.#claimsWithContent().map((claim) => {
       const isLeftOut = this.#leftOut?.has(claim.id);
-      const outcome = isLeftOut ? CANCELLED_UNSTARTED : (this.#attempt?.outcomeOf(claim.id, ofRun) ?? ofRun);
-      return settlementOf(this.owner.services, claim, outcome);
+      const completion = isLeftOut ? CANCELLED_UNSTARTED : (this.#attempt?.completionOf(claim.id, ofRun) ?? ofRun);
+      return settlementOf(this.owner.services, claim, completion);
     });
   }
 
   #reportFailures(settlements: readonly RunSettlement[]): void {
     settlements.forEach((settlement, index) => {
-      const { outcome } = settlement;
-      if (outcome.kind !== 'threw' && outcome.kind !== 'exhausted') return;
-      reportFailure(this.owner.services, this.#claimsWithContent()[index]!, this.#attempt, outcome.error, settlement);
+      const { completion } = settlement;
+      if (completion.kind !== 'threw' && completion.kind !== 'exhausted') return;
+      reportFailure(
+        this.owner.services,
+        this.#claimsWithContent()[index]!,
+        this.#attempt,
+        completion.error,
+        settlement,
+      );
     });
   }
 

@@ -1,8 +1,8 @@
 // How a feature takes part in a worker. The worker knows no feature by name.
 import type { Outbox } from '../enqueue/writer';
-import type { HandlerServices, Plan } from '../handlers/attempt';
+import type { HandlerServices, AttemptPlan } from '../handlers/attempt';
 import type { Registry, Route } from '../handlers/registry';
-import type { Outcome, Verdict } from '../lifecycle/verdict';
+import type { Completion, Verdict } from '../lifecycle/verdict';
 import type { WorkerDialect } from '../storage/dialect';
 import type { Notification } from '../storage/notifications';
 import type { ClaimRequest, ClaimResult } from '../storage/records';
@@ -77,9 +77,9 @@ export interface GatedClaim extends ClaimResult {
 /** What a feature does with the runs of a route. */
 export interface RouteHooks {
   /** Changes the plan of an attempt before it starts. For a batch, `claim` is the first of the batch. */
-  plan?(plan: Plan, claim: Claim): Plan;
-  /** Adds to the settlement of a claim. It is called again, with another outcome, if a transaction fails to commit. */
-  settle?(claim: Claim, verdict: Verdict, outcome: Outcome): SettlementEffects | undefined;
+  plan?(plan: AttemptPlan, claim: Claim): AttemptPlan;
+  /** Adds to the settlement of a claim. It is called again, with another completion, if a transaction fails to commit. */
+  settle?(claim: Claim, verdict: Verdict, completion: Completion): SettlementEffects | undefined;
 }
 
 /** The hooks of all features, in their order. Most routes have no entry. */

@@ -1,6 +1,6 @@
 import type { HeartbeatResult } from '../storage/records';
 import { clearTimeout, now, setTimeout } from '../support/timers';
-import { troubleDelay } from '../support/waiting';
+import { failureBackoff } from '../support/waiting';
 import type { Capacity } from './capacity';
 import type { Claim } from './claim';
 import type { WorkerServices } from './services';
@@ -144,7 +144,7 @@ export class Leases<Run extends LeasedRun = LeasedRun> {
 
   private async untilRenewalIsDue(): Promise<void> {
     const { lease } = this.services.settings;
-    if (this.isFailing) return this.wait(Math.min(troubleDelay(this.failuresInARow), lease / 3));
+    if (this.isFailing) return this.wait(Math.min(failureBackoff(this.failuresInARow), lease / 3));
     for (const part of RENEWAL_TIMES) {
       if (this.isRenewalWanted || this.isStopping) return;
       await this.wait(this.sentAt + part * lease - now());

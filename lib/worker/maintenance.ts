@@ -3,7 +3,7 @@ import { Mutex } from '../support/mutex';
 import type { Reporter } from '../support/reporter';
 import { MAX_TIMER_MS } from '../support/duration';
 import { clearTimeout, setImmediate, setTimeout } from '../support/timers';
-import { troubleDelay } from '../support/waiting';
+import { failureBackoff } from '../support/waiting';
 import type { MaintenanceElection } from './maintenance-election';
 import type { MaintenanceTask } from './maintenance-task';
 
@@ -73,7 +73,7 @@ export class Maintenance {
       // A worker that leaves a task to another asks again soon. If it waited a whole interval, and deploys came more often
       // than that, each worker would find the task taken at its start and would be gone before its next look.
       const interval = isOurs ? task.every : Math.min(task.every, this.electionInterval);
-      if (!signal.aborted) await timer.wait(Math.max(interval, failures > 0 ? troubleDelay(failures) : 0));
+      if (!signal.aborted) await timer.wait(Math.max(interval, failures > 0 ? failureBackoff(failures) : 0));
     }
   }
 

@@ -1,5 +1,5 @@
 import type { Message } from '../contracts/message';
-import type { Plan } from '../handlers/attempt';
+import type { AttemptPlan } from '../handlers/attempt';
 import { damagedMessage, rawMessage } from '../handlers/read-message';
 import { ownDefinition } from '../handlers/registry';
 import type { HandlerTransaction } from '../storage/transaction';
@@ -14,11 +14,11 @@ export function planOf(
   { settings, hooks }: { readonly settings: Settings; readonly hooks: HooksByRoute },
   claims: readonly Claim[],
   transaction: HandlerTransaction | undefined,
-): Plan {
+): AttemptPlan {
   const first = claims[0]!;
   const { row, route, retry } = first;
   const { messages, damage } = readMessages(claims);
-  const plan: Plan = {
+  const plan: AttemptPlan = {
     route,
     input: route.batch ? messages : messages[0]!,
     damage,
@@ -49,7 +49,7 @@ function readMessages(claims: readonly Claim[]): { messages: Message[]; damage: 
   return { messages, damage };
 }
 
-function tracer(telemetry: NonNullable<Settings['telemetry']>, claims: readonly Claim[]): Plan['trace'] {
+function tracer(telemetry: NonNullable<Settings['telemetry']>, claims: readonly Claim[]): AttemptPlan['trace'] {
   return ({ message, signal, plan }, next) => {
     const traces = claims.map((claim) => extrasOf(claim).trace);
     const links = plan.route.batch ? { batch: traces } : { trace: traces[0] };

@@ -1,5 +1,5 @@
 import { exhaustedError } from '../lifecycle/recover';
-import type { Outcome } from '../lifecycle/verdict';
+import type { Completion } from '../lifecycle/verdict';
 import type { HandlerTransaction } from '../storage/transaction';
 import { now } from '../support/timers';
 import { isExhausted, type Claim } from './claim';
@@ -12,8 +12,8 @@ const RETRY_DELAY_MS = 1000;
 /** The operation under which a failed preparation is reported. */
 export const PREPARATION = 'start a message';
 
-/** How a preparation has ended. An outcome says why the handlers must not be called. */
-export type PreparationResult = 'started' | 'aborted' | 'lost' | Outcome;
+/** How a preparation has ended. A completion says why the handlers must not be called. */
+export type PreparationResult = 'started' | 'aborted' | 'lost' | Completion;
 
 /**
  * The I/O that some runs need between their reservation and their handlers: reading a long payload, beginning a

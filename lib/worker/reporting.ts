@@ -79,11 +79,11 @@ export function reportSettled(
   if (result === 'Succeeded' && !reporter.events.observed) return;
 
   const ending = toEnding(settled);
-  const { outcome } = settlement;
+  const { completion } = settlement;
   const subject = `Message ${claim.id} (${claim.row.type})`;
   const topic = `${ending.type} ${claim.row.type}`;
-  if ('error' in ending && 'error' in outcome) {
-    const kind = errorClass(outcome.error);
+  if ('error' in ending && 'error' in completion) {
+    const kind = errorClass(completion.error);
     const isFinal = ending.type === 'failed';
     const what = isFinal ? 'has failed for good' : `failed attempt ${claim.row.attempts} of ${claim.retry.maxAttempts}`;
     const line = `${subject} ${what} with ${kind}. See: typeorm-outbox show ${claim.id}`;
@@ -101,7 +101,7 @@ function eventBase({ row, stream }: Claim): MessageEventBase {
   return { id: row.id, messageType: row.type, stream, attempt: row.attempts };
 }
 
-function toEnding({ duration, settlement: { outcome, error, delay }, result }: SettledClaim): MessageEnding {
+function toEnding({ duration, settlement: { completion, error, delay }, result }: SettledClaim): MessageEnding {
   switch (result) {
     case 'Succeeded':
       return { type: 'succeeded', duration };
@@ -113,8 +113,8 @@ function toEnding({ duration, settlement: { outcome, error, delay }, result }: S
       return { type: 'lost', duration };
     case 'New':
       if (error) return { type: 'retrying', duration, error, delay: delay ?? 0 };
-      return outcome.kind === 'snoozed'
-        ? { type: 'snoozed', duration, delay: outcome.delay }
+      return completion.kind === 'snoozed'
+        ? { type: 'snoozed', duration, delay: completion.delay }
         : { type: 'released', duration };
   }
 }

@@ -3,7 +3,7 @@ import { isTooLarge, lengthOf, WRITE_BATCH_LIMITS } from '../storage/write-sizes
 import { writeWhileClaimed, type FencedWrite } from '../storage/write-while-claimed';
 import { BatchQueue } from '../support/batch-queue';
 import { now } from '../support/timers';
-import { pause, troubleDelay } from '../support/waiting';
+import { pause, failureBackoff } from '../support/waiting';
 import { inAscii } from './fallback-forms';
 
 const MAX_RETRY_DELAY_MS = 1000;
@@ -60,7 +60,7 @@ export class RunWriter {
         if (isRefused || now() > giveUpAt || !batch.some(({ isWanted }) => isWanted()))
           return batch.forEach((entry) => entry.reject(error));
       }
-      await pause(Math.min(troubleDelay(failures), MAX_RETRY_DELAY_MS));
+      await pause(Math.min(failureBackoff(failures), MAX_RETRY_DELAY_MS));
     }
   }
 

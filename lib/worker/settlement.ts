@@ -3,19 +3,19 @@ import { bareMessage, retryText } from '../enqueue/envelope';
 import { addExtras, isNextJob, readExtras, type Extras, type NextJob } from '../enqueue/extras';
 import { rawMessage } from '../handlers/read-message';
 import { ownDefinition, type Registry } from '../handlers/registry';
-import { judge, type Outcome } from '../lifecycle/verdict';
+import { judge, type Completion } from '../lifecycle/verdict';
 import type { NewMessage, Settlement } from '../storage/records';
 import type { Settings } from '../support/settings';
 import { toStoredError } from '../support/stored-error';
 import type { Claim } from './claim';
 import type { HooksByRoute, SettlementEffects } from './extension';
 
-const RETURNED: Outcome = { kind: 'returned', value: undefined };
+const RETURNED: Completion = { kind: 'returned', value: undefined };
 
 /** A settlement, with what the worker needs once it has been written or given up. */
 export interface RunSettlement extends Settlement {
-  /** The outcome that has led to it, without what the handler returned, which may be as long as a payload. */
-  readonly outcome: Outcome;
+  /** The completion that has led to it, without what the handler returned, which may be as long as a payload. */
+  readonly completion: Completion;
   readonly effects?: readonly SettlementEffects[];
   /** Whether it is the failure of a job whose result the database would not take. */
   readonly replacesSuccess?: boolean;
@@ -29,21 +29,21 @@ export interface SettlementServices {
   readonly hooks: HooksByRoute;
 }
 
-/** Decides what follows from an outcome: the message's next state, any follow-up message, and the writes of features. */
+/** Decides what follows from a completion: the message's next state, any follow-up message, and the writes of features. */
 export function settlementOf(
   { registry, hooks, settings }: SettlementServices,
   claim: Claim,
-  outcome: Outcome,
+  completion: Completion,
 ): RunSettlement {
   const { id, token, row, route, retry } = claim;
-  const verdict = judge(outcome, row.attempts, retry);
+  const verdict = judge(completion, row.attempts, retry);
   const { state, refund, delay, error } = verdict;
   let followUp: NewMessage | null = null;
   if (state === 'Succeeded') followUp = continuation(claim, settings);
   else if (state === 'Failed') followUp = messageFailed(claim, error!, row.attempts - Number(refund), registry);
   const effects = hooks
     .get(route)
-    ?.map((hook) => hook.settle?.(claim, verdict, outcome))
+    ?.map((hook) => hook.settle?.(claim, verdict, completion))
     .filter((ofHook) => ofHook !== undefined);
   const writes = effects?.length ? effects.flatMap(({ writes = [] }) => writes) : undefined;
   return {
@@ -55,7 +55,7 @@ export function settlementOf(
     error,
     blocksKey: state === 'Failed' && (ownDefinition(route)?.blockKeyOnFailure ?? false),
     followUp,
-    outcome: outcome.kind === 'returned' ? RETURNED : outcome,
+    completion: completion.kind === 'returned' ? RETURNED : completion,
     effects,
     leavesGroup: effects?.some(({ leavesGroup }) => leavesGroup),
     writes: writes?.length ? writes : undefined,

@@ -5,7 +5,7 @@ import { isTooLarge, lengthOf, WRITE_BATCH_LIMITS } from '../storage/write-sizes
 import { BatchQueue } from '../support/batch-queue';
 import { describeError } from '../support/describe-error';
 import { now } from '../support/timers';
-import { pause, troubleDelay } from '../support/waiting';
+import { pause, failureBackoff } from '../support/waiting';
 import type { Capacity } from './capacity';
 import { fallbackForms, TRIES_AS_GIVEN } from './fallback-forms';
 import type { WorkerServices } from './services';
@@ -163,7 +163,7 @@ export class Settler {
   /** Waits before another try. Resolves with whether there should be one. */
   private async backOff(failures: number, giveUpAt: number): Promise<boolean> {
     if (now() > giveUpAt) return false;
-    await pause(troubleDelay(failures), this.closing.signal);
+    await pause(failureBackoff(failures), this.closing.signal);
     return !this.closing.signal.aborted;
   }
 }

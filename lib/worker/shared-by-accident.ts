@@ -24,7 +24,7 @@ export async function refuseAccidentalSharing({
       shareStream(own, worker),
   );
   if (!other) return;
-  await workerStore.retire();
+  await workerStore.deregister();
   throw new ConfigurationError(
     `This DataSource has ${own.separation || 'the default schema'}, and that of the live worker ` +
       `${quote(other.instanceId)} has ${other.separation || 'the default schema'}. Both would run the same messages. ` +

@@ -23,7 +23,7 @@ export function substituteFor(
 ): RunSettlement | undefined {
   if (given.state === 'Failed' && given.followUp && !given.lacksPayload && isTooLarge(refusal)) {
     // A MessageFailed holds both the payload and the error, and so can exceed a limit that the payload alone did not.
-    const { followUp } = settlementOf(services, { ...claim, row: { ...claim.row, payload: null } }, given.outcome);
+    const { followUp } = settlementOf(services, { ...claim, row: { ...claim.row, payload: null } }, given.completion);
     return { ...given, followUp, lacksPayload: true };
   }
   if (given.state !== 'Succeeded' || !given.writes) return undefined;

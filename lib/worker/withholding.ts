@@ -30,8 +30,8 @@ export class WithheldSettlements {
     const waited = Math.floor(now() - this.since);
     // A snooze still ends at the time that was asked for, so that an overdue step does not stretch a workflow's sleep.
     return this.settlements.map((settlement) =>
-      settlement.outcome.kind === 'snoozed'
-        ? { ...settlement, delay: Math.max(settlement.outcome.delay - waited, 0) }
+      settlement.completion.kind === 'snoozed'
+        ? { ...settlement, delay: Math.max(settlement.completion.delay - waited, 0) }
         : settlement,
     );
   }

@@ -233,7 +233,7 @@ export class Worker {
       });
       await haveStopped;
       await leases.stop();
-      await workerStore.retire();
+      await workerStore.deregister();
     };
     await within(LAST_WRITES_MS, 'The database', lastWrites()).catch(() => {
       const { length } = leases.held();

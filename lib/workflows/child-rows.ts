@@ -1,5 +1,5 @@
 import type { ErrorInfo } from '../contracts/error-info';
-import type { FinalState } from '../lifecycle/message';
+import type { FinalState } from '../contracts/message';
 import type { Connection } from '../storage/connection';
 import type { Sql } from '../storage/sql';
 import type { RowOf } from '../storage/tables';

@@ -1,7 +1,7 @@
 import { NIL } from 'uuid';
 import { cancelWaiting } from '../lifecycle/cancel';
 import type { Change } from '../lifecycle/change';
-import type { FinalState } from '../lifecycle/message';
+import type { FinalState } from '../contracts/message';
 import { applyChanges } from '../storage/apply-changes';
 import { eraseIfGone, seemsGone } from '../storage/attachments';
 import type { Connection, Connections } from '../storage/connection';

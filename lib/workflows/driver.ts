@@ -2,7 +2,7 @@ import type { JobContext } from '../contracts/handler';
 import { textIn } from '../enqueue/extras';
 import type { Around, Attempt } from '../handlers/attempt';
 import { StoredResult } from '../jobs/results';
-import type { Outcome, Verdict } from '../lifecycle/verdict';
+import type { Completion, Verdict } from '../lifecycle/verdict';
 import { MAX_DURATION_MS } from '../support/duration';
 import type { Claim } from '../worker/claim';
 import type { SettlementEffects } from '../worker/extension';
@@ -23,7 +23,7 @@ export function childEffects(
   waker: Waker,
   { id, row }: Claim,
   { state, error }: Verdict,
-  outcome: Outcome,
+  outcome: Completion,
 ): SettlementEffects | undefined {
   const stepId = state === 'New' ? undefined : textIn(row.extras, 'step');
   if (stepId === undefined || state === 'New') return undefined;

@@ -5,7 +5,7 @@ import type { JobContext } from '../contracts/handler';
 import { Attempt, type OverduePart } from '../handlers/attempt';
 import type { Route } from '../handlers/registry';
 import { conclude } from '../handlers/transaction';
-import { judge, type Outcome } from '../lifecycle/verdict';
+import { judge, type Completion } from '../lifecycle/verdict';
 import type { HandlerTransaction } from '../storage/transaction';
 import { isTooLarge } from '../storage/write-sizes';
 import { writeWhileClaimed } from '../storage/write-while-claimed';
@@ -87,7 +87,7 @@ class StepAttempt {
     }
   }
 
-  private async saveFailure(outcome: Extract<Outcome, { kind: 'threw' | 'exhausted' }>): Promise<void> {
+  private async saveFailure(outcome: Extract<Completion, { kind: 'threw' | 'exhausted' }>): Promise<void> {
     const { run, step } = this;
     const { state, delay, error } = judge(outcome, this.number, this.retry);
     this.reportFailure(outcome.error, state === 'New');
@@ -105,7 +105,7 @@ class StepAttempt {
   }
 
   /** Resolves with the outcome that is left to record, if one is. */
-  private async transact(): Promise<Outcome | undefined> {
+  private async transact(): Promise<Completion | undefined> {
     const { run, step } = this;
     const { settings, outbox, connections, reporter } = run.services;
     if (run.isCalledOff) return undefined;
@@ -117,7 +117,7 @@ class StepAttempt {
       record = draft.record;
       return (await writeWhileClaimed(connections.in(transaction), [draft.fenced]).catch(finalIfTooLarge))[0]!;
     };
-    const { outcome, result, hadTrouble } = await conclude(transaction, given, reporter, { write });
+    const { completion: outcome, result, hadTrouble } = await conclude(transaction, given, reporter, { write });
     if (result === 'Succeeded') return void run.onSaved(step, record!);
     if (result === 'lost') return void run.onLost();
     // The commit may have gone through unanswered, so no failure may be written over it.
@@ -130,7 +130,7 @@ class StepAttempt {
     return outcome;
   }
 
-  private call(transaction?: HandlerTransaction): Promise<Outcome> {
+  private call(transaction?: HandlerTransaction): Promise<Completion> {
     const { run, number, options } = this;
     if (run.isCalledOff) return Promise.resolve({ kind: 'released' });
     // What the step reports comes after it.
@@ -165,7 +165,7 @@ class StepAttempt {
     run.attempts.add(attempt);
     return new Promise((resolve) => {
       attempt.start({
-        onOutcome: (outcome) => {
+        onCompletion: (outcome) => {
           run.attempts.delete(attempt);
           if (attempt.isOverdue) this.overdue = run.onOverdue(this.step);
           resolve(outcome);

@@ -1,6 +1,6 @@
 import type { SkipCode } from '../contracts/workflows';
 import { textIn } from '../enqueue/extras';
-import type { FinalState } from '../lifecycle/message';
+import type { FinalState } from '../contracts/message';
 import type { Connection } from '../storage/connection';
 import { writeRows } from '../storage/write-rows';
 import { update } from '../storage/writes';

@@ -188,12 +188,12 @@ describe('heartbeat', () => {
     expect(await successor.heartbeat([])).toMatchObject({ hasTwin: true });
   });
 
-  test('lists the instance until it retires', async () => {
+  test('lists the instance until it deregisters', async () => {
     await kit.worker.heartbeat([]);
     await kit.worker.heartbeat([]);
     await (await kit.open({ instanceId: 'two' })).heartbeat([]);
     expect(await harness.count('instance')).toBe(2);
-    await kit.worker.retire();
+    await kit.worker.deregister();
     expect([await harness.count('instance'), await harness.count('instance', `instance_id = 'two'`)]).toEqual([1, 1]);
   });
 });

@@ -1,6 +1,6 @@
 import { defineMessage, handler } from 'typeorm-outbox';
 import { v7 } from 'uuid';
-import { tendTallies } from '../../lib/tallies/recount';
+import { updateTallies } from '../../lib/tallies/recount';
 import { Random } from '../chaos/random';
 import { timestamp } from '../support/database';
 import { until } from '../support/harness';
@@ -38,8 +38,8 @@ beforeEach(async () => {
 });
 
 const makeDue = () => t.dataSource.query(`UPDATE ${t.table('tally_cursor')} SET tended_at = '2000-01-01'`);
-const tend = () => makeDue().then(() => tendTallies(kit.worker.connections, new AbortController().signal));
-const countAll = () => tend().then(tend);
+const updateNow = () => makeDue().then(() => updateTallies(kit.worker.connections, new AbortController().signal));
+const countAll = () => updateNow().then(updateNow);
 
 function countsOf(some: typeof rows) {
   const of = (state: string) => some.filter((row) => row.state === state).length;
@@ -87,7 +87,7 @@ test('they stay exact through a retry, a deletion and a purge, and once those ar
   rows = rows.filter(({ id }) => kept.has(id));
   expect(rows).toHaveLength(2000);
   await expectExactReports();
-  await tend();
+  await updateNow();
   const isCounted = `starts_at < (SELECT counted_until FROM ${t.table('tally_cursor')})`;
   expect(await t.count('tally', `grain = 'change' AND ${isCounted}`)).toBe(0);
   await expectExactReports();
@@ -102,21 +102,21 @@ test('they read no counted message, so they lag behind a deletion by other code 
   await t.dataSource.query(`DELETE FROM ${t.table('outcome')} WHERE ${isOld}`);
   expect((await admin().overview()).totals).toMatchObject(countsOf(rows));
 
-  await tend();
+  await updateNow();
 
   rows = rows.filter(({ id }) => !old.has(id));
   await expectExactReports();
 });
 
 test('workers that count at once, while an operator deletes, count nothing twice', async () => {
-  await tend();
+  await updateNow();
   await makeDue();
   const others = [await kit.open({ instanceId: 'two' }), await kit.open({ instanceId: 'three' })];
   const doomed = rows.splice(0, 200).map(({ id }) => id);
 
   await Promise.all([
     admin().delete(doomed, { batchSize: 10 }),
-    ...others.map(({ connections }) => tendTallies(connections, new AbortController().signal)),
+    ...others.map(({ connections }) => updateTallies(connections, new AbortController().signal)),
   ]);
 
   await expectExactReports();
@@ -124,7 +124,7 @@ test('workers that count at once, while an operator deletes, count nothing twice
 
 test('any worker counts a long history, and none a short one', async () => {
   await kit.add({ stream: 'short' }).then(([id]) => admin().cancel(id));
-  await tend();
+  await updateNow();
   await makeDue();
 
   await t.worker([handler(defineMessage('other'), () => {})]);

@@ -157,7 +157,7 @@ function workerCalls({ worker, caller }: Facade): Calls {
     'worker.markStopping': () => worker.markStopping(),
     'worker.elect': () =>
       new MaintenanceElection(finding(connections, {}).in('autocommit'), token, [task]).isElectedFor(task),
-    'worker.retire': () => worker.retire(),
+    'worker.deregister': () => worker.deregister(),
   };
 }
 

@@ -14,7 +14,7 @@ import type { WorkerStore } from '../../lib/storage/worker-store';
 import { writeWhileClaimed } from '../../lib/storage/write-while-claimed';
 import { replace } from '../../lib/storage/writes';
 import { history } from '../../lib/tallies/history';
-import { tendTallies } from '../../lib/tallies/recount';
+import { updateTallies } from '../../lib/tallies/recount';
 import { outcomeCounts } from '../../lib/tallies/totals';
 import { adminThrottles } from '../../lib/throttles/admin';
 import { markPurge } from '../../lib/throttles/feature';
@@ -254,9 +254,9 @@ function operatorCalls({ store, worker, caller }: Facade): Calls {
       await quotingNotices(connections.in('autocommit'), [id]);
       await forgetInWorkflows(connections, [id]);
     },
-    'tallies.tend': () =>
+    'tallies.update': () =>
       each([[2], [2, 3]], (misses) =>
-        tendTallies(finding(worker.connections, { ...tally, ...cursor, id, grain: 'minute' }, misses), signal),
+        updateTallies(finding(worker.connections, { ...tally, ...cursor, id, grain: 'minute' }, misses), signal),
       ),
     'tallies.totals': () => outcomeCounts(finding(store.connections, tally, [3]).in('autocommit'), 1),
     'tallies.history': () =>

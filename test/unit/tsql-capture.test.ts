@@ -78,7 +78,7 @@ test.each([
   ['worker.walkGroups', ['UPDATE throttle', 'INSERT throttle_mark', 'DELETE throttle_mark']],
   ['cancelAll', ['DELETE pending', 'INSERT outcome']],
   ['erase', ['DELETE workflow_step', 'UPDATE workflow_child']],
-  ['tallies.tend', ['INSERT tally_cursor', 'UPDATE tally_cursor', 'DELETE tally']],
+  ['tallies.update', ['INSERT tally_cursor', 'UPDATE tally_cursor', 'DELETE tally']],
   ['throttles.file', ['UPDATE pending']],
   ['throttles.fence', ['UPDATE pending']],
   ['throttles.purge', ['DELETE throttle_mark']],

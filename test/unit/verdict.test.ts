@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { judge, type Outcome } from '../../lib/lifecycle/verdict';
+import { judge, type Completion } from '../../lib/lifecycle/verdict';
 import { NonRetryableError, RetryAfterError } from '../../lib/support/handler-errors';
 
 const holds = <T>(property: fc.IPropertyWithHooks<T>) => fc.assert(property, { seed: 13, numRuns: 500 });
@@ -23,7 +23,7 @@ const postponement = fc.oneof(
   fc.record({ kind: fc.constant('snoozed'), error, delay }),
   fc.record({ kind: fc.constant('released'), delay: fc.option(delay, { nil: undefined }) }),
 );
-const outcome: fc.Arbitrary<Outcome> = fc.oneof(
+const completion: fc.Arbitrary<Completion> = fc.oneof(
   failure,
   postponement,
   fc.record({ kind: fc.constant('returned'), value: fc.anything() }),
@@ -33,7 +33,7 @@ const outcome: fc.Arbitrary<Outcome> = fc.oneof(
 
 test('only a return succeeds, only a cancel cancels, and only a message that waits has a delay', () =>
   holds(
-    fc.property(outcome, attempt, policy, (ended, number, retry) => {
+    fc.property(completion, attempt, policy, (ended, number, retry) => {
       const verdict = judge(ended, number, retry);
       expect(verdict.state === 'Succeeded').toBe(ended.kind === 'returned');
       expect(verdict.state === 'Cancelled').toBe(ended.kind === 'cancelled');
@@ -43,7 +43,7 @@ test('only a return succeeds, only a cancel cancels, and only a message that wai
 
 test('an attempt is spent exactly when handlers ran and were not put off', () =>
   holds(
-    fc.property(outcome, attempt, policy, (ended, number, retry) => {
+    fc.property(completion, attempt, policy, (ended, number, retry) => {
       const hasRun = ended.kind === 'cancelled' ? ended.hasRun : ['returned', 'threw'].includes(ended.kind);
       expect(judge(ended, number, retry).refund).toBe(!hasRun);
     }),
@@ -51,7 +51,7 @@ test('an attempt is spent exactly when handlers ran and were not put off', () =>
 
 test('every failure, whatever was thrown, has an error that can be stored, and nothing else has one', () =>
   holds(
-    fc.property(outcome, attempt, policy, (ended, number, retry) => {
+    fc.property(completion, attempt, policy, (ended, number, retry) => {
       const { error } = judge(ended, number, retry);
       if (ended.kind !== 'threw' && ended.kind !== 'exhausted') return void expect(error).toBeNull();
       expect(JSON.parse(JSON.stringify(error))).toMatchObject({
@@ -71,7 +71,7 @@ test('a snooze or a release waits as long as it asks, even on the last attempt',
 test('a final or non-retryable error, and a vanished last attempt, fail whatever is left of the budget', () =>
   holds(
     fc.property(thrown, attempt, policy, (error, number, retry) => {
-      const ends: Outcome[] = [
+      const ends: Completion[] = [
         { kind: 'threw', error, isFinal: true },
         { kind: 'threw', error: new NonRetryableError('no') },
         { kind: 'exhausted', error: new Error('gone') },
@@ -96,7 +96,7 @@ test('a message that keeps failing ends after exactly maxAttempts errors, howeve
     fc.property(fc.array(fc.array(postponement), { minLength: 8 }), ordinary, policy, (gaps, error, retry) => {
       let attempts = 0;
       let errors = 0;
-      for (const ended of gaps.flatMap((gap): Outcome[] => [...gap, { kind: 'threw', error }])) {
+      for (const ended of gaps.flatMap((gap): Completion[] => [...gap, { kind: 'threw', error }])) {
         const { state, refund } = judge(ended, ++attempts, retry);
         attempts -= Number(refund);
         errors += Number(ended.kind === 'threw');

@@ -5,7 +5,7 @@ import { configuredIsolation, destroyConnection, runOn, sendBatch } from '../../
 import type { Mssql, Parameters, Pool, Run } from '../../drivers/mssql';
 import type { Session } from '../../storage/connection';
 import type { OpenTransaction } from '../../storage/transaction';
-import { troubleDelay, within } from '../../support/waiting';
+import { failureBackoff, within } from '../../support/waiting';
 import { mssqlOf, mssqlPool } from '../../typeorm/mssql-driver';
 import { canRepeat, isLoginRefused, isReadOnly, NO_SCHEMA } from './errors';
 import { explain, withoutValues } from './explain';
@@ -121,7 +121,7 @@ export class Database {
         }
         if (tries === MAX_TRIES || !(canRepeat(error) || isLoginRefused(error))) throw explain(error, this.schemaName);
       }
-      await sleep(troubleDelay(tries++));
+      await sleep(failureBackoff(tries++));
     }
   }
 

@@ -53,7 +53,7 @@ export class WorkerPool {
   }
 
   /** Lets each connection finish what it is doing, and uses none of them again. */
-  retire(): void {
+  discardConnections(): void {
     for (const connection of this.connections) evictOnRelease(connection);
   }
 

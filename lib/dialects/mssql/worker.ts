@@ -14,9 +14,9 @@ import { WorkerPool } from './worker-pool';
 export function mssqlWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
   const context: Context = { db };
   // An idle claim only reads, so an old primary never refuses it. The renewal writes, and its refusal moves both pools.
-  const retireAll = (): void => [work, renewals].forEach((pool) => pool.retire());
-  const work = new WorkerPool(db, WORK_CONNECTIONS, identity.queryTimeout, 10_000, retireAll);
-  const renewals = new WorkerPool(db, 1, renewalTimeout(identity), MAX_TIMER_MS, retireAll);
+  const discardAll = (): void => [work, renewals].forEach((pool) => pool.discardConnections());
+  const work = new WorkerPool(db, WORK_CONNECTIONS, identity.queryTimeout, 10_000, discardAll);
+  const renewals = new WorkerPool(db, 1, renewalTimeout(identity), MAX_TIMER_MS, discardAll);
   const autocommit = new MssqlConnection(context, work.query);
   /** Those whose last claim found nothing. */
   const idleStreams = new Set<string>();

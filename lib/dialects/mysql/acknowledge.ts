@@ -1,20 +1,20 @@
 import type { ClaimRef } from '../../storage/records';
 import { slices } from '../../support/batch-queue';
-import type { Channel } from './channel';
+import type { MysqlTransaction } from './transaction';
 import { MAX_LIST } from './locks';
 import { list, NOW, type MysqlSql } from './sql';
 import { nudgeNextSql, type Line } from './writes';
 
 /** Locks the rows of these claims that are still held. */
 export async function lockClaims<More>(
-  channel: Channel,
+  transaction: MysqlTransaction,
   sql: MysqlSql,
   claims: readonly ClaimRef[],
   columns: string,
   suffix = '',
 ): Promise<(ClaimRef & More)[]> {
   const sorted = [...claims].sort((a, b) => (a.id < b.id ? -1 : 1));
-  const results = await channel.send(
+  const results = await transaction.send(
     slices(sorted, MAX_LIST).map(
       (some) => `SELECT t.id, t.token${columns} FROM ${sql.byKey('pending')}
         WHERE t.id IN ${list(some.map(({ id }) => id))} AND t.token IN ${list([...new Set(some.map(({ token }) => token))])}
@@ -30,8 +30,12 @@ export function nameOf({ id, token }: ClaimRef): string {
 }
 
 /** Marks claims Succeeded in bulk. The next claim gives their ordering keys a new head. */
-export async function acknowledge(channel: Channel, sql: MysqlSql, claims: readonly ClaimRef[]): Promise<number[]> {
-  const held = await lockClaims<Line>(channel, sql, claims, ', t.stream, t.ordering_key AS orderingKey');
+export async function acknowledge(
+  transaction: MysqlTransaction,
+  sql: MysqlSql,
+  claims: readonly ClaimRef[],
+): Promise<number[]> {
+  const held = await lockClaims<Line>(transaction, sql, claims, ', t.stream, t.ordering_key AS orderingKey');
   const statements = slices([...new Set(held.map(({ id }) => id))], MAX_LIST).flatMap((ids) => {
     const rows = `FROM ${sql.byKey('pending')} WHERE t.id IN ${list(ids)} AND ${sql.seeks('pending')}`;
     return [
@@ -40,7 +44,7 @@ export async function acknowledge(channel: Channel, sql: MysqlSql, claims: reado
       `DELETE t ${rows}`,
     ];
   });
-  await channel.write([
+  await transaction.write([
     ...statements,
     ...nudgeNextSql(
       sql,

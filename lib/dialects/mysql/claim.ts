@@ -9,8 +9,8 @@ import {
 } from '../../storage/records';
 import { insert } from '../../storage/writes';
 import { slices } from '../../support/batch-queue';
-import { query, type OwnTransaction } from './channel';
-import { CLAIMABLE, inOrder, type Candidate, type Lanes } from './lanes';
+import { query, type OwnTransaction } from './transaction';
+import { CLAIMABLE, inOrder, type DueRow, type Lanes } from './lanes';
 import { MAX_LIST, withFreeKeys } from './locks';
 import { findNudgesSql, RELEASE_LINES, takeNudges } from './ordering';
 import { list, literal, millis, text, type MysqlSql } from './sql';
@@ -19,7 +19,7 @@ import { writeSql } from './writes';
 /** Each search reads four times as far as the one before, to get past rows that others have locked. */
 const MAX_SEARCHES = 8;
 
-interface Locked extends Pick<Candidate, 'id' | 'type' | 'urgency' | 'dueAt'> {
+interface Locked extends Pick<DueRow, 'id' | 'type' | 'urgency' | 'dueAt'> {
   readonly attempts: number;
   readonly charged: boolean;
   readonly recovered: boolean;
@@ -40,7 +40,7 @@ const NO_BODY = {
 };
 
 /** One claim. It takes three round trips: to find rows, to lock them by their ids, and to commit and read them. */
-export class Claim {
+export class ClaimTransaction {
   private readonly taken: Locked[] = [];
   private readonly contended: string[] = [];
   private more = false;
@@ -67,7 +67,7 @@ export class Claim {
     const hasNudges = nudges!.rows.length > 0;
     if (hasNudges) this.more = await takeNudges(transaction, sql, stream, nudges!.rows);
     const wasOutrun = choice !== undefined && !(await this.takeChosen(choice));
-    if (types.length > 0) await this.takeDue(types, hasNudges ? undefined : (firstLook!.rows as Candidate[]));
+    if (types.length > 0) await this.takeDue(types, hasNudges ? undefined : (firstLook!.rows as DueRow[]));
 
     const messages = await this.commit(hasNudges ? [RELEASE_LINES] : []);
     const contended = this.contended.slice(0, MAX_CONTENDED);
@@ -87,7 +87,7 @@ export class Claim {
     return true;
   }
 
-  private async takeDue(types: ClaimRequest['types'], seen: Candidate[] | undefined): Promise<void> {
+  private async takeDue(types: ClaimRequest['types'], seen: DueRow[] | undefined): Promise<void> {
     const { taken, transaction } = this;
     const quotas = new Map(types.map(({ name, limit }) => [name, limit]));
     const tried = new Set<string>();
@@ -214,14 +214,14 @@ export class Claim {
 
 /** The first rows that have not been tried and that fit, or else the first `many` of types that have any room. */
 function choose(
-  found: readonly Candidate[],
+  found: readonly DueRow[],
   tried: ReadonlySet<string>,
   quotas: ReadonlyMap<string, number>,
   room: number,
   many: number,
-): Candidate[] {
+): DueRow[] {
   const left = new Map(quotas);
-  const chosen: Candidate[] = [];
+  const chosen: DueRow[] = [];
   for (const row of found) {
     if (chosen.length === Math.max(room, many)) break;
     if (tried.has(row.id) || left.get(row.type)! <= 0) continue;

@@ -5,7 +5,7 @@ import type { Columns, Sql } from '../../storage/sql';
 import { keyOf, type Table } from '../../storage/tables';
 import type { Row, Write } from '../../storage/writes';
 import { acknowledge } from './acknowledge';
-import { query, type Channel } from './channel';
+import { query, type MysqlTransaction } from './transaction';
 import type { Database } from './database';
 import type { Source } from './source';
 import { deliver, enqueue, reserveKeys, writeEach } from './enqueue';
@@ -17,7 +17,7 @@ export function connectionsOf(db: Database, source: Source): Connections {
   const autocommit = new MysqlConnection(db, source);
   return {
     in: (session) => (session === 'autocommit' ? autocommit : new MysqlConnection(db, db.inCaller(session))),
-    transaction: (work) => db.transaction((channel) => work(new MysqlConnection(db, channel)), source),
+    transaction: (work) => db.transaction((transaction) => work(new MysqlConnection(db, transaction)), source),
   };
 }
 
@@ -29,7 +29,7 @@ class MysqlConnection implements Connection {
   constructor(
     private readonly db: Database,
     /** A transaction, or where to get one for each operation. */
-    private readonly scope: Channel | Source,
+    private readonly scope: MysqlTransaction | Source,
   ) {
     this.sql = db.sql;
   }
@@ -47,27 +47,27 @@ class MysqlConnection implements Connection {
   }
 
   lock<Found>(build: (sql: Sql) => Lock): Promise<Found[]> {
-    return this.atomically((channel) => lockRows(channel, this.sql, build(this.sql)));
+    return this.atomically((transaction) => lockRows(transaction, this.sql, build(this.sql)));
   }
 
   /** Above READ COMMITTED the server keeps the lock of a row that does not match, so this first looks without one. */
   lockUnclaimed<Found>(id: string, columns: Columns): Promise<Found | undefined> {
-    return this.atomically(async (channel) => {
-      if (!(await this.isUnclaimed(channel, id))) return undefined;
-      return (await lockRows<Found>(channel, this.sql, unclaimed(id, columns)))[0];
+    return this.atomically(async (transaction) => {
+      if (!(await this.isUnclaimed(transaction, id))) return undefined;
+      return (await lockRows<Found>(transaction, this.sql, unclaimed(id, columns)))[0];
     });
   }
 
   write(writes: readonly Write[]): Promise<void> {
-    return this.atomically((channel) => writeAll(channel, this.sql, writes));
+    return this.atomically((transaction) => writeAll(transaction, this.sql, writes));
   }
 
   /** A duplicate is locked for writing. With a shared lock, two callers that go on to update it would deadlock. */
   insertIfAbsent(table: Table, row: Row): Promise<boolean> {
     const [insert, key] = [writeSql(this.sql, { action: 'insert', table, rows: [row] })[0]!, keyOf(table)];
-    return this.atomically(async (channel) => {
+    return this.atomically(async (transaction) => {
       // The count of rows would not tell, since the driver asks for those that were found.
-      const [, , read] = await channel.send([
+      const [, , read] = await transaction.send([
         'SET @outbox_is_new = 1',
         `${insert} ON DUPLICATE KEY UPDATE ${key} = IF(@outbox_is_new := 0, ${key}, ${key})`,
         'SELECT @outbox_is_new AS isNew',
@@ -77,26 +77,26 @@ class MysqlConnection implements Connection {
   }
 
   enqueue(batch: readonly NewMessage[]): ReturnType<Connection['enqueue']> {
-    return this.atomically((channel) => enqueue(channel, this.sql, batch));
+    return this.atomically((transaction) => enqueue(transaction, this.sql, batch));
   }
 
   writeEach(batch: readonly NewMessage[], areEvents: boolean): Promise<Written[]> {
-    return this.atomically((channel) => writeEach(channel, this.sql, batch, areEvents));
+    return this.atomically((transaction) => writeEach(transaction, this.sql, batch, areEvents));
   }
 
   reserveKeys(batch: readonly NewMessage[]): Promise<Written[]> {
-    return this.atomically((channel) => reserveKeys(channel, this.sql, batch));
+    return this.atomically((transaction) => reserveKeys(transaction, this.sql, batch));
   }
 
   deliver(batch: readonly NewDelivery[]): Promise<void> {
-    return this.atomically((channel) => deliver(channel, this.sql, batch));
+    return this.atomically((transaction) => deliver(transaction, this.sql, batch));
   }
 
   acknowledge(claims: readonly ClaimRef[]): Promise<number[]> {
-    return this.atomically((channel) => acknowledge(channel, this.sql, claims));
+    return this.atomically((transaction) => acknowledge(transaction, this.sql, claims));
   }
 
-  private atomically<T>(work: (channel: Channel) => Promise<T>): Promise<T> {
+  private atomically<T>(work: (transaction: MysqlTransaction) => Promise<T>): Promise<T> {
     return 'send' in this.scope ? work(this.scope) : this.db.transaction(work, this.scope);
   }
 
@@ -104,14 +104,14 @@ class MysqlConnection implements Connection {
    * A caller's snapshot may be older than a claim, so another connection is asked. A message that the other connection
    * does not know at all is one that the caller has enqueued itself.
    */
-  private async isUnclaimed(channel: Channel, id: string): Promise<boolean> {
+  private async isUnclaimed(transaction: MysqlTransaction, id: string): Promise<boolean> {
     const look = `SELECT (SELECT p.token IS NULL FROM ${this.sql.scan('pending', 'p')} WHERE p.id = ${text(id)}) AS isFree,
       (SELECT COUNT(*) FROM ${this.sql.scan('outcome', 'o')} WHERE o.id = ${text(id)}) AS outcomes`;
     type Seen = { isFree: number | null; outcomes: number };
-    if (channel.isCallers) {
+    if (transaction.isCallers) {
       const { isFree, outcomes } = (await this.db.readLatest([look]))[0]!.rows[0] as Seen;
       if (isFree !== null || outcomes > 0) return Boolean(isFree);
     }
-    return Boolean((await query<Seen>(channel, look))[0]!.isFree);
+    return Boolean((await query<Seen>(transaction, look))[0]!.isFree);
   }
 }

@@ -4,12 +4,13 @@ import { MessagingError, NoTransactionError } from '../../contracts/errors';
 import { DEADLOCK } from '../../drivers/mysql-errors';
 import type { Connection } from '../../drivers/mysql2';
 import type { OpenTransaction } from '../../storage/transaction';
-import { troubleDelay, within } from '../../support/waiting';
+import { failureBackoff, within } from '../../support/waiting';
 import { abortMysql } from '../../typeorm/mysql-adapter';
 import { hasSpareConnection, mysql2Of, mysqlPool, obtainMysql } from '../../typeorm/mysql-driver';
 import { sendText, type Result } from '../../drivers/mysql-statement';
 import { monitorOf } from '../../drivers/mysql-monitor';
-import { Link, OwnTransaction, type Channel } from './channel';
+import { StatementSender } from './statement-sender';
+import { OwnTransaction, type MysqlTransaction } from './transaction';
 import { hasErrno, isFromServer, isReadOnly } from './errors';
 import { explain } from './explain';
 import { OwnPool } from './own-pool';
@@ -29,7 +30,7 @@ const CHANGES = /^(INSERT|UPDATE|DELETE|REPLACE|CALL)/;
 export class Database {
   readonly sql: MysqlSql;
   readonly pool: Source;
-  /** One connection beside the application's pool, for {@link readLatest}. */
+  /** One connection beside the application's pool, for {@sender readLatest}. */
   private reserve: OwnPool | undefined;
 
   constructor(
@@ -49,7 +50,7 @@ export class Database {
    * One operation in a caller's transaction. The server undoes only the statement that fails, and the transaction goes
    * on. So if the operation has written anything by then, the transaction is kept from committing.
    */
-  inCaller(transaction: OpenTransaction): Channel {
+  inCaller(transaction: OpenTransaction): MysqlTransaction {
     let hasWritten = false;
     const sendOne = async (sql: string): Promise<Result[]> => {
       const results = await sendWithoutSnapshotIsolation(this.dataSource, sql, async (text) => {
@@ -66,9 +67,9 @@ export class Database {
       hasWritten ||= CHANGES.test(sql);
       return results;
     };
-    const link = new Link(this.sql, sendOne, false);
+    const sender = new StatementSender(this.sql, sendOne, false);
     const send = (statements: readonly string[]): Promise<Result[]> =>
-      link.send(statements).catch((error: unknown) => {
+      sender.send(statements).catch((error: unknown) => {
         if (hasWritten && !(error instanceof NoTransactionError)) transaction.preventCommit?.();
         throw error;
       });
@@ -81,11 +82,11 @@ export class Database {
 
   /** Runs statements that only read, outside any transaction. */
   read(statements: readonly string[], source = this.pool): Promise<Result[]> {
-    return this.lend(source, async (link, connection) => {
+    return this.lend(source, async (sender, connection) => {
       const monitor = source.isOwn ? undefined : monitorOf(mysql2Of(this.dataSource), connection);
-      const results = await link.send(statements);
+      const results = await sender.send(statements);
       // With autocommit off, the read has begun a transaction, and the pool's next borrower would get this snapshot.
-      if (monitor?.inTransaction) await link.send(['COMMIT']);
+      if (monitor?.inTransaction) await sender.send(['COMMIT']);
       return results;
     });
   }
@@ -103,8 +104,8 @@ export class Database {
   /** A READ COMMITTED transaction of our own. `work` runs again if the server rolls it back or refuses it. */
   transaction<T>(work: (transaction: OwnTransaction) => Promise<T>, source = this.pool): Promise<T> {
     const begin = [...(source.isOwn ? [] : ['SET TRANSACTION ISOLATION LEVEL READ COMMITTED']), 'START TRANSACTION'];
-    return this.lend(source, async (link) => {
-      const transaction = new OwnTransaction(link, begin);
+    return this.lend(source, async (sender) => {
+      const transaction = new OwnTransaction(sender, begin);
       const result = await work(transaction);
       await transaction.commit();
       return result;
@@ -116,21 +117,24 @@ export class Database {
    * failover every connection in the pool may be read-only, so `work` is tried on as many as the pool held at the first
    * refusal, and then on a new one.
    */
-  async lend<T>(source: Source, work: (link: Link, connection: Connection) => Promise<T>): Promise<T> {
+  async lend<T>(source: Source, work: (sender: StatementSender, connection: Connection) => Promise<T>): Promise<T> {
     let readOnlyTriesLeft: number | undefined;
     for (let tries = 1; ;) {
       try {
         return await this.lendOnce(source, work);
       } catch (error) {
         if (isReadOnly(error) && (readOnlyTriesLeft ??= source.size() + 1) > 0) readOnlyTriesLeft--;
-        else if (hasErrno(error, [DEADLOCK]) && tries < MAX_TRIES) await sleep(troubleDelay(tries++));
+        else if (hasErrno(error, [DEADLOCK]) && tries < MAX_TRIES) await sleep(failureBackoff(tries++));
         else throw error;
       }
     }
   }
 
   /** After any failure the connection is ended. That rolls back too, and unlike a ROLLBACK it cannot hang. */
-  private async lendOnce<T>(source: Source, work: (link: Link, connection: Connection) => Promise<T>): Promise<T> {
+  private async lendOnce<T>(
+    source: Source,
+    work: (sender: StatementSender, connection: Connection) => Promise<T>,
+  ): Promise<T> {
     const connection = await source.acquire().catch((error: unknown) => {
       throw isFromServer(error) ? explain(error, '', this.schemaName) : error;
     });
@@ -144,7 +148,7 @@ export class Database {
       return source.deadline === undefined ? answer : within(source.deadline, 'The database', answer);
     };
     try {
-      const result = await work(new Link(this.sql, sendOne, source.isOwn), connection);
+      const result = await work(new StatementSender(this.sql, sendOne, source.isOwn), connection);
       source.release(connection);
       return result;
     } catch (error) {

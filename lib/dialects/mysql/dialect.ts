@@ -9,7 +9,7 @@ import {
   type WorkerIdentity,
 } from '../../storage/dialect';
 import { mysqlPool } from '../../typeorm/mysql-driver';
-import { Claim } from './claim';
+import { ClaimTransaction } from './claim';
 import { connectionsOf } from './connection';
 import { Database } from './database';
 import { hasErrno, isTransient } from './errors';
@@ -39,8 +39,8 @@ function mysqlWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
    * Its heartbeat writes, and that refusal has to move the other connections too.
    */
   function reconnect(): void {
-    work.retire();
-    renewals.retire();
+    work.discardConnections();
+    renewals.discardConnections();
     endIdle(mysqlPool(dataSource));
   }
   const lanes = new Map<string, Lanes>();
@@ -52,11 +52,11 @@ function mysqlWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
       const { stream } = request;
       if (!lanes.has(stream)) lanes.set(stream, new Lanes(sql, stream));
       return db.transaction(
-        (transaction) => new Claim(transaction, sql, lanes.get(stream)!, identity, request).run(),
+        (transaction) => new ClaimTransaction(transaction, sql, lanes.get(stream)!, identity, request).run(),
         work,
       );
     },
-    walkGroups: (walk, beside) => db.lend(work, (link) => walkGroups(link, sql, walk, beside)),
+    walkGroups: (walk, beside) => db.lend(work, (sender) => walkGroups(sender, sql, walk, beside)),
     heartbeat: (claims, details) =>
       db.transaction((transaction) => heartbeat(transaction, sql, identity, claims, details), renewals),
     isTransient,

@@ -1,7 +1,7 @@
 import type { NewDelivery, Written } from '../../storage/connection';
 import type { NewMessage } from '../../storage/records';
 import { contentLength } from '../../storage/write-messages';
-import type { Channel } from './channel';
+import type { MysqlTransaction } from './transaction';
 import { instant, integer, literal, NOW, text, type MysqlSql } from './sql';
 import { insertSql, joinLines, keepingInsertId, type Line } from './writes';
 
@@ -35,18 +35,18 @@ function idempotencyOf({ idempotency }: NewMessage): string {
 
 /** Writes messages. Resolves with an entry for each message that was merged into a waiting one. */
 export async function enqueue(
-  channel: Channel,
+  transaction: MysqlTransaction,
   sql: MysqlSql,
   batch: readonly NewMessage[],
 ): Promise<{ asked: string; waiting: string }[]> {
   const call = (m: NewMessage): string => `CALL ${sql.name('enqueue_v3')}(${argumentsOf(m)}, NULL, ${HOLDER})`;
   const keyed = batch.filter(({ key }) => key !== null);
-  const written = keyed.length > 0 ? await callEach(channel, keyed, call) : [];
+  const written = keyed.length > 0 ? await callEach(transaction, keyed, call) : [];
   const rest = batch.filter(({ key }) => key === null);
-  if (rest.length === 1) await channel.write(rest.map(call));
+  if (rest.length === 1) await transaction.write(rest.map(call));
   else if (rest.some(({ orderingKey }) => orderingKey !== null))
-    await keepingInsertId(channel, () => insertAll(channel, sql, rest));
-  else if (rest.length > 0) await insertAll(channel, sql, rest);
+    await keepingInsertId(transaction, () => insertAll(transaction, sql, rest));
+  else if (rest.length > 0) await insertAll(transaction, sql, rest);
   return written.flatMap(({ asked, holder }) => (asked === holder ? [] : { asked, waiting: holder }));
 }
 
@@ -54,9 +54,9 @@ export async function enqueue(
  * Inserts messages that have no key. A message with an ordering key starts parked, with a nudge that asks a worker to
  * unpark the key's first message. So the caller need not read or lock the earlier messages of that key.
  */
-async function insertAll(channel: Channel, sql: MysqlSql, batch: readonly NewMessage[]): Promise<void> {
+async function insertAll(transaction: MysqlTransaction, sql: MysqlSql, batch: readonly NewMessage[]): Promise<void> {
   const ordered = batch.filter((m): m is NewMessage & Line => m.orderingKey !== null);
-  const first = ordered.length > 0 ? await joinLines(channel, sql, ordered) : 0;
+  const first = ordered.length > 0 ? await joinLines(transaction, sql, ordered) : 0;
   const bodies: string[][] = [];
   const pending: string[][] = [];
   for (const [n, m] of batch.entries()) {
@@ -70,7 +70,7 @@ async function insertAll(channel: Channel, sql: MysqlSql, batch: readonly NewMes
       text(m.groupId),
     ]);
   }
-  await channel.write([
+  await transaction.write([
     ...insertSql(sql.name('body'), [...BODY, ...LABELS], bodies),
     ...insertSql(sql.name('pending'), PENDING, pending),
   ]);
@@ -78,26 +78,30 @@ async function insertAll(channel: Channel, sql: MysqlSql, batch: readonly NewMes
 
 /** Calls `write_v3` for each message or event, in order and in one round trip. */
 export function writeEach(
-  channel: Channel,
+  transaction: MysqlTransaction,
   sql: MysqlSql,
   batch: readonly NewMessage[],
   areEvents: boolean,
 ): Promise<Written[]> {
   const call = (m: NewMessage): string =>
     `CALL ${sql.name('write_v3')}(${areEvents}, ${argumentsOf(m)}, ${idempotencyOf(m)}, ${HOLDER}, ${STREAMS})`;
-  return callEach(channel, batch, call, areEvents);
+  return callEach(transaction, batch, call, areEvents);
 }
 
 /** Takes the idempotency key of each message, and writes no message. */
-export function reserveKeys(channel: Channel, sql: MysqlSql, batch: readonly NewMessage[]): Promise<Written[]> {
+export function reserveKeys(
+  transaction: MysqlTransaction,
+  sql: MysqlSql,
+  batch: readonly NewMessage[],
+): Promise<Written[]> {
   const call = (m: NewMessage): string =>
     `CALL ${sql.name('reserve_key_v3')}(${text(m.id)}, ${text(m.type)}, ${idempotencyOf(m)}, ${text(m.tenantId)}, ${HOLDER})`;
-  return callEach(channel, batch, call);
+  return callEach(transaction, batch, call);
 }
 
 /** Writes the messages that stored events still owe to subscriptions. */
-export function deliver(channel: Channel, sql: MysqlSql, batch: readonly NewDelivery[]): Promise<void> {
-  return channel.write(
+export function deliver(transaction: MysqlTransaction, sql: MysqlSql, batch: readonly NewDelivery[]): Promise<void> {
+  return transaction.write(
     batch.map(({ eventId, subscription: { type, name, stream, priority } }) => {
       return `CALL ${sql.name('deliver')}(${[eventId, type, name, stream].map(text).join(', ')}, ${integer(priority)})`;
     }),
@@ -106,12 +110,12 @@ export function deliver(channel: Channel, sql: MysqlSql, batch: readonly NewDeli
 
 /** The procedures return no rows, so that triggers may call them. So a SELECT of the OUT variables follows each call. */
 async function callEach(
-  channel: Channel,
+  transaction: MysqlTransaction,
   batch: readonly NewMessage[],
   call: (message: NewMessage) => string,
   withStreams = false,
 ): Promise<Written[]> {
   const read = `SELECT ${HOLDER} AS holder${withStreams ? `, ${STREAMS} AS streams` : ''}`;
-  const results = await channel.send(batch.flatMap((message) => [call(message), read]));
+  const results = await transaction.send(batch.flatMap((message) => [call(message), read]));
   return batch.map(({ id }, n) => ({ ...(results[2 * n + 1]!.rows[0] as Written), asked: id }));
 }

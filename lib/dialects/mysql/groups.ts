@@ -2,8 +2,8 @@ import { MAX, NIL } from 'uuid';
 import type { GroupHeads, GroupWalk } from '../../storage/records';
 import { selectList, type Columns, type Sql } from '../../storage/sql';
 import { toGroups, type Head } from '../heads';
-import type { Link } from './channel';
-import { CLAIMABLE, inOrder, type Candidate } from './lanes';
+import type { StatementSender } from './statement-sender';
+import { CLAIMABLE, inOrder, type DueRow } from './lanes';
 import { fromStandard, text, unionOf, type MysqlSql } from './sql';
 
 /** How many entries of pending_group one step reads of a type. It passes many small groups, or leaps a large one. */
@@ -11,7 +11,7 @@ const STEP = 100;
 
 /** Steps from group to group through pending_group. It reads a few entries of a group, however many wait there. */
 export async function walkGroups<Beside>(
-  link: Link,
+  sender: StatementSender,
   sql: MysqlSql,
   { stream, types, after, groups, each }: GroupWalk,
   beside: (sql: Sql) => Columns,
@@ -29,13 +29,13 @@ export async function walkGroups<Beside>(
     { from: NIL as string, to: after },
   ];
   // These are read first, so that a guard among them is never newer than the rows.
-  const [own, ...firstStep] = await link.send([
+  const [own, ...firstStep] = await sender.send([
     fromStandard(`SELECT ${selectList(beside(sql))}`),
     ...stepSql(after, MAX),
   ]);
   const visited: string[] = [];
   for (let step: typeof firstStep | undefined = firstStep; laps[0] && visited.length < groups; step = undefined) {
-    step ??= await link.send(stepSql(laps[0].from, laps[0].to));
+    step ??= await sender.send(stepSql(laps[0].from, laps[0].to));
     const found = step.map(({ rows }) => (rows as { id: string }[]).map(({ id }) => id));
     // Beyond the last group of a type that has more, that type's groups are not yet known.
     const [reached] = found.flatMap((ids) => ids[STEP - 1] ?? []).sort();
@@ -51,8 +51,8 @@ export async function walkGroups<Beside>(
       AND t.group_id = '${groupId}' AND ${CLAIMABLE} ORDER BY t.urgency, t.available_at, t.id LIMIT ${each}`,
     ),
   );
-  const rows = queries.length > 0 ? (await link.send([unionOf(queries)]))[0]!.rows : [];
-  const heads = (rows as (Candidate & GroupHeads)[])
+  const rows = queries.length > 0 ? (await sender.send([unionOf(queries)]))[0]!.rows : [];
+  const heads = (rows as (DueRow & GroupHeads)[])
     .sort(inOrder)
     .map(({ groupId, id, type }): Head => [groupId, id, type]);
   return { ...(own!.rows[0] as Beside), groups: toGroups([...walked.map((id): Head => [id, null, '']), ...heads]) };

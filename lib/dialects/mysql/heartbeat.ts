@@ -2,7 +2,7 @@ import type { WorkerIdentity } from '../../storage/dialect';
 import type { ClaimRef, HeartbeatResult } from '../../storage/records';
 import { slices } from '../../support/batch-queue';
 import { lockClaims, nameOf } from './acknowledge';
-import type { OwnTransaction } from './channel';
+import type { OwnTransaction } from './transaction';
 import { MAX_LIST } from './locks';
 import { list, literal, NOW, text, type MysqlSql } from './sql';
 

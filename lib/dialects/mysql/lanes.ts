@@ -12,7 +12,7 @@ const MAX_PRIORITIES = 32;
 const FEW_TYPES = 4;
 const FEW_ROWS = 200;
 
-export interface Candidate {
+export interface DueRow {
   readonly id: string;
   readonly type: string;
   readonly urgency: number;
@@ -32,7 +32,7 @@ export class Lanes {
     private readonly stream: string,
   ) {}
 
-  /** The statement to begin with. Its rows go to {@link find}. */
+  /** The statement to begin with. Its rows go to {@sender find}. */
   firstLook(types: ClaimRequest['types'], depth: (limit: number) => number): string {
     if (types.length > FEW_TYPES)
       return this.range(
@@ -46,9 +46,9 @@ export class Lanes {
   async find(
     types: ClaimRequest['types'],
     depth: (limit: number) => number,
-    read: (statement: string) => Promise<Candidate[]>,
-    seen?: Candidate[],
-  ): Promise<Candidate[]> {
+    read: (statement: string) => Promise<DueRow[]>,
+    seen?: DueRow[],
+  ): Promise<DueRow[]> {
     for (let rows = seen; ; rows = undefined) {
       rows ??= await read(this.firstLook(types, depth));
       if (types.length > FEW_TYPES && rows.length === FEW_ROWS) rows = await read(this.eachType(types, depth));
@@ -76,6 +76,6 @@ export class Lanes {
   }
 }
 
-export function inOrder(a: Pick<Candidate, 'id' | 'urgency' | 'dueAt'>, b: typeof a): number {
+export function inOrder(a: Pick<DueRow, 'id' | 'urgency' | 'dueAt'>, b: typeof a): number {
   return a.urgency - b.urgency || (a.dueAt === b.dueAt ? (a.id < b.id ? -1 : 1) : a.dueAt < b.dueAt ? -1 : 1);
 }

@@ -4,7 +4,7 @@ import { allOf, selectList } from '../../storage/sql';
 import { keyOf } from '../../storage/tables';
 import { slices } from '../../support/batch-queue';
 import { lockName } from '../lock-name';
-import type { Channel } from './channel';
+import type { MysqlTransaction } from './transaction';
 import { LOCK_WAIT_SECONDS } from './session-settings';
 import { fromStandard, list, text, type MysqlSql } from './sql';
 
@@ -23,34 +23,40 @@ export function getLock(seconds: number, ...name: string[]): string {
   return `GET_LOCK(CONCAT('${digest}', CRC32(DATABASE())), ${seconds})`;
 }
 
-export async function lockRows<Found>(channel: Channel, sql: MysqlSql, lock: Lock): Promise<Found[]> {
+export async function lockRows<Found>(transaction: MysqlTransaction, sql: MysqlSql, lock: Lock): Promise<Found[]> {
   const { table, ifLocked } = lock;
   const hasKeys = table === 'pending';
-  const { keys, keyIds } = await find(channel, sql, lock);
+  const { keys, keyIds } = await find(transaction, sql, lock);
   if (keys.length === 0) return [];
-  if (ifLocked === 'waitBriefly') await channel.write(['SET innodb_lock_wait_timeout = 1']);
-  if (ifLocked !== 'skip') await waitForKeys(channel, sql, keyIds);
+  if (ifLocked === 'waitBriefly') await transaction.write(['SET innodb_lock_wait_timeout = 1']);
+  if (ifLocked !== 'skip') await waitForKeys(transaction, sql, keyIds);
 
   const columns = selectList({ ...lock.columns, ...(hasKeys && { keyId: 't.key_id' }) });
-  const results = await channel.send(
+  const results = await transaction.send(
     slices(keys, MAX_LIST).map((some) =>
       fromStandard(`SELECT ${columns} FROM ${sql.byKey(table)} WHERE ${allOf([`t.${keyOf(table)} IN ${list(some)}`, sql.seeks(table), lock.where])}
         FOR UPDATE${ifLocked === 'skip' ? ' SKIP LOCKED' : ''}`),
     ),
   );
-  if (ifLocked === 'waitBriefly') await channel.write([`SET innodb_lock_wait_timeout = ${LOCK_WAIT_SECONDS}`]);
+  if (ifLocked === 'waitBriefly') await transaction.write([`SET innodb_lock_wait_timeout = ${LOCK_WAIT_SECONDS}`]);
   if (!hasKeys) return results.flatMap(({ rows }) => rows as Found[]);
   const rows = results.flatMap(({ rows }) => rows as Keyed[]);
-  return (ifLocked === 'skip' ? await withFreeKeys(channel, sql, rows) : rows).map(({ keyId, ...row }) => row as Found);
+  return (ifLocked === 'skip' ? await withFreeKeys(transaction, sql, rows) : rows).map(
+    ({ keyId, ...row }) => row as Found,
+  );
 }
 
 /** The server may keep its lock on a row that does not match, so the condition is tested without one first. */
-async function find(channel: Channel, sql: MysqlSql, lock: Lock): Promise<{ keys: string[]; keyIds: string[] }> {
+async function find(
+  transaction: MysqlTransaction,
+  sql: MysqlSql,
+  lock: Lock,
+): Promise<{ keys: string[]; keyIds: string[] }> {
   const { table, rows, where } = lock;
   const key = `t.${keyOf(table)}`;
   const select = `SELECT ${key} AS id, ${table === 'pending' ? 't.key_id' : 'NULL'} AS keyId`;
   const read = async (statements: string[]): Promise<(Keyed & { id: string })[]> =>
-    (await channel.send(statements.map(fromStandard))).flatMap(({ rows }) => rows as (Keyed & { id: string })[]);
+    (await transaction.send(statements.map(fromStandard))).flatMap(({ rows }) => rows as (Keyed & { id: string })[]);
   let found: Awaited<ReturnType<typeof read>> = [];
   if ('limit' in rows) {
     found = await read([
@@ -62,7 +68,7 @@ async function find(channel: Channel, sql: MysqlSql, lock: Lock): Promise<{ keys
     found = await read(slices(rows, MAX_LIST).map(among));
   }
   // A caller's snapshot may lack a row that it can lock.
-  const keys = 'limit' in rows || (where && !channel.isCallers) ? found.map(({ id }) => id) : rows;
+  const keys = 'limit' in rows || (where && !transaction.isCallers) ? found.map(({ id }) => id) : rows;
   return { keys: [...new Set(keys)].sort(), keyIds: found.flatMap(({ keyId }) => keyId ?? []).sort() };
 }
 
@@ -71,10 +77,14 @@ export interface Keyed {
 }
 
 /** Locks the keys of these locked messages, and leaves out each message whose key a caller holds. */
-export async function withFreeKeys<Row extends Keyed>(channel: Channel, sql: MysqlSql, rows: Row[]): Promise<Row[]> {
+export async function withFreeKeys<Row extends Keyed>(
+  transaction: MysqlTransaction,
+  sql: MysqlSql,
+  rows: Row[],
+): Promise<Row[]> {
   const keyIds = rows.flatMap(({ keyId }) => keyId ?? []);
   if (keyIds.length === 0) return rows;
-  const results = await channel.send(
+  const results = await transaction.send(
     slices(keyIds, MAX_LIST).map(
       (some) =>
         `SELECT t.id FROM ${sql.byKey('waiting_key')} WHERE t.id IN ${list(some)} AND ${sql.seeks('waiting_key')} FOR UPDATE SKIP LOCKED`,
@@ -87,8 +97,8 @@ export async function withFreeKeys<Row extends Keyed>(channel: Channel, sql: Mys
 /**
  * A key may be gone by now. To read it with a lock would then lock the gap, so a row is put in its place and removed.
  */
-async function waitForKeys(channel: Channel, sql: MysqlSql, keyIds: readonly string[]): Promise<void> {
-  await channel.write(
+async function waitForKeys(transaction: MysqlTransaction, sql: MysqlSql, keyIds: readonly string[]): Promise<void> {
+  await transaction.write(
     slices(keyIds, MAX_LIST).flatMap((some) => [
       `INSERT INTO ${sql.name('waiting_key')} (id, message_id) VALUES ${some.map((id) => `(${text(id)}, '${NIL}')`).join(', ')}
        ON DUPLICATE KEY UPDATE id = id`,

@@ -1,7 +1,7 @@
 import { DEADLOCK, LOCK_TIMEOUT } from '../../drivers/mysql-errors';
 import { pause } from '../../support/waiting';
 import { LOCK_WAIT_MS, lockedOut, retryWhileLocked } from '../migration-target';
-import type { Link } from './channel';
+import type { StatementSender } from './statement-sender';
 import { hasErrno, INTERRUPTED } from './errors';
 import { SHORT_LOCK_WAIT, type Step } from './scripts';
 
@@ -10,14 +10,14 @@ import { SHORT_LOCK_WAIT, type Step } from './scripts';
 // so a second connection interrupts the statement sooner. After a pause, in which the queue gets through, it is sent
 // again.
 
-/** Applies steps on `link`. `sendBeside` uses another connection of the same user. */
+/** Applies steps on `sender`. `sendBeside` uses another connection of the same user. */
 export async function applySteps(
   schemaName: string,
   steps: readonly Step[],
-  link: Link,
-  sendBeside: Link['send'],
+  sender: StatementSender,
+  sendBeside: StatementSender['send'],
 ): Promise<void> {
-  const [, answer] = await link.send([`SET ${SHORT_LOCK_WAIT}`, 'SELECT CONNECTION_ID() AS session']);
+  const [, answer] = await sender.send([`SET ${SHORT_LOCK_WAIT}`, 'SELECT CONNECTION_ID() AS session']);
   const { session } = answer!.rows[0] as { session: number };
 
   /** A procedure's DROP and CREATE go in one round trip, since callers fail while the procedure is missing. */
@@ -26,7 +26,7 @@ export async function applySteps(
     // If the second connection fails, the server's limit still holds.
     const watch = interruptIfWaiting(session, sendBeside, ended.signal).catch(() => undefined);
     try {
-      await link.send(statements);
+      await sender.send(statements);
       return true;
     } catch (error) {
       if (hasErrno(error, [LOCK_TIMEOUT, DEADLOCK, INTERRUPTED])) return false;
@@ -48,7 +48,7 @@ export async function applySteps(
  * Interrupts the session's statement whenever it is found waiting for a lock. MySQL's CREATE PROCEDURE is left to wait:
  * its DROP has run by then, so the callers that queue behind it would find no procedure.
  */
-async function interruptIfWaiting(session: number, send: Link['send'], ended: AbortSignal): Promise<void> {
+async function interruptIfWaiting(session: number, send: StatementSender['send'], ended: AbortSignal): Promise<void> {
   for (;;) {
     await pause(LOCK_WAIT_MS, ended);
     if (ended.aborted) return;

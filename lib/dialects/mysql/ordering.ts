@@ -1,4 +1,4 @@
-import { query, type Channel } from './channel';
+import { query, type MysqlTransaction } from './transaction';
 import { getLock } from './locks';
 import { list, text, unionOf, type MysqlSql } from './sql';
 
@@ -6,7 +6,7 @@ import { list, text, unionOf, type MysqlSql } from './sql';
 
 const NUDGES_PER_CLAIM = 200;
 
-/** Must follow the commit of {@link takeNudges}, since named locks belong to the session. */
+/** Must follow the commit of {@sender takeNudges}, since named locks belong to the session. */
 export const RELEASE_LINES = 'DO RELEASE_ALL_LOCKS()';
 
 interface Nudge {
@@ -23,12 +23,17 @@ export function findNudgesSql(sql: MysqlSql, stream: string): string {
  * Gives each key a head if it needs one. It never waits, and leaves the nudges of a key of which anything is locked.
  * Resolves with whether more nudges may be waiting.
  */
-export async function takeNudges(channel: Channel, sql: MysqlSql, stream: string, found: unknown[]): Promise<boolean> {
+export async function takeNudges(
+  transaction: MysqlTransaction,
+  sql: MysqlSql,
+  stream: string,
+  found: unknown[],
+): Promise<boolean> {
   const nudges = found as Nudge[];
   const all = [...new Set(nudges.map(({ orderingKey }) => orderingKey))];
   const turns = all.map((key, n) => `${getLock(0, sql.schemaName, stream, key)} AS n${n}`);
   // A statement of its own, so that it sees all that was committed before the locks were won.
-  const [won, firsts] = await channel.send([
+  const [won, firsts] = await transaction.send([
     `SELECT ${turns.join(', ')}`,
     unionOf(all.map((key, n) => firstSql(sql, stream, key, n))),
   ]);
@@ -41,19 +46,19 @@ export async function takeNudges(channel: Channel, sql: MysqlSql, stream: string
     const rows = (some: readonly { id: string }[]): string =>
       `t.id IN ${list(some.map(({ id }) => id))} AND ${sql.seeks('pending')}`;
     const locked = await query<{ id: string }>(
-      channel,
+      transaction,
       `SELECT t.id FROM ${sql.byKey('pending')} WHERE ${rows(heads)} FOR UPDATE SKIP LOCKED`,
     );
     const ids = new Set(locked.map(({ id }) => id));
     for (const { id, n } of heads) if (!ids.has(id)) served.delete(all[n]!);
     // The head keeps its due time, and so its place in line.
     if (locked.length > 0)
-      await channel.write([`UPDATE ${sql.byKey('pending')} SET t.parked = 0 WHERE ${rows(locked)}`]);
+      await transaction.write([`UPDATE ${sql.byKey('pending')} SET t.parked = 0 WHERE ${rows(locked)}`]);
   }
   // Only the holder of a key's lock deletes its nudges, so this waits for nobody.
   const positions = nudges.flatMap(({ position, orderingKey }) => (served.has(orderingKey) ? position : []));
   if (positions.length === 0) return false;
-  await channel.write([
+  await transaction.write([
     `DELETE t FROM ${sql.byKey('nudge')} WHERE t.position IN (${positions.join(', ')}) AND ${sql.seeks('nudge')}`,
   ]);
   return nudges.length === NUDGES_PER_CLAIM;

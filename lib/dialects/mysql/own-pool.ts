@@ -27,7 +27,7 @@ export class OwnPool implements Source {
   private readonly maxIdle: number;
   /** Has an entry for each connection that has been given our settings: the timer that ends it while it is idle. */
   private readonly idling = new WeakMap<Connection, NodeJS.Timeout | undefined>();
-  private readonly retired = new WeakSet<Connection>();
+  private readonly discarded = new WeakSet<Connection>();
 
   /**
    * The server ends a connection after `hold` ms of silence, so that a process that freezes does not keep its locks.
@@ -84,7 +84,7 @@ export class OwnPool implements Source {
 
   /** An idle connection is ended well before the server would end it. */
   release(connection: Connection): void {
-    if (this.retired.has(connection)) return destroyConnection(connection);
+    if (this.discarded.has(connection)) return destroyConnection(connection);
     this.idling.set(connection, setTimeout(() => destroyConnection(connection), this.maxIdle).unref());
     connection.release();
   }
@@ -94,8 +94,8 @@ export class OwnPool implements Source {
   }
 
   /** Ends every connection that is open now: at once if it is idle, and otherwise when it is given back. */
-  retire(): void {
-    for (const connection of openConnections(this.pool)) this.retired.add(connection);
+  discardConnections(): void {
+    for (const connection of openConnections(this.pool)) this.discarded.add(connection);
     endIdle(this.pool);
   }
 

@@ -2,7 +2,7 @@ import { ConfigurationError, SchemaError } from '../../contracts/errors';
 import type { SchemaStore } from '../../storage/dialect';
 import { SCHEMA_VERSION } from '../../storage/schema-version';
 import { allTables, clearedTables } from '../../storage/tables';
-import type { Link } from './channel';
+import type { StatementSender } from './statement-sender';
 import { raiseCounter } from './counter';
 import type { Database } from './database';
 import { DENIED, hasErrno } from './errors';
@@ -48,13 +48,13 @@ export class MysqlSchema implements SchemaStore {
     const { db } = this;
     const pool = new OwnPool(db.dataSource, 2, HOLD_MS);
     try {
-      await db.lend(pool, async (link) => {
-        const findSteps = (): Promise<Step[]> => this.stepsTo(to, (statements) => link.send(statements));
+      await db.lend(pool, async (sender) => {
+        const findSteps = (): Promise<Step[]> => this.stepsTo(to, (statements) => sender.send(statements));
         if ((await findSteps()).length === 0) return;
-        await this.takeTurn(link);
+        await this.takeTurn(sender);
         const steps = await findSteps();
-        await this.refuseNamesakes(link, steps);
-        await applySteps(db.schemaName, steps, link, (statements) => db.read(statements, pool));
+        await this.refuseNamesakes(sender, steps);
+        await applySteps(db.schemaName, steps, sender, (statements) => db.read(statements, pool));
       });
       await raiseCounter(db, pool);
     } finally {
@@ -90,7 +90,7 @@ export class MysqlSchema implements SchemaStore {
   }
 
   /** Checks the server and the tables' engine, and gives the version. */
-  private async read(send: Link['send']): Promise<number> {
+  private async read(send: StatementSender['send']): Promise<number> {
     const { sql, schemaName } = this.db;
     const names = [...allTables(), 'waiting_key'].map((table) => `${schemaName}_${table}`);
     const [server, tables] = await send(['SELECT VERSION() AS version, DATABASE() AS name', tablesSql(names)]);
@@ -110,18 +110,18 @@ export class MysqlSchema implements SchemaStore {
     return (versions!.rows[0] as { version: number }).version;
   }
 
-  private async takeTurn(link: Link): Promise<void> {
+  private async takeTurn(sender: StatementSender): Promise<void> {
     const take = `SELECT ${getLock(10, this.db.schemaName)} AS isOurs`;
-    while (((await link.send([take]))[0]!.rows[0] as { isOurs: number }).isOurs !== 1);
+    while (((await sender.send([take]))[0]!.rows[0] as { isOurs: number }).isOurs !== 1);
   }
 
-  private async stepsTo(to: number, send: Link['send']): Promise<Step[]> {
+  private async stepsTo(to: number, send: StatementSender['send']): Promise<Step[]> {
     const version = await this.read(send);
     return [...(await this.missingProcedures(version, send)), ...stepsBetween(this.db.schemaName, version, to)];
   }
 
   /** The steps that put back what a dump has left out. Which procedures a later version has, only its own code knows. */
-  private async missingProcedures(version: number, send: Link['send']): Promise<Step[]> {
+  private async missingProcedures(version: number, send: StatementSender['send']): Promise<Step[]> {
     if (version === 0 || version > SCHEMA_VERSION) return [];
     const missing = proceduresAt(this.db.schemaName, version);
     const [found] = await send([routinesSql([...missing.keys()])]);
@@ -135,12 +135,12 @@ export class MysqlSchema implements SchemaStore {
   }
 
   /** The statements would adopt or replace what the application has under one of our names, such as an `outbox_event`. */
-  private async refuseNamesakes(link: Link, steps: readonly Step[]): Promise<void> {
+  private async refuseNamesakes(sender: StatementSender, steps: readonly Step[]): Promise<void> {
     const tables = steps.flatMap(
       ({ statements }) => /^CREATE [A-Z ]*(?:TABLE|VIEW)[A-Z ]* `(.+?)`/m.exec(statements[0]!)?.[1] ?? [],
     );
     const procedures = steps.flatMap(({ procedure }) => procedure ?? []);
-    const [found, routines] = await link.send([tablesSql(tables), routinesSql(procedures)]);
+    const [found, routines] = await sender.send([tablesSql(tables), routinesSql(procedures)]);
     const all = [...found!.rows, ...routines!.rows] as Found[];
     // A view has no comment. Ours are created after the tables.
     const hasTables = (found!.rows as Found[]).some(({ comment }) => comment.includes(MARK));

@@ -3,7 +3,7 @@ import { unindexedColumnOf, type Kind, type Table, type Value } from '../../stor
 
 // Values are written into the statement, in forms that mean the same under every character set and sql_mode.
 
-/** A channel sets this variable before statements that name it, so that they read the clock once. */
+/** A transaction sets this variable before statements that name it, so that they read the clock once. */
 export const NOW_VARIABLE = '@outbox_now';
 export const NOW = `CAST(${NOW_VARIABLE} AS datetime(6))`;
 

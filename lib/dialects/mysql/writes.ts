@@ -2,7 +2,8 @@ import { allOf } from '../../storage/sql';
 import { definitionOf, keyOf, kindOf, type Table } from '../../storage/tables';
 import type { Row, Write } from '../../storage/writes';
 import { slices, toBatches } from '../../support/batch-queue';
-import { PACKET_LENGTH, query, type Channel } from './channel';
+import { PACKET_LENGTH } from './statement-sender';
+import { query, type MysqlTransaction } from './transaction';
 import { freeKeysSql, MAX_LIST } from './locks';
 import { fromStandard, integer, list, literal, text, type MysqlSql } from './sql';
 
@@ -23,18 +24,18 @@ export function insertSql(table: string, columns: Cells, rows: readonly Cells[],
   );
 }
 
-export async function writeAll(channel: Channel, sql: MysqlSql, writes: readonly Write[]): Promise<void> {
+export async function writeAll(transaction: MysqlTransaction, sql: MysqlSql, writes: readonly Write[]): Promise<void> {
   const work = async (): Promise<void> => {
     const statements: string[][] = [];
     // A nudge takes its priority from the message that is next once the other writes are done.
     const inOrder = [...writes.filter((write) => !isNudge(write)), ...writes.filter(isNudge)];
-    for (const write of inOrder) statements.push(await statementsOf(channel, sql, write));
-    await channel.write(statements.flat());
+    for (const write of inOrder) statements.push(await statementsOf(transaction, sql, write));
+    await transaction.write(statements.flat());
   };
   const isNumbered = writes.some(
     ({ action, table }) => action === 'insert' && definitionOf(table).counter !== undefined,
   );
-  return isNumbered ? keepingInsertId(channel, work) : work();
+  return isNumbered ? keepingInsertId(transaction, work) : work();
 }
 
 function isNudge({ action, table }: Write): boolean {
@@ -42,11 +43,11 @@ function isNudge({ action, table }: Write): boolean {
 }
 
 /** Leaves LAST_INSERT_ID() as the caller's own insert has set it. */
-export async function keepingInsertId(channel: Channel, work: () => Promise<void>): Promise<void> {
-  if (!channel.isCallers) return work();
-  await channel.send(['SET @outbox_insert_id = LAST_INSERT_ID()']);
+export async function keepingInsertId(transaction: MysqlTransaction, work: () => Promise<void>): Promise<void> {
+  if (!transaction.isCallers) return work();
+  await transaction.send(['SET @outbox_insert_id = LAST_INSERT_ID()']);
   await work();
-  await channel.send(['DO LAST_INSERT_ID(@outbox_insert_id)']);
+  await transaction.send(['DO LAST_INSERT_ID(@outbox_insert_id)']);
 }
 
 export interface Line {
@@ -86,21 +87,21 @@ export function nudgeNextSql(sql: MysqlSql, lines: readonly Line[]): string[] {
   ]);
 }
 
-/** Nudges, and resolves with the first of {@link PLACES} positions that lie behind all that were given out before. */
-export async function joinLines(channel: Channel, sql: MysqlSql, lines: readonly Line[]): Promise<number> {
+/** Nudges, and resolves with the first of {@sender PLACES} positions that lie behind all that were given out before. */
+export async function joinLines(transaction: MysqlTransaction, sql: MysqlSql, lines: readonly Line[]): Promise<number> {
   const nudges = nudgeSql(sql, distinct(lines), ({ priority = 0 }) => integer(-priority));
-  return (await channel.send(nudges))[0]!.insertId * PLACES;
+  return (await transaction.send(nudges))[0]!.insertId * PLACES;
 }
 
-async function statementsOf(channel: Channel, sql: MysqlSql, write: Write): Promise<string[]> {
+async function statementsOf(transaction: MysqlTransaction, sql: MysqlSql, write: Write): Promise<string[]> {
   const { action, table, rows } = write;
-  if (action === 'delete' && table === 'cancel_request') return deleteRequests(channel, sql, write);
+  if (action === 'delete' && table === 'cancel_request') return deleteRequests(transaction, sql, write);
   if (isNudge(write)) return nudgeNextSql(sql, rows.map(lineOf));
   if (action !== 'insert' || table !== 'pending' || !rows.some((row) => row.ordering_key)) return writeSql(sql, write);
   const statements: string[] = [];
   for (const some of slices(rows, PLACES)) {
     const lines = some.filter((row) => row.ordering_key).map(lineOf);
-    const first = lines.length > 0 ? await joinLines(channel, sql, lines) : 0;
+    const first = lines.length > 0 ? await joinLines(transaction, sql, lines) : 0;
     const cells = some.map((row, n) => [...cellsOf(table, row), integer(first + n)]);
     statements.push(...insertSql(sql.name(table), [...Object.keys(rows[0]!), 'position'], cells));
   }
@@ -149,10 +150,10 @@ function valueByKey(key: string, rows: readonly Cells[], column: number): string
 }
 
 /** A request that a caller has yet to commit is not waited for, and a DELETE would lock what its condition reads. */
-async function deleteRequests(channel: Channel, sql: MysqlSql, { rows, where }: Write): Promise<string[]> {
+async function deleteRequests(transaction: MysqlTransaction, sql: MysqlSql, { rows, where }: Write): Promise<string[]> {
   const isMeant = allOf([`t.message_id IN ${list(rows.map((row) => row.message_id as string))}`, where?.(sql)]);
   const numbersOf = async (statement: string): Promise<number[]> =>
-    (await query<{ number: number }>(channel, statement)).map(({ number }) => number);
+    (await query<{ number: number }>(transaction, statement)).map(({ number }) => number);
   const found = await numbersOf(
     fromStandard(`SELECT t.number FROM ${sql.scan('cancel_request', 't')} WHERE ${isMeant}`),
   );

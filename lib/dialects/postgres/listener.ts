@@ -1,7 +1,7 @@
 import type { PoolClient } from 'pg';
 import { MessagingError } from '../../contracts/errors';
 import type { Listener } from '../../storage/dialect';
-import { pause, troubleDelay } from '../../support/waiting';
+import { pause, failureBackoff } from '../../support/waiting';
 import { openOwnPool } from '../../typeorm/postgres-own-pool';
 import type { Database } from './database';
 
@@ -37,7 +37,7 @@ export class PostgresListener {
         await this.listenUntilBroken(() => (failures = 0));
       } catch (error) {
         this.listener.onError(error);
-        await pause(troubleDelay(++failures), this.closing.signal);
+        await pause(failureBackoff(++failures), this.closing.signal);
       }
     }
   }

@@ -19,7 +19,7 @@ const WHILE_FILING_MS = 100;
 const BUSY_MS = 1000;
 
 /** What a turn starts from. */
-export interface Survey {
+export interface Scan {
   readonly revision: string;
   readonly state: State;
   readonly rules: Rules;
@@ -37,7 +37,7 @@ interface Beside extends ThrottleRow, StreamFlags, Partial<Sighting> {
 }
 
 /** Finds the groups whose turn is next. An idle turn costs it one statement. */
-export class Surveyor {
+export class GroupScanner {
   private readonly stride = new Stride();
   private rules: Rules;
   private rulesRevision: string = WHOLE;
@@ -65,7 +65,7 @@ export class Surveyor {
   }
 
   /** Resolves with the turn's result instead, if there is nothing to decide. `spare` more rows are read of each group. */
-  async survey({ types, limit }: ClaimRequest, spare: number): Promise<Survey | GatedClaim> {
+  async scan({ types, limit }: ClaimRequest, spare: number): Promise<Scan | GatedClaim> {
     const { stream, filer, definition } = this;
     const { connections, claims } = this.services;
     const connection = connections.in('autocommit');
@@ -128,7 +128,7 @@ export class Surveyor {
   }
 
   /** Moves the lap on. Says how many rounds to deal among the `open` groups, and whether the lap has more to see. */
-  goOn({ groups, asked }: Survey, open: number): { rounds: number; hasMore: boolean } {
+  goOn({ groups, asked }: Scan, open: number): { rounds: number; hasMore: boolean } {
     const rounds = this.stride.learn(asked, groups.length, open) ? Infinity : 1;
     const isFirst = this.reached === this.served;
     if (isFirst) this.heldBack = [];
@@ -140,7 +140,7 @@ export class Surveyor {
   }
 
   /** The turn came to nothing, since another came between. */
-  goBack({ after }: Survey): void {
+  goBack({ after }: Scan): void {
     this.reached = after;
   }
 

@@ -9,24 +9,10 @@ import { NOW_VARIABLE, type MysqlSql } from './sql';
  */
 export const PACKET_LENGTH = 900_000;
 
-/** A transaction in which statements run: a caller's, or one of our own. */
-export interface Channel {
-  /** Whether this is a caller's transaction, which may have any isolation level. Ours are READ COMMITTED. */
-  readonly isCallers: boolean;
-  /** Resolves with an answer for each statement. */
-  send(statements: readonly string[]): Promise<Result[]>;
-  /** For changes whose answer is not needed. They may be sent with the next statement, or with the commit. */
-  write(statements: readonly string[]): Promise<void>;
-}
-
-export async function query<Row>(channel: Channel, statement: string): Promise<Row[]> {
-  return (await channel.send([statement]))[0]!.rows as Row[];
-}
-
 /**
  * Sends statements on one connection. If they use the current time, it first reads the schema's clock into a variable.
  */
-export class Link {
+export class StatementSender {
   constructor(
     private readonly sql: MysqlSql,
     private readonly sendText: (text: string) => Promise<Result[]>,
@@ -61,44 +47,5 @@ export class Link {
     const [result] = await this.sendText('SELECT @@max_allowed_packet AS most');
     const { most } = result!.rows[0] as { most: number };
     if (length + 16 > most) throw tooLarge(length, most);
-  }
-}
-
-/** A transaction of our own. Its BEGIN and its writes are held back until a statement needs an answer. */
-export class OwnTransaction implements Channel {
-  readonly isCallers = false;
-  private unsent: string[];
-  private hasWork = false;
-
-  constructor(
-    private readonly link: Link,
-    begin: readonly string[],
-  ) {
-    this.unsent = [...begin];
-  }
-
-  /** Reads before the transaction has begun. If the reads find nothing to do, the transaction never begins. */
-  look(statements: readonly string[]): Promise<Result[]> {
-    return this.link.send(statements);
-  }
-
-  async send(statements: readonly string[]): Promise<Result[]> {
-    const before = this.unsent.splice(0);
-    this.hasWork = true;
-    return (await this.link.send([...before, ...statements])).slice(before.length);
-  }
-
-  write(statements: readonly string[]): Promise<void> {
-    this.hasWork ||= statements.length > 0;
-    this.unsent = this.unsent.concat(statements);
-    return Promise.resolve();
-  }
-
-  /** Resolves with the answers to `after`. Those statements run after the COMMIT. */
-  async commit(after: readonly string[] = []): Promise<Result[]> {
-    if (!this.hasWork) return this.link.send(after);
-    const results = await this.send(['COMMIT', ...after]);
-    this.hasWork = false;
-    return results.slice(1);
   }
 }
