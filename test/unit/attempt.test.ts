@@ -15,9 +15,9 @@ function attemptOf(input: Message | Message[], call: Handler['call']) {
 const run = (...args: Parameters<typeof attemptOf>) => attemptOf(...args).run();
 
 test("an attempt ends with its handler's value", async () => {
-  const outcome = await run(stored('a', '21'), async (message) => (message as Message<number>).payload * 2);
+  const completion = await run(stored('a', '21'), async (message) => (message as Message<number>).payload * 2);
 
-  expect(outcome).toEqual({ kind: 'returned', value: 42 });
+  expect(completion).toEqual({ kind: 'returned', value: 42 });
 });
 
 test.each([1, 3])(
@@ -26,12 +26,12 @@ test.each([1, 3])(
     const ids = ['a', 'b', 'c'].slice(0, count);
     const call = jest.fn((messages) => (messages as Message[]).map(({ id, payload }) => [id, payload]));
 
-    const outcome = await run(
+    const completion = await run(
       ids.map((id, n) => stored(id, String(n))),
       call,
     );
 
-    expect(outcome).toEqual({ kind: 'returned', value: ids.map((id, n) => [id, n]) });
+    expect(completion).toEqual({ kind: 'returned', value: ids.map((id, n) => [id, n]) });
     expect(call).toHaveBeenCalledTimes(1);
   },
 );
@@ -40,8 +40,11 @@ test('one unreadable payload among many fails only its own message', async () =>
   const call = jest.fn((messages) => (messages as Message[]).map(({ id }) => id));
   const attempt = attemptOf([stored('a', 'many'), stored('b', '1')], call);
 
-  const outcome = await attempt.run();
+  const completion = await attempt.run();
 
-  expect(attempt.outcomeOf('a', outcome)).toMatchObject({ kind: 'threw', error: { name: 'InvalidMessageError' } });
-  expect(attempt.outcomeOf('b', outcome)).toEqual({ kind: 'returned', value: ['b'] });
+  expect(attempt.completionOf('a', completion)).toMatchObject({
+    kind: 'threw',
+    error: { name: 'InvalidMessageError' },
+  });
+  expect(attempt.completionOf('b', completion)).toEqual({ kind: 'returned', value: ['b'] });
 });
