@@ -124,6 +124,6 @@ const TABLES = [
   ...'pending outcome body attempt_error nudge cancel_request paused_stream instance schedule'.split(' '),
   ...'subscription event idempotency_key throttle throttle_mark throttle_rule job_result job_progress'.split(' '),
   ...'workflow_step workflow_child workflow_signal tally tally_cursor'.split(' '),
-  ...'late_delivery new_subscriber'.split(' '),
+  ...'late_delivery new_subscriber workflow_check'.split(' '),
   ...(dialect === 'mysql' ? ['waiting_key'] : []),
 ];
