@@ -54,16 +54,19 @@ export class Ledger {
    * event is, so one that is missing then was stored after the commit, and is owed nothing.
    */
   async check(ifLocked: Lock['ifLocked'], signal?: AbortSignal): Promise<void> {
-    while (!signal?.aborted) {
-      const found = await this.connections.in('autocommit').select<{ id: string }>(
-        (sql) => `SELECT t.id FROM ${sql.lookup('event', 't', 'background')} WHERE t.checked = '0'
-          ORDER BY t.position ${sql.first(this.batch)}`,
-      );
-      if (found.length === 0) return;
-      const { locked } = await this.serve(found, ifLocked, true, readSubscriptions);
-      // If all were locked, another worker is at it.
-      if (found.length < this.batch || (locked === 0 && ifLocked === 'skip')) return;
-    }
+    while (!signal?.aborted && (await this.checkBatch(ifLocked)));
+  }
+
+  /** One batch of {@link check}. Resolves with whether more is left. */
+  async checkBatch(ifLocked: Lock['ifLocked']): Promise<boolean> {
+    const found = await this.connections.in('autocommit').select<{ id: string }>(
+      (sql) => `SELECT t.id FROM ${sql.lookup('event', 't', 'background')} WHERE t.checked = '0'
+        ORDER BY t.position ${sql.first(this.batch)}`,
+    );
+    if (found.length === 0) return false;
+    const { locked } = await this.serve(found, ifLocked, true, readSubscriptions);
+    // If every event was locked, another worker is checking them.
+    return found.length === this.batch && (locked > 0 || ifLocked !== 'skip');
   }
 
   /** Delivers the kept events that a subscription has not had, oldest first. Resolves with how many. */

@@ -7,7 +7,7 @@ import { flag } from '../storage/sql';
 import { remove, type Write } from '../storage/writes';
 import { liveWorkers, type WorkerDetails } from '../worker/details';
 import type { FeatureServices } from '../worker/extension';
-import type { MaintenanceTask } from '../worker/maintenance-task';
+import { inBatches, type MaintenanceTask } from '../worker/maintenance-task';
 import { retainedStreams } from '../worker/retention';
 import { isKept, Ledger } from './ledger';
 
@@ -38,21 +38,18 @@ export function eventPurge(services: Pick<FeatureServices, 'connections' | 'sett
   const { keepFor, batchSize, sweepInterval } = settings.retention;
   const connection = connections.in('autocommit');
   const own = { consumers: {}, keepFor, retains: [...retainedStreams(settings).keys()] };
-  /** The stream that the sweep under way has reached. */
-  let stream: string | undefined;
+  const ledger = new Ledger(connections, announce);
 
-  const run = async (signal: AbortSignal): Promise<boolean> => {
-    if (stream === undefined) {
-      stream = await nextStream(connection, '');
-      if (stream === undefined) return false;
-      // An event cannot be purged before it has been checked, and no subscriber may be up to do that.
-      await new Ledger(connections, announce).check('skip', signal);
+  const run = inBatches(async function* () {
+    let stream = await nextStream(connection, '');
+    // An event cannot be purged before it has been checked, and no subscriber may be up to do that.
+    if (stream !== undefined) while (await ledger.checkBatch('skip')) yield;
+    while (stream !== undefined) {
+      const age = ageOf(stream, [own, ...(await liveWorkers(connection))]);
+      if ((await purgeBatch(connections, stream, age, batchSize)) >= batchSize) yield;
+      else stream = await nextStream(connection, stream);
     }
-    const age = ageOf(stream, [own, ...(await liveWorkers(connection))]);
-    if ((await purgeBatch(connections, stream, age, batchSize)) < batchSize)
-      stream = await nextStream(connection, stream);
-    return stream !== undefined;
-  };
+  });
   return { name: 'purge events', every: sweepInterval, once: 'per schema', run };
 }
 

@@ -61,9 +61,9 @@ export interface Connection {
   /**
    * Runs a query outside the caller's transaction, so that it finds rows that are newer than the caller's snapshot.
    * MySQL needs it, since its locks reach such rows while its reads do not. Where `select` sees every row that the
-   * transaction could change, this method is absent or finds nothing.
+   * transaction could change, this method is absent or resolves with undefined.
    */
-  selectLatest?<Found>(build: (sql: Sql) => string): Promise<Found[]>;
+  selectLatest?<Found>(build: (sql: Sql) => string): Promise<Found[] | undefined>;
   lock<Found>(build: (sql: Sql) => Lock): Promise<Found[]>;
   /**
    * Locks a pending row that has no token, waiting if need be. If a worker claims the row first, no lock may remain. An

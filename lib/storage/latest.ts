@@ -14,3 +14,11 @@ export async function selectWithLatest<Found extends { readonly id: string }>(
   const byId = new Map([...seen, ...latest].map((row) => [row.id, row]));
   return [...byId.values()].sort((a, b) => (a.id < b.id ? -1 : 1));
 }
+
+/**
+ * Finds rows that only workers write, so that a caller's transaction has none of its own. On MySQL the read is made outside
+ * that transaction, where under SERIALIZABLE it would lock the gaps into which workers insert.
+ */
+export async function selectCommitted<Found>(connection: Connection, build: (sql: Sql) => string): Promise<Found[]> {
+  return (await connection.selectLatest?.<Found>(build)) ?? connection.select<Found>(build);
+}

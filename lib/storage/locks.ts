@@ -1,7 +1,7 @@
 import type { Finished, Unfinished } from '../lifecycle/message';
 import type { Enqueued } from '../lifecycle/retry';
 import type { Connection, Lock } from './connection';
-import { flag, type Columns, type Sql } from './sql';
+import { flag, type Columns, type ReadPurpose, type Sql } from './sql';
 
 // Locks the rows of messages, and reads them as the rules in lib/lifecycle want them. Each table is called `t`.
 
@@ -58,9 +58,12 @@ export function isWaiting(sql: Sql): string {
   return `(t.token IS NULL OR t.lease_until <= ${sql.now})`;
 }
 
-/** A test that a message has finished or is gone. It does not hold while another transaction is changing the message. */
-export function hasEnded(sql: Sql, id: string): string {
-  const outcome = `SELECT o.id FROM ${sql.lookup('outcome', 'o', 'background')} WHERE o.id = ${id}`;
+/**
+ * A test that a message has finished or is gone. By default it does not hold while another transaction is changing the
+ * message.
+ */
+export function hasEnded(sql: Sql, id: string, purpose: ReadPurpose = 'background'): string {
+  const outcome = `SELECT o.id FROM ${sql.lookup('outcome', 'o', purpose)} WHERE o.id = ${id}`;
   return `((${outcome}) IS NOT NULL OR NOT ${sql.mayBePending(id)})`;
 }
 

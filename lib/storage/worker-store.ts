@@ -123,9 +123,9 @@ export class WorkerStore {
     }
   }
 
-  /** Tells operators that this worker claims nothing more. */
-  markStopping(): Promise<void> {
-    const details = JSON.stringify({ ...(JSON.parse(this.details) as object), stopping: true });
+  /** Changes some of the details that {@link describe} has set, and stores them at once. */
+  updateDetails(changes: object): Promise<void> {
+    const details = JSON.stringify({ ...(JSON.parse(this.details) as object), ...changes });
     return writeRows(this.autocommit, [update('instance', { boot_id: this.identity.bootId, details })]);
   }
 

@@ -1,6 +1,7 @@
 import type { StorageExtension } from '../storage/extensions';
 import type { TableDefinitions } from '../storage/tables';
 import type { FeatureServices, WorkerExtension } from '../worker/extension';
+import { inBatches } from '../worker/maintenance-task';
 import { UPDATE_EVERY_MS, updateTallies } from './recount';
 import { uncount } from './tallies';
 
@@ -32,7 +33,7 @@ const storage: StorageExtension = { tables, onChanges: uncount };
 
 /** One worker counts for all streams, and not just for those that it consumes, since nobody consumes an event's stream. */
 function worker({ connections }: FeatureServices): WorkerExtension {
-  const run = (signal: AbortSignal): Promise<void> => updateTallies(connections, signal);
+  const run = inBatches(() => updateTallies(connections));
   return { tasks: [{ name: 'count finished messages', every: UPDATE_EVERY_MS, once: 'per schema', run }] };
 }
 

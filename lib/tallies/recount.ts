@@ -39,8 +39,8 @@ interface Stored extends Tally {
   readonly grain: Grain;
 }
 
-/** Brings the tallies of every stream up to date, unless another worker has just done so. */
-export async function updateTallies(connections: Connections, signal: AbortSignal): Promise<void> {
+/** Brings the tallies of every stream up to date, unless another worker has just done so. It yields after each slice. */
+export async function* updateTallies(connections: Connections): AsyncGenerator<void> {
   const connection = connections.in('autocommit');
   const streams = await finishedStreams(connection);
   const counted = await countedUntil(connection);
@@ -49,7 +49,7 @@ export async function updateTallies(connections: Connections, signal: AbortSigna
     // Counting begins with the next turn, when every removal that is under way knows that it must be recorded.
     await connection.insertIfAbsent('tally_cursor', { stream, counted_until: 0, checked_until: 0, tended_at: NOW });
   }
-  for (const stream of counted.keys()) if (!signal.aborted) await new Counter(connections, stream).update(signal);
+  for (const stream of counted.keys()) yield* new Counter(connections, stream).update();
 }
 
 /** The only writer of a stream's minutes and days, since it holds the lock on the stream's cursor. */
@@ -59,11 +59,12 @@ class Counter {
     private readonly stream: string,
   ) {}
 
-  async update(signal: AbortSignal): Promise<void> {
+  async *update(): AsyncGenerator<void> {
     const total = await this.locked((connection, cursor) => this.takeTurn(connection, cursor), UPDATE_EVERY_MS * 0.9);
     if (total === undefined) return;
-    while (!signal.aborted && (await this.locked((connection, cursor) => this.countNext(connection, cursor))));
-    for (let left = total / TURNS_PER_CHECK; left >= 0 && !signal.aborted; left -= SLICE) {
+    while (await this.locked((connection, cursor) => this.countNext(connection, cursor))) yield;
+    for (let left = total / TURNS_PER_CHECK; left >= 0; left -= SLICE) {
+      yield;
       if (!(await this.locked((connection, cursor) => this.checkNext(connection, cursor)))) return;
     }
   }

@@ -52,5 +52,8 @@ export function openOwnPool(dataSource: DataSource, limits: PoolConfig): OwnPool
 
 /** Ends a connection, and destroys its socket if the server does not confirm the end in time. */
 async function endClient(client: Client): Promise<void> {
-  await within(END_TIMEOUT_MS, 'The server', client.end()).catch(() => client.connection.stream.destroy());
+  // Without an error, a client that is still connecting would never tell the pool, whose timer would keep the process alive.
+  await within(END_TIMEOUT_MS, 'The server', client.end()).catch((error: Error) =>
+    client.connection.stream.destroy(error),
+  );
 }

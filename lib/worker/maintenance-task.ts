@@ -27,3 +27,17 @@ export interface MaintenanceTask {
   /** What `drain()` does for this task in each of its rounds. It never overlaps with `run`, and its failure fails the drain. */
   drain?(): Promise<void>;
 }
+
+/**
+ * Makes a task's `run` from a long job that yields after each batch. Each call does the next batch. Once the job has ended
+ * or failed, the next call begins it anew.
+ */
+export function inBatches(job: () => AsyncGenerator<void>): () => Promise<boolean> {
+  let underWay: AsyncGenerator<void> | undefined;
+  return async () => {
+    const current = underWay ?? job();
+    underWay = undefined;
+    if (!(await current.next()).done) underWay = current;
+    return underWay !== undefined;
+  };
+}

@@ -77,10 +77,13 @@ export class Maintenance {
     }
   }
 
+  /** The first batch is done even after a stop, or a host that only ever makes short drains would never purge. */
   private async runToEnd(task: MaintenanceTask, { mutex }: TaskTimer): Promise<void> {
     const { signal } = this.stopping;
-    const runBatch = (): Promise<boolean | void> => mutex.run(() => !signal.aborted && task.run(signal));
-    while (await (task.once === 'per schema' ? this.sweeps.run(runBatch) : runBatch()));
+    const runBatch = (): Promise<boolean | void> => mutex.run(() => task.run(signal));
+    let hasMore: boolean | void;
+    do hasMore = await (task.once === 'per schema' ? this.sweeps.run(runBatch) : runBatch());
+    while (hasMore && !signal.aborted);
   }
 }
 

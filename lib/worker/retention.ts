@@ -3,7 +3,7 @@ import { forgetDeadInstances } from '../storage/instances';
 import { OrphanPurge } from '../storage/orphans';
 import { MessagePurge, purgeExpired } from '../storage/purge';
 import type { Settings } from '../support/settings';
-import type { MaintenanceTask } from './maintenance-task';
+import { inBatches, type MaintenanceTask } from './maintenance-task';
 
 /**
  * The age at which to purge each stream that a worker consumes or names in `retention.streams`. An age of 0 means never.
@@ -20,9 +20,15 @@ export function retentionTasks(connections: Connections, settings: Settings): Ma
   const sweep = { every: sweepInterval, once: 'per schema' } as const;
   const connection = connections.in('autocommit');
   const orphans = new OrphanPurge(connection);
+  const purge = new MessagePurge(connections);
   const ages = [...retainedStreams(settings)].filter(([, age]) => age > 0);
   return [
-    { ...sweep, name: 'purge finished messages', settings: ages, run: purgeOf(connections, ages, batchSize) },
+    {
+      ...sweep,
+      name: 'purge finished messages',
+      settings: ages,
+      run: inBatches(() => purgeStreams(purge, ages, batchSize)),
+    },
     {
       ...sweep,
       name: 'purge idempotency keys',
@@ -33,19 +39,27 @@ export function retentionTasks(connections: Connections, settings: Settings): Ma
   ];
 }
 
-/** Purges one batch at each call, and goes round the streams so that a large one does not keep the others waiting. */
-function purgeOf(
-  connections: Connections,
-  ages: readonly [string, number][],
+/**
+ * Goes round the streams, with one batch of each, so that a large stream does not keep the others waiting. It yields after
+ * each round. A stream whose purge fails is left out, and its error is thrown once the others are done.
+ */
+async function* purgeStreams(
+  purge: MessagePurge,
+  ages: readonly [stream: string, age: number][],
   batchSize: number,
-): () => Promise<boolean> {
-  const purge = new MessagePurge(connections);
-  /** The streams that the sweep under way has yet to finish. */
-  const remaining: [string, number][] = [];
-  return async () => {
-    if (remaining.length === 0) remaining.push(...ages);
-    const next = remaining.shift();
-    if (next && (await purge.nextBatch(...next, batchSize)) >= batchSize) remaining.push(next);
-    return remaining.length > 0;
-  };
+): AsyncGenerator<void> {
+  const remaining = new Map(ages);
+  const errors: unknown[] = [];
+  while (remaining.size > 0) {
+    for (const [stream, age] of remaining) {
+      try {
+        if ((await purge.nextBatch(stream, age, batchSize)) < batchSize) remaining.delete(stream);
+      } catch (error) {
+        errors.push(error);
+        remaining.delete(stream);
+      }
+    }
+    if (remaining.size > 0) yield;
+  }
+  if (errors.length > 0) throw errors[0];
 }

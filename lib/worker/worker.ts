@@ -219,8 +219,9 @@ export class Worker {
     for (const extension of this.extensions) extension.onStopping?.();
     const parts = [this.maintenance, ...this.consumers];
     const haveStopped = Promise.all(capacity.together(() => parts.map((part) => part.stop())));
-    // Only operators read this mark, so the stop does not wait for it.
-    if (leases.held().length > 0) workerStore.markStopping().catch(() => undefined);
+    // While the handlers finish, operators should see why nothing is claimed, and another worker should take the sweeps.
+    // The stop does not depend on either, so it does not wait.
+    if (leases.held().length > 0) workerStore.updateDetails({ stopping: true, sweeps: [] }).catch(() => undefined);
 
     const windDown = Math.min(settings.shutdownTimeout, WIND_DOWN_MS);
     const forHandlers = Math.max(settings.shutdownTimeout - timeSpentStopping(), windDown);

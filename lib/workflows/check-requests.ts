@@ -3,7 +3,7 @@
 // messages. So it only inserts a row into `workflow_check`, which asks a worker to check the step that waits for children.
 import type { Change } from '../lifecycle/change';
 import type { Connection } from '../storage/connection';
-import { selectWithLatest } from '../storage/latest';
+import { selectCommitted } from '../storage/latest';
 import { flag } from '../storage/sql';
 import { insert, type Write } from '../storage/writes';
 
@@ -29,7 +29,7 @@ export async function requestChecks(connection: Connection, changes: readonly Ch
   if (ids.length === 0) return [];
   // Each row is either an open child, or a step that waits for children, whose `stepId` is then its own id. `watched` is
   // tested as a flag, or the planner might read the index of all watched steps.
-  const affected = await selectWithLatest<{ id: string; stepId: string }>(
+  const affected = await selectCommitted<{ id: string; stepId: string }>(
     connection,
     (sql) => `SELECT c.id, c.step_id AS "stepId" FROM ${sql.lookup('workflow_child', 'c', 'candidates')}
         WHERE ${sql.among('c.id', 'id', ids)} AND c.state = 'Open'

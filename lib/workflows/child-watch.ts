@@ -35,7 +35,7 @@ interface WatchedStep extends StepRef {
   /** Whether a child has ended while its row in `workflow_child` still says Open. Only a repair reads this. */
   readonly hasUnrecorded: 0 | 1;
   readonly isParentGone: 0 | 1;
-  /** Null while the workflow is unfinished, and once it is deleted. */
+  /** Null while the workflow is unfinished, and once it is deleted. A lock confirms it before anything is done. */
   readonly parentState: FinalState | null;
 }
 
@@ -120,7 +120,7 @@ export class ChildWatch {
         hasFailure: any(IS_FAILURE),
         hasUnrecorded: isRepair ? any(`${IS_OPEN} AND ${hasEnded(sql, 'c.id')}`) : '0',
         isParentGone: flag(seemsGone(sql, 's.workflow_id')),
-        parentState: `(SELECT o.state FROM ${sql.lookup('outcome', 'o', 'background')} WHERE o.id = s.workflow_id)`,
+        parentState: `(SELECT o.state FROM ${sql.lookup('outcome', 'o', 'candidates')} WHERE o.id = s.workflow_id)`,
       };
       return `SELECT ${selectList(columns)} FROM ${sql.lookup('workflow_step', 's')}
         WHERE s.watched = '1' AND ${isMeant(sql)} ORDER BY s.id ${sql.first(BATCH)}`;
@@ -191,7 +191,7 @@ export class ChildWatch {
   private async recordEnds(children: (sql: Sql) => string): Promise<{ hasRecorded: boolean; skipped: string[] }> {
     const ended = await this.autocommit.select<{ id: string; isGone: 0 | 1 }>(
       (sql) => `SELECT c.id, ${flag(seemsGone(sql, 'c.id'))} AS "isGone" ${children(sql)}
-        AND c.state = 'Open' AND ${hasEnded(sql, 'c.id')}`,
+        AND c.state = 'Open' AND ${hasEnded(sql, 'c.id', 'candidates')}`,
     );
     const recorded = new Set<string>();
     for (const batch of slices(ended, BATCH)) for (const id of await this.recordBatch(batch)) recorded.add(id);

@@ -17,6 +17,7 @@ import { parseJson } from '../support/json';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { parsePayload } from '../support/payload';
 import { quote } from '../support/text';
+import { requestCheck } from './check-requests';
 import { childReopened, hasOpenChild, orderingKeyOf, readChildren, type ChildRow } from './child-rows';
 import type { StepRecord } from './records';
 import { readStoredStep, reviveChildren } from './revive';
@@ -155,7 +156,9 @@ class Children implements Kind {
         ...gone.map(({ id }) => remove('cancel_request', { message_id: id })),
       ]);
     }
-    await run.save(step, { redo: false, result: null, watched: true, awaits: this.job.name });
+    // While `redo` was set, a check passed over the failures of children. And if none was revived, none will ask for one.
+    const writes = [requestCheck(step.record.id)];
+    await run.save(step, { redo: false, result: null, watched: true, awaits: this.job.name }, { writes });
     if (!step.record.launched) await this.launch(run, step, children);
   }
 

@@ -4,6 +4,7 @@ import { updateTallies } from '../../lib/tallies/recount';
 import { Random } from '../chaos/random';
 import { timestamp } from '../support/database';
 import { until } from '../support/harness';
+import { toEnd } from '../support/to-end';
 import { useStore } from '../support/store';
 
 const kit = useStore();
@@ -38,7 +39,7 @@ beforeEach(async () => {
 });
 
 const makeDue = () => t.dataSource.query(`UPDATE ${t.table('tally_cursor')} SET tended_at = '2000-01-01'`);
-const updateNow = () => makeDue().then(() => updateTallies(kit.worker.connections, new AbortController().signal));
+const updateNow = () => makeDue().then(() => toEnd(updateTallies(kit.worker.connections)));
 const countAll = () => updateNow().then(updateNow);
 
 function countsOf(some: typeof rows) {
@@ -116,7 +117,7 @@ test('workers that count at once, while an operator deletes, count nothing twice
 
   await Promise.all([
     admin().delete(doomed, { batchSize: 10 }),
-    ...others.map(({ connections }) => updateTallies(connections, new AbortController().signal)),
+    ...others.map(({ connections }) => toEnd(updateTallies(connections))),
   ]);
 
   await expectExactReports();

@@ -74,7 +74,8 @@ test.each(['down', 'silent'] as const)(
     const ids = [await queue.enqueue(Plain, null), await queue.enqueue(Transactional, null)];
     const file = path.join(__dirname, 'fixtures', 'cut-off-worker.ts');
     const options = { shutdownTimeout: 200, instanceId: 'one' };
-    const child = startChild(harness, file, options, { DATABASE_URL: proxy.url });
+    // With so long a timeout, a timer that outlived the stop would keep the process from ending.
+    const child = startChild(harness, file, { ...options, queryTimeout: '1h' }, { DATABASE_URL: proxy.url });
     for (const line of ['started', 'plain', 'transactional']) await child.says(line);
 
     outages[outage](proxy);

@@ -154,7 +154,7 @@ function workerCalls({ worker, caller }: Facade): Calls {
           advanceSchedules(connection, [{ id: SCHEDULE.id, revision: token, nextRunAt: 0, jobs }]),
         ),
       ),
-    'worker.markStopping': () => worker.markStopping(),
+    'worker.updateDetails': () => worker.updateDetails({ stopping: true }),
     'worker.elect': () =>
       new MaintenanceElection(finding(connections, {}).in('autocommit'), token, [task]).isElectedFor(task),
     'worker.deregister': () => worker.deregister(),

@@ -33,6 +33,7 @@ import { readStoredStep, reviveChildren } from '../../lib/workflows/revive';
 import { deliverSignals } from '../../lib/workflows/signal-watch';
 import { nextSignal, sendSignal } from '../../lib/workflows/signals';
 import { newMessage, settlement } from '../support/store';
+import { toEnd } from '../support/to-end';
 import { ID as id, TOKEN as token } from './answers';
 import { each, type Calls, type Facade } from './facade';
 
@@ -256,7 +257,7 @@ function operatorCalls({ store, worker, caller }: Facade): Calls {
     },
     'tallies.update': () =>
       each([[2], [2, 3]], (misses) =>
-        updateTallies(finding(worker.connections, { ...tally, ...cursor, id, grain: 'minute' }, misses), signal),
+        toEnd(updateTallies(finding(worker.connections, { ...tally, ...cursor, id, grain: 'minute' }, misses))),
       ),
     'tallies.totals': () => outcomeCounts(finding(store.connections, tally, [3]).in('autocommit'), 1),
     'tallies.history': () =>

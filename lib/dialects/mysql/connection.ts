@@ -40,9 +40,9 @@ class MysqlConnection implements Connection {
     return (await ('send' in scope ? scope.send(statements) : db.read(statements, scope)))[0]!.rows as Found[];
   }
 
-  async selectLatest<Found>(build: (sql: Sql) => string): Promise<Found[]> {
+  async selectLatest<Found>(build: (sql: Sql) => string): Promise<Found[] | undefined> {
     const { db, scope } = this;
-    if (!('send' in scope && scope.isCallers)) return [];
+    if (!('send' in scope && scope.isCallers)) return undefined;
     return (await db.readLatest([fromStandard(build(this.sql))]))[0]!.rows as Found[];
   }
 
