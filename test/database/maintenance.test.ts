@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { defineMessage, handler, type MessagingOptions } from 'typeorm-outbox';
 import { gate, until, useHarness } from '../support/harness';
 import { intercept } from '../support/worker-seam';
@@ -70,7 +71,7 @@ describe('a sweep', () => {
   });
 
   test('takes turns with another that never ends', async () => {
-    intercept('task', async (proceed, { name }) => name === 'count finished messages' || proceed());
+    intercept('task', (proceed, { name }) => (name === 'count finished messages' ? nextTurn(true) : proceed()));
 
     const worker = await startCounted();
 
