@@ -1,7 +1,7 @@
 export type { Admin } from './admin/admin';
 export type { Health, HealthOptions, HealthProblem, HealthWarning } from './admin/health';
 export type * from './admin/message-contract';
-export { WaitTimeoutError } from './admin/messages';
+export { WaitTimeoutError } from './admin/wait';
 export type * from './admin/report-contract';
 export type {
   Definition,

@@ -31,7 +31,7 @@ const actionOptions = optionsObject({
   cursor: actionCursor.optional(),
 });
 
-/** What the actions work with. */
+/** The services that `runAction`, `planAction` and `erase` use. */
 export interface ActionParts {
   readonly store: AdminStore;
   readonly announce: (notifications: Iterable<Notification>) => void;
@@ -64,7 +64,8 @@ export async function runAction(
   let batchCount = 0;
   for await (const { ids, nextCursor } of batches(finder, search, { batchSize, maxBatches, cursor, order })) {
     signal?.throwIfAborted();
-    // A write tests only the state, and the ids in a filter must meet its other conditions too.
+    // A write tests only a message's state. So if a filter lists ids, the finder first drops those that do not meet the
+    // filter's other conditions.
     const isUntested = isFilter(target) && search.ids;
     const chosen = isUntested ? await finder.ids({ ...search, ids }, { order: 'oldest', limit: ids.length }) : ids;
     const { touched, skipped } = await write(parts, action, chosen, search);
@@ -85,7 +86,9 @@ export async function runAction(
   return held === 0 ? result : { ...result, matched: result.matched + held, skipped: result.skipped + held, held };
 }
 
-/** One batch. `skipped` holds only the messages for which there is a reason to give. */
+/**
+ * Applies the action to one batch. `skipped` holds only the messages that a feature has refused, each with its reason.
+ */
 async function write(
   { store: { writes }, extensions }: ActionParts,
   action: ActionName,
@@ -96,7 +99,7 @@ async function write(
   if (ids.length === 0) return { touched: [], skipped };
   if (action !== 'retry') return { touched: await writes[action](ids, states), skipped };
   const touched = await writes.retry(ids, states, async (connection, locked) => {
-    // The transaction may be run more than once.
+    // The transaction may be run more than once, so forget what an earlier run has skipped.
     skipped.clear();
     for (const extension of extensions) {
       const remaining = locked.filter((id) => !skipped.has(id));
@@ -107,6 +110,9 @@ async function write(
   return { touched, skipped };
 }
 
+/**
+ * Counts what an action would apply to, and narrows the filter so that it leaves out messages that come to match later.
+ */
 export async function planAction(
   { store: { reads }, removalOrder }: ActionParts,
   action: ActionName,
@@ -116,14 +122,16 @@ export async function planAction(
   if (!isFilter(filter)) throw new ValidationError('Cannot plan: it takes a filter, such as { ids }.');
   const finder = new Finder(reads);
   const { states, delayed, ...asked } = toSearch(action, filter);
-  // A message can fail long after it was created, and fail again after a retry.
+  // The filter is bounded by the present time. For finished messages the bound is on the finish, because a message can
+  // fail long after it was created, and fail again after a retry.
   const bound = states.includes('New') || states.includes('InProgress') ? 'createdBefore' : 'finishedBefore';
   const before = Math.min(asked[bound] ?? Infinity, Math.floor(await reads.now()) + 1);
   const { all: _all, ...given } = filter;
   const bounded: MessageFilter = { ...given, state: states, delayed, [bound]: new Date(before).toISOString() };
   const search = toSearch(action, bounded);
   const held = await countHeld(finder, search);
-  // An older message can come to match too, as when a worker claims it, so the ids are listed where they are few.
+  // A bound on time is not exact: an older message can come to match too, as when a worker claims it. So the target
+  // lists the ids whenever they fit into one filter.
   const ids = await finder.ids(search, { order: 'oldest', limit: MAX_BATCH + 1 });
   const inOrder = async (): Promise<string[]> => (removes(action) ? removalOrder.sort(ids) : ids);
   const target = ids.length > MAX_BATCH ? bounded : { ...bounded, ids: await inOrder() };

@@ -28,14 +28,7 @@ import type {
   MessagePage,
   MessageSummary,
 } from './message-contract';
-import {
-  countMessages,
-  getMessage,
-  listDeliveries,
-  listMessages,
-  waitForMessage,
-  type DeliveryFinder,
-} from './messages';
+import { countMessages, getMessage, listDeliveries, listMessages, type DeliveryFinder } from './messages';
 import type {
   AdminSchedules,
   Depth,
@@ -49,14 +42,15 @@ import { readDepth, readHistory, readOverview } from './reports';
 import { adminStoreOn } from './store/index';
 import type { AdminReads } from './store/reads';
 import { isFilter } from './targets';
+import { waitForMessage } from './wait';
 
-/** What an `Admin` is made of. */
+/** What `createAdmin` gives to an `Admin`. */
 export interface AdminParts {
   readonly outbox: Outbox;
   /** The state of this host's worker, if it has one. */
   readonly vitals: () => WorkerVitals | undefined;
   readonly extensions: readonly AdminExtension[];
-  /** These five are public members of `Admin` that a feature implements. */
+  /** This member and those below it are public members of `Admin` that a feature implements. */
   readonly schedules: AdminSchedules;
   readonly subscriptions: AdminSubscriptions;
   readonly throttles: AdminThrottles;
@@ -64,7 +58,15 @@ export interface AdminParts {
   readonly signal: (id: string, name: string, payload: unknown) => Promise<number>;
 }
 
-/** Queries and actions for operators. They need no consumer, no `start()` and no message's definition. */
+/**
+ * Queries and actions for operators. They need no consumer, no `start()` and no message's definition.
+ *
+ * @example
+ * ```ts
+ * const { admin } = messaging;
+ * const failed = await admin.count({ state: 'Failed' });
+ * ```
+ */
 export class Admin {
   /** Recurring schedules. */
   readonly schedules: AdminSchedules;
@@ -93,7 +95,16 @@ export class Admin {
     this.throttles = parts.throttles;
   }
 
-  /** One message, or undefined if there is none with this id. */
+  /**
+   * Reads one message with its payload and errors. Resolves with undefined if no message has this id.
+   *
+   * @example
+   * ```ts
+   * const id = await queue.enqueue(OrderPlaced, { orderId });
+   * const message = await messaging.admin.get(id);
+   * console.log(message?.state, message?.errors);
+   * ```
+   */
   async get(id: string): Promise<MessageDetails | undefined> {
     let message = await getMessage(this.#reads, id);
     if (!message) return undefined;
@@ -102,7 +113,15 @@ export class Admin {
     return message;
   }
 
-  /** One page of messages, newest first unless `order` says otherwise. */
+  /**
+   * Reads one page of messages, newest first unless `order` says otherwise.
+   *
+   * @example
+   * ```ts
+   * const first = await messaging.admin.list({ state: 'Failed', limit: 20 });
+   * if (first.nextCursor) await messaging.admin.list({ state: 'Failed', limit: 20, cursor: first.nextCursor });
+   * ```
+   */
   async list(options: ListOptions = {}): Promise<MessagePage> {
     const page = await listMessages(this.#reads, options);
     let messages = [...page.messages];
@@ -111,7 +130,14 @@ export class Admin {
     return { ...page, messages };
   }
 
-  /** How many messages match. */
+  /**
+   * Counts the messages that match.
+   *
+   * @example
+   * ```ts
+   * const waiting = await messaging.admin.count({ type: 'order.placed', state: 'New' });
+   * ```
+   */
   count(filter: MessageFilter = {}): Promise<number> {
     return countMessages(this.#reads, filter);
   }
@@ -121,12 +147,28 @@ export class Admin {
     return listDeliveries(this.#reads, this.#parts.findDeliveries, eventId);
   }
 
-  /** Resolves with the state that a message ends in. Rejects with `WaitTimeoutError` after `timeout`, 30 s by default. */
+  /**
+   * Resolves with the state that a message ends in. Rejects with `WaitTimeoutError` after `timeout`, 30 s by default.
+   *
+   * @example
+   * ```ts
+   * const id = await messaging.queue('autocommit').enqueue(OrderPlaced, { orderId });
+   * const state = await messaging.admin.waitFor(id, { timeout: '10s' });
+   * ```
+   */
   waitFor(id: string, options: { timeout?: Duration; signal?: AbortSignal } = {}): Promise<FinalState> {
     return whileOthersRun(() => waitForMessage(this.#reads, id, options));
   }
 
-  /** Counts by stream, type and state. `window` is what counts as recent: 5 min by default. */
+  /**
+   * Counts by stream, type and state. `window` is what counts as recent: 5 min by default.
+   *
+   * @example
+   * ```ts
+   * const { streams } = await messaging.admin.overview();
+   * for (const { stream, due, lag } of streams) console.log(`${stream}: ${due} due, lag ${lag} ms`);
+   * ```
+   */
   overview(options: { window?: Duration } = {}): Promise<Overview> {
     return readOverview(this.#reads, () => this.#heldBack(), this.#parts.outbox.settings.streams, options);
   }
@@ -142,9 +184,15 @@ export class Admin {
   }
 
   /**
-   * Failed messages grouped by type and error: the `limit` largest groups, 100 by default.
-   * With `similar`, errors that differ only by ids and numbers fall together. With `withExamples`, each group
-   * has a failure of each of its tenants.
+   * Groups Failed messages by type and error, and resolves with the `limit` largest groups, 100 by default. With
+   * `similar`, errors that differ only by ids and numbers share a group. With `withExamples`, each group lists one
+   * failure of each of its tenants.
+   *
+   * @example
+   * ```ts
+   * const [largest] = await messaging.admin.failures({ similar: true });
+   * if (largest) await messaging.admin.retry(largest.filter);
+   * ```
    */
   failures(
     filter: Omit<MessageFilter, 'state'> & { limit?: number; similar?: boolean; withExamples?: boolean } = {},
@@ -157,27 +205,46 @@ export class Admin {
     return readInstances(this.#reads);
   }
 
-  /** Checks the database, the lag and this host's consumers. It rejects only for bad options. */
+  /** Checks the database, the lag and this host's consumers. The call rejects only for bad options. */
   health(options: HealthOptions = {}): Promise<Health> {
     return checkHealth(() => this.#sharedProbe(), this.#parts.vitals, this.#parts.outbox.settings, options);
   }
 
-  /** Counts what an action would apply to, and gives a target that means only those. It changes nothing. */
+  /**
+   * Counts the messages that an action would apply to, and gives a target that means only those messages. Use it to ask
+   * for confirmation, since it changes nothing.
+   *
+   * @example
+   * ```ts
+   * const { count, target } = await messaging.admin.plan('delete', { state: 'Failed' });
+   * if (count < 100) await messaging.admin.delete(target);
+   * ```
+   */
   plan(action: ActionName, filter: MessageFilter & { all?: boolean }): Promise<ActionPlan> {
     return planAction(this.#actions, action, filter);
   }
 
   /**
-   * Makes Failed or Cancelled messages New, with a new budget. A filter that names no state means Failed. A workflow or a
-   * child whose retry could repeat or contradict committed work is skipped, and `reasons` says why.
+   * Makes Failed or Cancelled messages New, with all their attempts again. A filter that names no state means Failed. A
+   * workflow or a child whose retry could repeat or contradict committed work is skipped, and `reasons` says why.
+   *
+   * @example
+   * ```ts
+   * const { changed, skipped } = await messaging.admin.retry({ type: 'order.placed', errorName: 'TimeoutError' });
+   * ```
    */
   retry(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
     return this.#act('retry', target, options);
   }
 
   /**
-   * Ends waiting messages and asks running ones to stop. It also ends a Failed message that blocks its key, and calls
-   * off an event that is given by its id.
+   * Ends waiting messages and asks running ones to stop. It also ends a Failed message that blocks its ordering key,
+   * and cancels an event that is given by its id.
+   *
+   * @example
+   * ```ts
+   * const { changed, requested } = await messaging.admin.cancel({ tenantId: 'acme' });
+   * ```
    */
   async cancel(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
     let result = await this.#act('cancel', target, options);
@@ -196,12 +263,27 @@ export class Admin {
     return this.#act('runNow', target, options);
   }
 
-  /** Removes messages for good, with their errors. A running message is skipped. */
+  /**
+   * Removes messages for good, with their errors. A running message is skipped.
+   *
+   * @example
+   * ```ts
+   * await messaging.admin.delete({ state: 'Failed', finishedBefore: '2026-01-01T00:00:00Z' });
+   * ```
+   */
   delete(target: ActionTarget, options?: ActionOptions): Promise<ActionResult> {
     return this.#act('delete', target, options);
   }
 
-  /** For a deletion request: cancels the matching messages, and removes them with all that has copied their data. */
+  /**
+   * Serves a request to delete personal data: cancels the matching messages, and removes them with every copy of their
+   * data.
+   *
+   * @example
+   * ```ts
+   * const { erased, remaining } = await messaging.admin.erase({ userId: 42 });
+   * ```
+   */
   erase(filter: EraseFilter, options?: EraseOptions): Promise<EraseResult> {
     return erase(this.#parts.outbox.store.connections, this.#actions, filter, options);
   }
@@ -211,7 +293,17 @@ export class Admin {
     return this.#parts.signal(id, name, payload);
   }
 
-  /** Stops every worker from claiming in a stream. Handlers that have started go on. Resolves with false if it was paused. */
+  /**
+   * Stops every worker from claiming in a stream. Handlers that have started go on. Resolves with false if the stream
+   * was already paused.
+   *
+   * @example
+   * ```ts
+   * await messaging.admin.pause('default');
+   * // Once the outage is over:
+   * await messaging.admin.resume('default');
+   * ```
+   */
   async pause(stream: string): Promise<boolean> {
     return this.#actions.store.writes.pause(parseOrThrow(streamName, stream, 'The stream to pause', ValidationError));
   }
@@ -226,7 +318,10 @@ export class Admin {
     return resumed;
   }
 
-  /** Probes share a query, or they would pile up behind an exhausted pool. One on a dead socket is given up in time. */
+  /**
+   * Health checks that overlap share one probe, or their queries would pile up behind an exhausted pool. A probe that
+   * is older than `queryTimeout` may hang on a dead socket, so it is no longer shared.
+   */
   #sharedProbe(): Promise<Probe> {
     const { queryTimeout } = this.#parts.outbox.settings;
     if (this.#probe && performance.now() - this.#probe.startedAt < queryTimeout) return this.#probe.answer;

@@ -4,7 +4,7 @@ import { slices } from '../support/batch-queue';
 import { toMessageId } from '../support/fields';
 import type { Finder, Search } from './finder';
 
-/** The last message that an action has tried. It has a position while the action is among the parked messages. */
+/** The last message that an action has tried. `position` is set while the action is working through parked messages. */
 export interface Cursor {
   readonly id: string;
   readonly position?: number;
@@ -13,7 +13,7 @@ export interface Cursor {
 /** The messages of one transaction. */
 export interface Batch {
   readonly ids: readonly string[];
-  /** Where a later call would go on. Absent if nothing follows. */
+  /** The cursor with which a later call would continue after this batch. Absent if nothing follows. */
   readonly nextCursor?: string;
 }
 
@@ -21,7 +21,7 @@ export interface Batching {
   readonly batchSize: number;
   readonly maxBatches?: number;
   readonly cursor?: Cursor;
-  /** Given for an action that takes messages out of their ordering keys. */
+  /** Set for an action that removes messages from their ordering keys, which must take each key from its back. */
   readonly order?: RemovalOrder;
 }
 
@@ -32,7 +32,7 @@ export const actionCursor = z.string().transform((text, context): Cursor => {
   return id === undefined ? z.NEVER : { id, position: position === undefined ? undefined : Number(position) };
 });
 
-/** Divides the messages of a search into batches, oldest first. With an `order`, the parked messages come before all. */
+/** Divides the messages of a search into batches, oldest first. With an `order`, all parked messages come first. */
 export async function* batches(finder: Finder, search: Search, batching: Batching): AsyncGenerator<Batch> {
   const { batchSize, maxBatches, cursor, order } = batching;
   if (search.ids) {
@@ -40,16 +40,17 @@ export async function* batches(finder: Finder, search: Search, batching: Batchin
     for (const ids of slices(sorted, batchSize)) yield { ids };
     return;
   }
-  // Ending at the newest match of the moment keeps live traffic from feeding the action for ever.
+  // The action stops at the newest message that matches now. Otherwise live traffic could keep it going for ever.
   const [idAtMost] = await finder.ids(search, { order: 'newest', limit: 1 });
   if (idAtMost === undefined) return;
   let rest: Search = { ...search, idAtMost };
   const { id, position } = cursor ?? {};
   let idAbove = position === undefined ? id : undefined;
 
-  // Only a finished message has an error to hash.
+  // A search by `errorHash` matches only finished messages, so it has no parked messages to take first.
   if (order && search.errorHash === undefined) {
     const after = position === undefined ? undefined : { id: id!, position };
+    // A cursor with no position lies beyond the parked messages, which an earlier call has dealt with.
     for await (const parked of idAbove ? [] : order.parked(rest, batchSize, after, maxBatches)) {
       const last = parked.at(-1)!;
       yield { ids: parked.map((message) => message.id), nextCursor: `${last.id}.${last.position}` };
@@ -62,7 +63,10 @@ export async function* batches(finder: Finder, search: Search, batching: Batchin
     const ids = await finder.ids({ ...rest, idAbove }, { order: 'oldest', limit: batchSize });
     if (ids.length === 0) return;
     idAbove = ids.at(-1);
-    if (idAbove === idAtMost) return yield { ids };
+    if (idAbove === idAtMost) {
+      yield { ids };
+      return;
+    }
     yield { ids, nextCursor: idAbove };
   }
 }

@@ -1,3 +1,13 @@
+// Erasing must remove every copy of a person's data while workers go on running, and a running message can write new
+// messages with that data. So `erase` repeats a round of search, cancel and delete until a search finds nothing or the
+// time is up.
+//
+// The invariant is that a message is deleted only after all the messages that can be found only through it. An erase
+// that stops half way therefore leaves nothing that the next call could not find.
+//
+// For example, a workflow matches the filter and one of its children is running. The first round cancels both, but must
+// keep the child, and so keeps the workflow. Once the child has stopped, the next round deletes it and then the
+// workflow.
 import type { EraseFilter, EraseOptions, EraseResult } from '../contracts/erase';
 import { ValidationError } from '../contracts/errors';
 import type { MessageState } from '../contracts/message';
@@ -19,7 +29,7 @@ import type { ErasureExtension } from './extension';
 import { notificationsOf } from './store/rows';
 
 const BATCH = 1000;
-const LOOK_EVERY_MS = 50;
+const POLL_EVERY_MS = 50;
 const UNFINISHED: readonly MessageState[] = ['New', 'InProgress'];
 
 const eraseFilter = optionsObject({
@@ -30,8 +40,9 @@ const eraseFilter = optionsObject({
 const eraseOptions = optionsObject({ timeout: timerDuration().prefault('10s') });
 
 /**
- * Notices, continuations and deliveries carry the ids of what caused them, so the filter finds them. It searches until it
- * finds nothing, since a message that ran or was replayed meanwhile may have left more.
+ * Erases the messages of a user, tenant or entity. Failure notices, continuations and deliveries carry the ids of the
+ * message that caused them, so the same filter finds them. The search is repeated because a message that ran or was
+ * replayed meanwhile may have left more of them.
  */
 export async function erase(
   connections: Connections,
@@ -52,14 +63,21 @@ export async function erase(
       hasFound = true;
       for (const id of await eraser.erase(ids)) left.add(id);
     }
-    if (hasFound && isLast) for await (const ids of matching(connection, labels)) for (const id of ids) left.add(id);
+    if (hasFound && isLast) {
+      for await (const ids of matching(connection, labels)) {
+        for (const id of ids) left.add(id);
+      }
+    }
     if (!hasFound || isLast) return { erased: eraser.erased, remaining: left.size };
     deadline ??= now() + timeout;
     if (left.size > 0) await eraser.waitFor([...left], deadline);
   }
 }
 
-/** Pages of ids. It reads only bodies, since the other rows of a message may be locked or on the move. */
+/**
+ * Yields pages of matching ids. Only `body` is read, since a message's other rows may be locked, or on their way
+ * between `pending` and `outcome`.
+ */
 async function* matching(connection: Connection, labels: Omit<Selection, 'states'>): AsyncGenerator<string[]> {
   for (let idAbove: string | undefined; ;) {
     const rows = await connection.select<{ id: string }>(
@@ -87,31 +105,39 @@ class Eraser {
     this.features = parts.extensions.flatMap(({ erasure }) => erasure ?? []);
   }
 
-  /** It comes first, since the erasure of a message at the front of an ordering key would let those behind it run. */
+  /**
+   * Cancels the matching parked messages. This must come first, because erasing the message at the front of an ordering
+   * key would let the messages behind it run.
+   */
   async cancelParked(labels: Omit<Selection, 'states'>): Promise<void> {
     for await (const parked of this.order.parked({ ...labels, states: UNFINISHED }, BATCH))
       await this.cancel(parked.map(({ id }) => id));
   }
 
-  /** Resolves with those that are left, and their dependants. A workflow goes last, since it leads to its children. */
+  /**
+   * Erases these messages, and resolves with the ids of those that remain, dependants included. A workflow is deleted
+   * after its children, since they can be found only through it.
+   */
   async erase(all: readonly string[]): Promise<string[]> {
     const { writes } = this.parts.store;
     const left: string[] = [];
     for (const ids of slices(all.length > BATCH ? await this.order.sort(all) : all, BATCH)) {
       await this.cancel(ids);
-      // Read before the dependants are. One that has ended by now can get no more of them.
+      // The states are read before the dependants, because only a message that has already ended can get no more of
+      // them.
       const kept = new Set(await this.unfinished(ids));
       for (const [id, workflowId] of await this.eraseDependants(ids)) {
         left.push(id);
         if (workflowId) kept.add(workflowId);
       }
-      const doomed = ids.filter((id) => !kept.has(id));
-      // Only the errors of a child lead to these notices, so the child stays for as long as one of them does.
-      const notices = doomed.length > 0 ? await this.erase(await this.quotersOf(doomed)) : [];
+      const deletable = ids.filter((id) => !kept.has(id));
+      // A notice that quotes a child's error can be found only through that child, so the child stays while any such
+      // notice does.
+      const notices = deletable.length > 0 ? await this.erase(await this.quotersOf(deletable)) : [];
       left.push(...notices);
-      if (doomed.length > 0 && notices.length === 0) {
-        for (const feature of this.features) await feature.forget(this.connections, doomed);
-        const deleted = await writes.delete(doomed, FINISHED);
+      if (deletable.length > 0 && notices.length === 0) {
+        for (const feature of this.features) await feature.forget(this.connections, deletable);
+        const deleted = await writes.delete(deletable, FINISHED);
         this.parts.announce(new Set(deleted.map(({ stream }) => stream)));
         this.erased += deleted.length;
       }
@@ -120,10 +146,11 @@ class Eraser {
     return left;
   }
 
+  /** Waits until these messages have ended, or until the deadline. */
   async waitFor(all: readonly string[], deadline: number): Promise<void> {
-    await pause(Math.max(Math.min(LOOK_EVERY_MS, deadline - now()), 0));
+    await pause(Math.max(Math.min(POLL_EVERY_MS, deadline - now()), 0));
     for (const ids of slices(all, BATCH))
-      while (now() < deadline && (await this.unfinished(ids)).length > 0) await pause(LOOK_EVERY_MS);
+      while (now() < deadline && (await this.unfinished(ids)).length > 0) await pause(POLL_EVERY_MS);
   }
 
   private async cancel(ids: readonly string[]): Promise<void> {
@@ -131,7 +158,10 @@ class Eraser {
     this.parts.announce(notificationsOf(touched));
   }
 
-  /** Resolves with those that are left, each with its workflow. It looks again, since a child may fail meanwhile. */
+  /**
+   * Erases the dependants of these messages, and resolves with those that remain, each mapped to its workflow. The
+   * search is repeated until it finds nothing new, since a child may fail meanwhile.
+   */
   private async eraseDependants(ids: readonly string[]): Promise<Map<string, string | undefined>> {
     const left = new Map<string, string | undefined>();
     for (const seen = new Set<string>(); ;) {

@@ -19,12 +19,12 @@ export function mask(text: string): string {
     .replace(RUN_OF_MASKS, '…');
 }
 
-/** Stands for an error where its text could be too long, or would end up in a log. */
+/** A short name for an error, for places where its text could be too long or would end up in a log. */
 export function exactHash({ errorName, errorMessage }: FinalError): string {
   return hash(`${errorName}\0${errorMessage}`);
 }
 
-/** The same for all errors that differ only by ids and numbers. */
+/** A hash that is the same for all errors that differ only by ids and numbers. */
 export function similarHash({ errorName, errorMessage }: FinalError): string {
   return hash(`${errorName}\0${mask(errorMessage)}\0`);
 }

@@ -8,9 +8,9 @@ export interface HeldBack {
   readonly stream: string;
   readonly type: string;
   readonly count: number;
-  /** When the oldest of them fell due, by the database's clock. */
+  /** When the oldest of the held messages fell due, by the database's clock. */
   readonly oldestAt?: number;
-  /** Since when the oldest of the other due messages could have started. Undefined if there is no other. */
+  /** Since when the oldest due message that is not held back could have started. Undefined if all are held back. */
   readonly oldestFreeAt?: number;
 }
 
@@ -23,20 +23,24 @@ export interface AdminExtension {
   /** What the feature holds back, for `depth`, `overview` and `health`. */
   heldBack?(connection: Connection): Promise<HeldBack[]>;
   /**
-   * Is called in the transaction of a retry, with the messages that the retry has locked. It resolves with those that
-   * must be skipped, and why, and writes whatever the retry of the others needs.
+   * Runs in the transaction of a retry, with the messages that the retry has locked. Resolves with the messages that
+   * must be skipped, each with its reason, and writes whatever the retry of the others needs.
    */
   reviewRetry?(connection: Connection, ids: readonly string[]): Promise<ReadonlyMap<string, SkipCode>>;
-  /** Is given the ids of a cancel that has skipped some of them, and cancels those that only the feature can. */
+  /**
+   * Runs after a cancel by ids has skipped some messages. It gets all the ids, and cancels what only the feature can.
+   */
   cancelSkipped?(ids: readonly string[]): Promise<CancelAllResult>;
   readonly erasure?: ErasureExtension;
 }
 
 /** Leads `admin.erase` to the copies that a feature makes of a message's data. */
 export interface ErasureExtension {
-  /** The messages that must be erased before these, each with the id of the one that leads to it. */
+  /**
+   * Finds the messages that must be erased before the given ones. Maps the id of each to the given id that leads to it.
+   */
   dependantsOf(connection: Connection, ids: readonly string[]): Promise<Map<string, string>>;
-  /** The messages that quote these finished messages, and can be found only through them. */
+  /** Finds the messages that quote data of the given finished messages, and that can be found only through those. */
   quotersOf(connection: Connection, ids: readonly string[]): Promise<string[]>;
   /** Removes all that the feature keeps of these finished messages, just before they are deleted. */
   forget(connections: Connections, ids: readonly string[]): Promise<void>;

@@ -14,7 +14,10 @@ type Example = NonNullable<FailureGroup['examples']>[number];
 type Group = FailureRow &
   Pick<FailureGroup, 'errorHash' | 'example'> & { readonly byTenant: Map<string | undefined, Example> };
 
-/** With fewer distinct errors than this, the database's groups are merged. With more, each failure is read. */
+/**
+ * With fewer distinct errors than this, the database groups the failures and its groups are merged here. With more,
+ * each failure is read and grouped here.
+ */
 const MAX_DISTINCT = 2000;
 const MAX_EXAMPLES = 100;
 
@@ -53,7 +56,10 @@ export async function readFailures(
   });
 }
 
-/** Rows that count each failure once. With `largest`, only those of that many errors are needed. */
+/**
+ * Yields groups of failures for `merge`, in which each failure is counted exactly once. If `largest` is given, the
+ * caller needs only that many of the largest groups.
+ */
 async function* partialGroups(
   reads: AdminReads,
   search: Search,

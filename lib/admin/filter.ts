@@ -25,7 +25,7 @@ export const messageId = z.unknown().transform((value, context) => {
 const time = instant.transform((text) => Date.parse(text));
 const errorText = z.string().refine((text) => !UNSTORABLE.test(text), 'holds a NUL or half a surrogate pair');
 
-/** SQL Server looks for no text that is longer than a page. */
+/** The length is limited because SQL Server cannot search for a text that is longer than one of its pages. */
 const searchText = errorText.min(1, 'must not be empty').max(1000, 'is longer than the limit of 1000 characters');
 
 /** The most ids in a filter, and the most messages in one transaction of an action. */

@@ -8,14 +8,20 @@ export type Search = Selection & { readonly errorHash?: string };
 
 const PAGE = 2000;
 
-/** Finds messages. The database tests every condition but `errorHash`, since SQL Server could not mask a text. */
+/**
+ * Finds the messages of a search. The database tests every condition but `errorHash`. That is tested here, on pages of
+ * final errors, because the hash is of a masked text and SQL Server could not do the masking.
+ */
 export class Finder {
   constructor(private readonly reads: AdminReads) {}
 
   async ids(search: Search, slice: Slice): Promise<string[]> {
     if (search.errorHash === undefined) return this.reads.ids(search, slice);
     const ids: string[] = [];
-    for await (const { id } of this.errors(search, slice.order)) if (ids.push(id) === slice.limit) break;
+    for await (const { id } of this.errors(search, slice.order)) {
+      ids.push(id);
+      if (ids.length === slice.limit) break;
+    }
     return ids;
   }
 
@@ -32,7 +38,7 @@ export class Finder {
     return count;
   }
 
-  /** The final error of each match, a page at a time. */
+  /** Yields the final error of each matching message, and reads a page at a time. */
   async *errors({ errorHash, ...selection }: Search, order: Slice['order']): AsyncGenerator<FinalErrorRow> {
     const states = selection.states.filter((state) => state === 'Failed' || state === 'Cancelled');
     for (let page = { ...selection, states }; states.length > 0;) {

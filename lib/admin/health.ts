@@ -26,7 +26,7 @@ export interface HealthProblem {
   readonly message: string;
 }
 
-/** Messages that will not run until somebody acts. That is no fault of this host, so it stays healthy. */
+/** Messages that will not run until somebody acts. They are no fault of this host, so the host stays healthy. */
 export interface HealthWarning {
   readonly check: 'blocked' | 'unhandled';
   readonly stream: string;
@@ -65,7 +65,7 @@ export interface WorkerVitals {
   }[];
 }
 
-/** What the database says. Only a worker asks whether it is read-only. */
+/** The database's part of a health check. Only a host with a worker asks whether the database is read-only. */
 export interface Probe {
   readonly depth: Depth[];
   readonly isReadOnly: boolean;
@@ -150,7 +150,8 @@ function* workerProblems(worker: WorkerVitals | undefined, settings: Settings): 
     yield { check: 'consumers', message: `The worker cannot record results: ${worker.settleError.message}` };
   }
   for (const { stream, overdue, lastClaimAt, claimError, quarantined } of worker.consumers) {
-    // A consumer has no reason to claim while handlers fill its slots, or the limits that all consumers share.
+    // A consumer has no reason to claim while handlers fill its slots, or fill the limits that all consumers share. So
+    // a long time with no claim is a problem only if no handler is running.
     const idle = worker.consumers.every((consumer) => consumer.running === 0);
     if (claimError) {
       yield { check: 'consumers', message: `The consumer of '${stream}' cannot claim: ${claimError.message}` };

@@ -3,9 +3,9 @@ import type { Identifier } from '../contracts/identifier';
 import type { Message, MessageState, Metadata } from '../contracts/message';
 import type { JobDetails, SkipCode, StepInfo } from '../contracts/workflows';
 
-/** Which messages are meant. All that is given must hold; a field that is undefined is ignored. */
+/** Selects messages. A message must meet every condition that is given, and a field that is undefined is ignored. */
 export interface MessageFilter {
-  /** At most 1,000. */
+  /** At most 1,000 ids. */
   ids?: readonly string[];
   /** The last 1 to 12 digits of the id, as the dashboard shows it. */
   idEndsWith?: string;
@@ -18,13 +18,13 @@ export interface MessageFilter {
   tenantId?: Identifier;
   correlationId?: Identifier;
   orderingKey?: string;
-  /** The id of the instance that holds it. */
+  /** The id of the instance that holds the message. */
   owner?: string;
-  /** The exact name of the error with which it ended Failed. */
+  /** The exact name of the error with which the message ended Failed. */
   errorName?: string;
-  /** The exact message of the error with which it ended Failed. */
+  /** The exact text of the error with which the message ended Failed. */
   errorMessage?: string;
-  /** A part of that message, in the same letter case. */
+  /** A part of that error's text, in the same letter case. */
   errorContains?: string;
   /** The `errorHash` of a group of failures. */
   errorHash?: string;
@@ -36,7 +36,7 @@ export interface MessageFilter {
   blocking?: boolean;
   /** Only workflows that have recorded a step. */
   workflow?: true;
-  /** The id of the workflow whose children they are. */
+  /** Only the children of the workflow with this id. */
   parentId?: string;
   /** Times are a Date or ISO text with a zone. An `After` includes its instant, and a `Before` does not. */
   createdAfter?: Date | string;
@@ -77,19 +77,25 @@ export interface MessageSummary extends Omit<Message, 'payload' | 'metadata'> {
   readonly blocking: boolean;
   /** Whether it is waiting for a due time in the future, by the database's clock. */
   readonly delayed: boolean;
-  /** For a workflow that waits, the steps that do. It is then `delayed`, to the first `until` or else by a century. */
+  /**
+   * The steps at which a workflow waits. Such a workflow is `delayed` until the earliest `until` of these steps, or by
+   * a century if none has one.
+   */
   readonly waitingFor?: readonly Wait[];
   /** Whether it is unfinished, and has been asked to stop. */
   readonly cancelRequested: boolean;
-  /** When it is due. Once it has finished, when it was first due, or its finish if it was run ahead of that. */
+  /**
+   * When the message is due. For a finished message this is its first due time, or its finish if it was run ahead of
+   * that.
+   */
   readonly availableAt: Date;
   readonly finishedAt?: Date;
   /**
-   * The error that it ended with, or else the last one, unless it has succeeded since. Only `get` gives more of it than
-   * the name and the message.
+   * The error that the message ended with, or else its last error, unless it has succeeded since. Only `get` gives more
+   * than the error's name and message.
    */
   readonly error?: ErrorInfo;
-  /** As it was stored, before its schema. In a list, only with `includePayload`. */
+  /** The payload as it was stored, not parsed by its schema. In a list, only with `includePayload`. */
   readonly payload?: unknown;
   readonly metadata?: Metadata;
   /** Set if the stored payload is not JSON. `payload` is then the stored text. */
@@ -105,9 +111,9 @@ export interface MessagePage {
 
 /** The error of one failed attempt. */
 export interface AttemptError extends ErrorInfo {
-  /** It starts again from 1 after an operator's retry. */
+  /** The number of the attempt, which starts again from 1 after an operator's retry. */
   readonly attempt: number;
-  /** How many such retries have followed it, as far as the errors show. Absent if none has. */
+  /** How many operator's retries have followed this attempt, as far as the errors show. Absent if none has. */
   readonly retriesSince?: number;
   readonly failedAt: Date;
   readonly instanceId?: string;
@@ -115,7 +121,7 @@ export interface AttemptError extends ErrorInfo {
 
 /** One message with its payload and the errors of its attempts. */
 export interface MessageDetails extends Omit<MessageSummary, 'waitingFor'>, JobDetails {
-  /** The throttle's group, if it was given one. Otherwise its tenant is its group. */
+  /** The message's throttle group, if it was given one. Otherwise its tenant is its group. */
   readonly group?: string;
   readonly payload: unknown;
   readonly metadata: Metadata;
@@ -131,13 +137,14 @@ export type ActionName = 'retry' | 'cancel' | 'runNow' | 'delete';
 
 /** What an action would do now. */
 export interface ActionPlan {
-  /** How many messages it applies to. */
+  /** How many messages the action applies to. */
   readonly count: number;
-  /** How many more it would leave alone only because a worker holds them, running or prefetched. */
+  /** How many more messages the action would leave alone only because a worker holds them, running or prefetched. */
   readonly held: number;
   /**
-   * Give this to the action, so that it leaves out what has come since the count. It is plain data. If you divide its
-   * `ids` among several calls, keep their order, in which no message of an ordering key is let run by the removal of another.
+   * Give this to the action, so that it leaves out messages that have come since the count. The target is plain data.
+   * If you divide its `ids` among several calls, keep their order. In any other order, removing a message could let a
+   * later message of its ordering key run.
    */
   readonly target: MessageFilter;
 }
@@ -164,18 +171,21 @@ export interface SkipReason {
   /** The reason and what to do, in sentences for an operator. */
   readonly text: string;
   readonly count: number;
-  /** The first 20. */
+  /** The ids of the first 20 of these messages. */
   readonly ids: readonly string[];
 }
 
 /** What an action did. */
 export interface ActionResult {
-  /** How many messages it tried: the sum of the other three. */
+  /** How many messages the action tried: the sum of `changed`, `requested` and `skipped`. */
   readonly matched: number;
   readonly changed: number;
   /** For `cancel`: running messages that were asked to stop. */
   readonly requested: number;
-  /** Unknown, in a state that the action does not apply to, locked just then, or left alone for one of `reasons`. */
+  /**
+   * Messages that were unknown, in a state that the action does not apply to, locked just then, or left alone for one
+   * of `reasons`.
+   */
   readonly skipped: number;
   /** Those of `skipped` that a filter left alone because a worker holds them, running or prefetched. Absent if none. */
   readonly held?: number;

@@ -1,23 +1,16 @@
 import { z } from 'zod';
-import { MessagingError, ValidationError } from '../contracts/errors';
-import type { FinalState, MessageState, Metadata } from '../contracts/message';
+import { ValidationError } from '../contracts/errors';
+import type { Metadata } from '../contracts/message';
 import { eventIdOf, textIn } from '../enqueue/extras';
-import { timerDuration } from '../support/duration';
 import { toMessageId } from '../support/fields';
 import { parseJson } from '../support/json';
 import { integer, optionsObject, parseOrThrow } from '../support/parse';
 import { fromStoredError } from '../support/stored-error';
-import { DeadlineError, pause, within } from '../support/waiting';
 import { filterShape, messageId, STATES } from './filter';
 import { Finder } from './finder';
 import type { AttemptError, MessageDetails, MessagePage, MessageSummary } from './message-contract';
 import type { AdminReads } from './store/reads';
 import type { AttemptErrorRow, MessageRow } from './store/rows';
-
-/** `waitFor` ran out of time. The message is unaffected. */
-export class WaitTimeoutError extends MessagingError {
-  override name = 'WaitTimeoutError';
-}
 
 const filter = optionsObject(filterShape);
 const listOptions = optionsObject({
@@ -26,10 +19,6 @@ const listOptions = optionsObject({
   cursor: messageId.optional(),
   order: z.enum(['newest', 'oldest']).default('newest'),
   includePayload: z.boolean().default(false),
-});
-const waitOptions = optionsObject({
-  timeout: timerDuration(1).prefault('30s'),
-  signal: z.instanceof(AbortSignal).optional(),
 });
 
 export async function getMessage(reads: AdminReads, given: string): Promise<MessageDetails | undefined> {
@@ -78,40 +67,16 @@ export async function listDeliveries(
   // An event is stored as finished, with no attempt.
   if (!row?.finishedAt || row.attempts > 0) return undefined;
   const ids = await findDeliveries(toSummary(row));
-  if (!ids?.length) return ids && [];
+  if (ids === undefined) return undefined;
+  if (ids.length === 0) return [];
   const rows = await reads.messages({ states: STATES, ids }, { order: 'oldest', limit: ids.length }, false);
   return rows.map((delivery) => ({ ...toSummary(delivery), eventId: row.id }));
 }
 
-export async function waitForMessage(reads: AdminReads, given: string, options: unknown): Promise<FinalState> {
-  const id = parseOrThrow(messageId, given, 'Cannot wait', ValidationError);
-  const { timeout, signal } = parseOrThrow(waitOptions, options, 'Bad options of waitFor', ValidationError);
-  const over = new AbortController();
-  let seen = 'The database gave no answer';
-  const poll = async (): Promise<FinalState> => {
-    for (let wait = 10; ; wait = Math.min(wait * 2, 250)) {
-      signal?.throwIfAborted();
-      over.signal.throwIfAborted();
-      const state = (await reads.message(id, false))?.state;
-      if (state && state !== 'New' && state !== 'InProgress') return state;
-      // An unknown id may belong to a transaction that has yet to commit.
-      seen = state ? `It is still ${state}` : 'There is no message with this id';
-      await pause(wait, over.signal);
-    }
-  };
-  try {
-    return await within(timeout, 'The message', poll());
-  } catch (error) {
-    if (!(error instanceof DeadlineError)) throw error;
-    throw new WaitTimeoutError(`The message ${id} did not finish in ${timeout} ms. ${seen}.`);
-  } finally {
-    over.abort();
-  }
-}
-
 function toSummary(row: MessageRow): MessageSummary {
   const hasError = row.state !== 'Succeeded' && row.errorName !== null;
-  // Only its first due time outlasts a message's finish, and `runNow` does not change that one.
+  // A finished message keeps only its first due time, which `runNow` does not change. A message that was run early
+  // would seem to have finished before it was due, so the finish caps that time.
   const ranAt = row.attempts > 0 ? row.finishedAt : null;
   return {
     id: row.id,
@@ -142,9 +107,13 @@ function toSummary(row: MessageRow): MessageSummary {
 
 type Content = Pick<MessageSummary, 'payload' | 'metadata' | 'payloadUnreadable'>;
 
-/** A damaged row is the one that an operator most needs to see, so nothing here throws. */
+/**
+ * Parses a payload and its metadata. It never throws, since a damaged row is the one that an operator most needs to
+ * see.
+ */
 function readContent(payloadText: string | null, metadataText: string | null): Content {
-  const [payload, stored] = [tryJson(payloadText), tryJson(metadataText)];
+  const payload = tryJson(payloadText);
+  const stored = tryJson(metadataText);
   const metadata = (typeof stored === 'object' && stored !== null ? stored : {}) as Metadata;
   const unreadable = payload === undefined && payloadText !== null;
   return unreadable ? { payload: payloadText, metadata, payloadUnreadable: true } : { payload, metadata };
@@ -158,7 +127,10 @@ function tryJson(text: string | null): unknown {
   }
 }
 
-/** A retry is not recorded, but shows where the numbers of the attempts start again. */
+/**
+ * Gives each error the number of operator's retries that followed it. A retry is not recorded, so it is inferred
+ * wherever the numbers of the attempts start again.
+ */
 function toAttemptErrors(rows: AttemptErrorRow[], { state, attempts }: MessageRow): AttemptError[] {
   const isLastClean = state === 'Succeeded' || state === 'InProgress';
   const numbers = [...rows.map(({ attempt }) => attempt), isLastClean ? attempts : attempts + 1];

@@ -2,7 +2,10 @@ import type { Duration } from '../contracts/duration';
 import type { RecurringFilter, RecurringSchedule } from '../contracts/jobs';
 import type { MessageFilter } from './message-contract';
 
-/** Unfinished messages. The first four count each once, and the first three make up the state New. */
+/**
+ * Counts of unfinished messages. Each message is in exactly one of `due`, `delayed`, `parked` and `inProgress`. The
+ * first three of these make up the state New.
+ */
 export interface Backlog {
   /** Ready for a worker. */
   readonly due: number;
@@ -47,7 +50,7 @@ export interface FinishedCounts {
 
 /** All messages that retention has kept, by state. */
 export interface Counts extends Backlog, FinishedCounts {
-  /** Those that finished within the overview's `window`. */
+  /** The messages that finished within the overview's `window`. */
   readonly recent: FinishedCounts;
   /** Messages a second that succeeded or failed within the window. */
   readonly throughput: number;
@@ -76,7 +79,10 @@ export interface Overview {
 export interface HistoryOptions {
   /** How far back. Default: `'1h'`. */
   period?: Duration;
-  /** A second or more, and at most 1,000 to the period. Default: a sixtieth of the period. */
+  /**
+   * The length of a bucket: at least a second, with at most 1,000 buckets in the period. Default: a sixtieth of the
+   * period.
+   */
   bucket?: Duration;
   stream?: string;
   type?: string;
@@ -100,11 +106,11 @@ export interface FailureGroup {
   readonly errorName: string;
   /** If the texts in the group differ, it has `…` in place of each id and number. */
   readonly errorMessage: string;
-  /** The whole text of one of them. */
+  /** The whole text of one of the group's errors. */
   readonly example: string;
   /** With `withExamples`: one failure of each tenant in the group, for up to 100 tenants. */
   readonly examples?: readonly { readonly id: string; readonly tenantId?: string; readonly errorMessage: string }[];
-  /** Stands for the error in a filter. */
+  /** Identifies the error in a filter. */
   readonly errorHash: string;
   readonly count: number;
   readonly firstFailedAt: Date;
@@ -125,9 +131,12 @@ export interface LiveInstance {
   readonly types: readonly string[];
   /** The name of the throttle of each type that has one. */
   readonly throttles: Readonly<Record<string, string>>;
-  /** Whether it is draining: it claims nothing more, and waits for its handlers. */
+  /** Whether the worker is shutting down: it claims nothing more, and waits for its handlers. */
   readonly stopping: boolean;
-  /** Whether another live process has its id, so that messages can run twice. Both then show what either holds. */
+  /**
+   * Whether another live process has the same instance id, so that messages can run twice. Each of the two then shows
+   * the messages that either holds.
+   */
   readonly sharesId: boolean;
   /** How many messages it holds, running or prefetched. */
   readonly held: number;
@@ -138,7 +147,7 @@ export interface LiveInstance {
 export interface ScheduleSearchOptions {
   /** Part of the id, the job or the tenant, in any letter case. */
   text?: string;
-  /** How many to pass over. Default: 0. */
+  /** How many schedules to skip. Default: 0. */
   offset?: number;
   /** From 1 to 1,000. Default: 50. */
   limit?: number;

@@ -24,7 +24,10 @@ export async function readDepth(reads: AdminReads, readHeldBack: () => Promise<H
   return (await readBacklog(reads, readHeldBack)).depth;
 }
 
-/** In turn, so that an open dashboard takes one of the application's connections and not four. */
+/**
+ * Reads the unfinished messages, and works out why they wait. The queries run one after another, so that an open
+ * dashboard takes one of the application's connections and not four.
+ */
 async function readBacklog(
   reads: AdminReads,
   readHeldBack: () => Promise<HeldBack[]>,
@@ -41,16 +44,16 @@ async function readBacklog(
     workers.some(
       ({ stopping, consumers, types }) => !stopping && Object.hasOwn(consumers, stream) && types.includes(type),
     );
-  const inTheWay = rows.filter((row) => row.due > 0 && !isHandled(row));
+  const unhandled = rows.filter((row) => row.due > 0 && !isHandled(row));
   const mayWait = rows.filter((row) => row.parked > 0 && isHandled(row));
   const behind: BehindRow[] = [];
   for (const stream of distinct(mayWait.map((row) => row.stream))) {
-    const types = inTheWay.flatMap((row) => (row.stream === stream ? row.type : []));
+    const types = unhandled.flatMap((row) => (row.stream === stream ? row.type : []));
     if (types.length > 0) behind.push(...(await reads.behind(stream, types)));
   }
   const depth = rows.map((row): Depth => {
     const isSame = ({ stream, type }: StreamAndType): boolean => stream === row.stream && type === row.type;
-    // What no worker would take does not wait for its throttle.
+    // Messages that no worker would take count as unhandled, and not as waiting for their throttle.
     const held = row.due > 0 && isHandled(row) ? heldBack.find(isSame) : undefined;
     const behindUnhandled = (isHandled(row) ? behind.filter(isSame) : []).map(({ headType, count }) => ({
       type: headType,

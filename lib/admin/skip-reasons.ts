@@ -3,7 +3,7 @@ import type { SkipReason } from './message-contract';
 
 const MAX_IDS = 20;
 
-/** They name no step, since a step's name may hold the application's data. */
+/** The texts name no step, since a step's name may hold the application's data. */
 const TEXTS: Record<SkipCode, string> = {
   compensated:
     'The workflow caught its failure and began another step, which may have undone earlier work. Schedule a new workflow instead.',

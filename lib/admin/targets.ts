@@ -12,7 +12,7 @@ interface Rule {
   readonly states: readonly MessageState[];
   /** The states that a filter means when it names none. */
   readonly usual?: readonly MessageState[];
-  /** Whether it takes messages out of their ordering keys, so that those behind them move up. */
+  /** Whether the action removes messages from their ordering keys, so that the messages behind them move up. */
   readonly removes?: true;
 }
 
@@ -33,7 +33,7 @@ export function isFilter(target: ActionTarget): target is MessageFilter {
   return typeof target === 'object' && target !== null && !Array.isArray(target);
 }
 
-/** The messages of a target that an action applies to. */
+/** Checks a target, and turns it into a search for those of its messages that the action applies to. */
 export function toSearch(action: ActionName, target: ActionTarget): Search {
   const { states, usual = states } = RULES[action];
   const subject = `Cannot ${action === 'runNow' ? 'run now' : action}`;
@@ -66,12 +66,15 @@ export async function countTargets(finder: Finder, action: ActionName, search: S
     return count;
   }
   const count = await finder.count(search);
-  // Of Failed messages, a cancel changes only those that block a key.
-  const hasBystanders = action === 'cancel' && states.includes('Failed') && !blocking;
-  return hasBystanders ? count - (await finder.count({ ...search, states: ['Failed'], blocking: false })) : count;
+  // A cancel changes a Failed message only if it blocks an ordering key, so the other Failed messages are not counted.
+  const includesNonBlocking = action === 'cancel' && states.includes('Failed') && !blocking;
+  return includesNonBlocking ? count - (await finder.count({ ...search, states: ['Failed'], blocking: false })) : count;
 }
 
-/** A prefetched message has not started, but is InProgress like one that has, so a filter for New ones misses it. */
+/**
+ * Counts the messages that a filter for New ones misses because a worker holds them. A prefetched message has not
+ * started, but is InProgress like a running one.
+ */
 export async function countHeld(finder: Finder, search: Search): Promise<number> {
   const { ids, states, delayed } = search;
   if (ids || delayed || !states.includes('New') || states.includes('InProgress')) return 0;

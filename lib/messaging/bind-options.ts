@@ -16,7 +16,10 @@ export interface OptionSources {
 type Tree = Record<string, unknown>;
 
 const PREFIX = 'MESSAGING_';
-/** What Kubernetes sets in every pod if the namespace has a service called `messaging`. */
+/**
+ * The variables that Kubernetes sets in every pod if the namespace has a service called `messaging`. They are no
+ * options.
+ */
 const SERVICE_LINK = /^MESSAGING_(SERVICE_(HOST|PORT)|PORT)(_|$)/;
 const TEXT_OPTIONS = ['schema', 'instanceId'];
 const RETRY_FIELDS = ['maxAttempts', 'backoff', 'baseDelay', 'maxDelay'];
@@ -98,12 +101,12 @@ function assign(tree: Tree, [key, ...rest]: string[], value: unknown): void {
   assign(branch, rest, value);
 }
 
-/** A copy in which text that spells a number or a boolean is one. */
+/** Copies a value, and converts each text that spells a number or a boolean. */
 function typed(value: unknown, path: string[]): unknown {
   if (isTree(value)) return mapValues(value, (inner, key) => typed(inner, [...path, key]));
   const [option, field = 'keepFor'] = path;
   if (typeof value !== 'string' || TEXT_OPTIONS.includes(option!)) return value;
-  // As a number it would pass for milliseconds that were meant.
+  // This age stays text, so that the check of the options refuses it. As a number, it would be taken for milliseconds.
   if (option === 'retention' && ['keepFor', 'streams'].includes(field) && misreadAge(value)) return value;
   const text = value.trim();
   if (/^(true|false)$/i.test(text)) return text.toLowerCase() === 'true';

@@ -23,8 +23,8 @@ export interface Feature {
 }
 
 /**
- * A later feature's hooks wrap those of an earlier one, and its details replace theirs. So `results` comes after
- * `workflows`, whose hook makes the result that it stores.
+ * The order matters. A later feature's hooks wrap those of an earlier feature, and its fields in `admin.get` replace
+ * the earlier ones. So `results` comes after `workflows`, whose hook produces the result to store.
  */
 export const FEATURES: readonly Feature[] = [events, schedules, throttles, workflows, results, tallies];
 

@@ -7,7 +7,10 @@ import { loadFile } from '../typeorm/load-file';
 
 const CODE_FILE = /(?<!\.d)\.[cm]?[jt]s$/;
 
-/** The sources with each glob replaced by the handlers that its files export. Files load as TypeORM loads entities. */
+/**
+ * Replaces each glob by the handlers that its files export. The files are loaded in the way that TypeORM loads
+ * entities.
+ */
 export async function expandGlobs(sources: readonly HandlerSource[]): Promise<HandlerSource[]> {
   const expanded: HandlerSource[] = [];
   for (const source of sources) {

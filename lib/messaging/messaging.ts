@@ -41,7 +41,7 @@ export class Messaging implements AsyncDisposable {
   readonly dispatcher: IMessageDispatcher;
   /** Queries and actions for operators. */
   readonly admin: Admin;
-  /** What this host's worker does. */
+  /** The events of this host's worker, such as the start and the end of each attempt. */
   readonly events$: Observable<MessagingEvent>;
   readonly #outbox: Outbox;
   readonly #reporter: Reporter;
@@ -85,41 +85,94 @@ export class Messaging implements AsyncDisposable {
     watchTransactions(dataSource);
   }
 
-  /** A queue that writes in the given transaction. With no argument, it joins the one that `currentManager` gives. */
+  /**
+   * Gives a queue that writes in the given transaction. With no argument, the queue joins the transaction that the
+   * option `currentManager` gives.
+   *
+   * @example
+   * ```ts
+   * await dataSource.transaction(async (tx) => {
+   *   await tx.update(Order, orderId, { confirmed: true });
+   *   await messaging.queue(tx).enqueue(OrderPlaced, { orderId });
+   * });
+   * ```
+   */
   queue(scope?: TransactionScope): MessageQueue;
-  /** A mock takes its type from this signature, so it may be a queue that does not publish. */
+  /**
+   * Mocking libraries take their type from the last overload. This overload lets a mocked queue leave out `publish`.
+   */
   queue(scope?: TransactionScope): IMessageQueue;
   queue(scope?: TransactionScope): MessageQueue {
     return new EventQueue(this.#writerIn(scope));
   }
 
-  /** A job scheduler, scoped as {@link queue} is. */
+  /**
+   * Gives a job scheduler, which finds its transaction as {@link queue} does.
+   *
+   * @example
+   * ```ts
+   * await messaging.jobs(tx).schedule(SendInvoice, { orderId });
+   * ```
+   */
   jobs(scope?: TransactionScope): JobScheduler;
-  /** A mock takes its type from this signature, so it may be a scheduler that sends no signals. */
+  /**
+   * Mocking libraries take their type from the last overload. This overload lets a mocked scheduler leave out `signal`.
+   */
   jobs(scope?: TransactionScope): IJobScheduler;
   jobs(scope?: TransactionScope): JobScheduler {
     return new WorkflowScheduler(this.#writerIn(scope));
   }
 
   /**
-   * Waits for a job or a workflow to end, on any host, and resolves with its result. Rejects with `JobFailedError` if it
-   * fails or is cancelled, with `WaitTimeoutError` after `timeout` (30 s by default), and at once for an unknown id.
+   * Waits for a job or a workflow to end, on any host, and resolves with its result. Rejects with `JobFailedError` if
+   * it fails or is cancelled, with `WaitTimeoutError` after `timeout` (30 s by default), and at once for an unknown id.
+   *
+   * @example
+   * ```ts
+   * const id = await messaging.jobs('autocommit').schedule(SendInvoice, { orderId });
+   * const invoiceNumber = await messaging.resultOf(SendInvoice, id, { timeout: '1m' });
+   * ```
    */
   resultOf<Result>(job: JobDefinition<unknown, unknown, Result>, id: string, options?: ResultOptions): Promise<Result> {
     return resultOf(this.admin, job, id, options) as Promise<Result>;
   }
 
-  /** Creates or upgrades the tables. Any number of hosts may call it at once. */
+  /**
+   * Creates or upgrades the tables. Any number of hosts may migrate at once.
+   *
+   * @example
+   * ```ts
+   * await dataSource.initialize();
+   * await messaging.migrate();
+   * ```
+   */
   migrate(): Promise<void> {
     return this.#outbox.store.schema.migrate(SCHEMA_VERSION);
   }
 
-  /** Checks the schema's version and starts the consumers, if there are any. It changes no table's definition. */
+  /**
+   * Checks the schema's version and starts the consumers, if there are any. It changes no table's definition.
+   *
+   * @example
+   * ```ts
+   * const worker = createMessaging({ dataSource, handlers, consumers: { default: {} } });
+   * await worker.start();
+   * ```
+   */
   start(): Promise<void> {
     return this.#changes.run(() => this.#start());
   }
 
-  /** Stops claiming, gives handlers `shutdownTimeout` to finish, and releases the rest. It can be started again. */
+  /**
+   * Stops claiming, gives handlers `shutdownTimeout` to finish, and releases the remaining messages. The host can be
+   * started again.
+   *
+   * @example
+   * ```ts
+   * await messaging.stop();
+   * await dataSource.destroy();
+   * ```
+   */
   stop(): Promise<void> {
     this.#stopsAsked++;
     // start(), stop() and drain() run one at a time. Waiting for our turn would mean waiting for the whole backlog, so the
@@ -129,8 +182,15 @@ export class Messaging implements AsyncDisposable {
   }
 
   /**
-   * Runs all that is due, and all that this makes due, then resolves. A host that is not started runs just that long.
-   * It rejects if messages cannot be claimed or started, but not because a handler fails.
+   * Runs every message that is due, and every message that those make due, and then resolves. A host that is not
+   * started runs a worker just for that time. The call rejects if messages cannot be claimed or started, but not
+   * because a handler fails.
+   *
+   * @example
+   * ```ts
+   * await messaging.queue('autocommit').enqueue(OrderPlaced, { orderId });
+   * await messaging.drain();
+   * ```
    */
   async drain(): Promise<void> {
     const stopsBefore = this.#stopsAsked;
@@ -140,8 +200,12 @@ export class Messaging implements AsyncDisposable {
     await this.#changes.run(async () => {
       if (this.#stopsAsked > stopsBefore) return;
       // The host has been started meanwhile. Its drain is awaited outside the mutex, so that stop() need not wait for it.
-      if (this.#worker) return void (drained = this.#worker.drain());
-      const worker = (this.#drainer = await this.#startWorker());
+      if (this.#worker) {
+        drained = this.#worker.drain();
+        return;
+      }
+      const worker = await this.#startWorker();
+      this.#drainer = worker;
       try {
         if (this.#stopsAsked === stopsBefore) await worker?.drain();
       } finally {
@@ -157,7 +221,15 @@ export class Messaging implements AsyncDisposable {
     return this.#worker?.status();
   }
 
-  /** Checks the database, the lag and this host's consumers, for a probe. */
+  /**
+   * Checks the database, the lag and this host's consumers, for a probe.
+   *
+   * @example
+   * ```ts
+   * const { healthy, problems } = await messaging.health({ maxLag: '5m' });
+   * if (!healthy) console.error(problems);
+   * ```
+   */
   health(options?: HealthOptions): Promise<Health> {
     return this.admin.health(options);
   }
@@ -213,7 +285,16 @@ export class Messaging implements AsyncDisposable {
   }
 }
 
-/** Checks the options and wires a host. It opens no connection and sets no timer; only `start()` does. */
+/**
+ * Checks the options and wires a host. It opens no connection and sets no timer; only `start()` does.
+ *
+ * @example
+ * ```ts
+ * const messaging = createMessaging({ dataSource, handlers: [ConfirmOrder], consumers: { default: {} } });
+ * await messaging.migrate();
+ * await messaging.start();
+ * ```
+ */
 export function createMessaging(options: MessagingOptions): Messaging {
   return new Messaging(options);
 }

@@ -32,7 +32,9 @@ const sqlOptions = optionsObject({
 /** TypeORM orders migrations by the timestamp that ends their names. This timestamp sorts before any application's. */
 const TIMESTAMP = 1_000_000_000_000;
 
-/** A TypeORM migration that creates or upgrades the tables. Reverting it leaves them, since they may hold work. */
+/**
+ * A TypeORM migration that creates or upgrades the tables. Reverting it leaves the tables, since they may hold work.
+ */
 export function messagingMigration(options: MigrationOptions): new () => MigrationInterface {
   const { to, schema } = parseOrThrow(migrationOptions, options, 'Bad options of messagingMigration');
   return class MessagingMigration implements MigrationInterface {

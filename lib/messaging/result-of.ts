@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { Admin } from '../admin/admin';
 import type { JobDefinition } from '../contracts/definition';
 import type { Duration } from '../contracts/duration';
@@ -7,7 +8,6 @@ import { timerDuration } from '../support/duration';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { parsePayload } from '../support/payload';
 import { quote } from '../support/text';
-import { z } from 'zod';
 
 /** How long to wait for a result. */
 export interface ResultOptions {

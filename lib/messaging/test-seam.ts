@@ -12,7 +12,7 @@ import { Writer, type Outbox } from '../enqueue/writer';
 import { PublishingQueue } from '../events/queue';
 import { subscriptionsIn, toStored } from '../events/subscriber';
 import { storeSubscription } from '../events/subscriptions';
-import { Attempt, type HandlerServices, type AttemptPlan } from '../handlers/attempt';
+import { Attempt, type AttemptPlan, type HandlerServices } from '../handlers/attempt';
 import { findHandlers } from '../handlers/discovery';
 import { rawMessage } from '../handlers/read-message';
 import { Registry, type Route } from '../handlers/registry';
@@ -46,6 +46,7 @@ export { duration } from '../support/duration';
 export { instant } from '../support/fields';
 export type { Snoozed } from '../support/handler-errors';
 export { integer, optionsObject, parseOrThrow } from '../support/parse';
+export { kindInWords } from '../support/text';
 export { requireOneTenant } from '../workflows/signals';
 export { outboxes } from './messaging';
 export { parseJson, rawMessage, requireKind, type Addressee, type Completion, type Route };
@@ -53,7 +54,7 @@ export { parseJson, rawMessage, requireKind, type Addressee, type Completion, ty
 /** The part of a store that queues and schedulers write to. */
 export interface CallerStore extends Pick<Store, 'enqueue' | 'publish' | 'cancel' | 'cancelAll'> {
   readonly schedules: ScheduleStore;
-  /** Takes a signal that has been checked, and answers with how many workflows it reaches. */
+  /** Receives a signal that has been checked, and returns how many workflows it reaches. */
   signal(addressee: Addressee, name: string, payload: string | null): number;
 }
 
@@ -63,7 +64,8 @@ export interface DetachedHost extends Pick<HandlerServices, 'queue' | 'jobs'> {
 }
 
 export function detachedHost(callerStore: CallerStore, options: Partial<MessagingOptions>): DetachedHost {
-  // Writes that autocommit and announce nothing use no more than this of a DataSource or a store.
+  // The casts are safe, because a write that autocommits and announces nothing uses no other part of a DataSource or a
+  // store.
   const dataSource = { createQueryRunner: undefined } as unknown as DataSource;
   const store = callerStore as unknown as Store;
   const settings = resolveSettings({ ...options, dataSource, notifications: false });
@@ -71,7 +73,7 @@ export function detachedHost(callerStore: CallerStore, options: Partial<Messagin
   const writer = new Writer({ settings, store, announcer }, 'autocommit');
   const signalIn =
     (inherited: Scope) =>
-    async (target: unknown, type: SignalDefinition, ...[payload]: unknown[]): Promise<number> => {
+    async (target: unknown, type: SignalDefinition, payload?: unknown): Promise<number> => {
       requireKind(type, 'signal', 'signal');
       const { addressee, encoded } = checkSignal(settings, target, type, payload, inherited);
       return callerStore.signal(addressee, type.name, await encoded);
@@ -93,7 +95,10 @@ export async function subscribe({ settings, store }: Outbox): Promise<string[]> 
   return subscriptions.map(({ type }) => type);
 }
 
-/** A failed attempt of a step is no ending of its workflow's message, so `events$` does not tell of it. */
+/**
+ * Calls `listener` for each failed attempt of a workflow's step. `events$` does not report those, since the workflow's
+ * own message goes on.
+ */
 export function hearOfFailedSteps({ settings }: Outbox, listener: ErrorHook): void {
   const own = settings.onError;
   const onError: ErrorHook = (error, failed) => {
@@ -114,7 +119,7 @@ export interface DetachedRun
   readonly signal: AbortSignal | undefined;
 }
 
-/** What a worker with this one handler would do with a type. */
+/** The route that a worker would have for the type `name`, if this were its only handler. */
 export function routeOf(handler: object, name: string, resolve: MessagingOptions['resolve']): Route {
   const { routes } = new Registry(findHandlers([handler]), resolve);
   const route = routes.get(name);
@@ -122,7 +127,10 @@ export function routeOf(handler: object, name: string, resolve: MessagingOptions
   throw new ConfigurationError(`The handler is declared for '${[...routes.keys()].join("', '")}', not '${name}'.`);
 }
 
-/** Resolves with how the call ended, and with how it ended for each message. */
+/**
+ * Runs one attempt outside a worker. Resolves with how the call ended as a whole, and with how it ended for each
+ * message.
+ */
 export async function runDetached(
   host: DetachedHost,
   given: DetachedRun,
@@ -154,5 +162,3 @@ export async function storedResult({ settings }: DetachedHost, job: JobDefinitio
   const text = await encodePayload(job.result, value, resultBounds(job.name, settings.maxPayloadBytes));
   return parsePayload(job.result, parseJson(text));
 }
-
-export { kindInWords } from '../support/text';

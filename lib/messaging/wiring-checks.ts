@@ -19,7 +19,10 @@ export function checkWiring(settings: Settings, registry: Registry): void {
   for (const feature of FEATURES) feature.checkHandlers?.(registry);
 }
 
-/** Warns of what is probably a mistake, but is right if messages are enqueued to another stream than their own. */
+/**
+ * Warns of the driver's risky settings, and of handlers and consumers whose streams do not match. A mismatch is
+ * probably a mistake, but is no error, because a message can be enqueued to another stream than its type's.
+ */
 export function warnOfWiring({ consumers, dataSource, isWebHost, logger }: Settings, registry: Registry): void {
   const warning = adapterOf(dataSource).warning?.(dataSource);
   if (warning) logger.warn(warning);
@@ -39,7 +42,10 @@ export function warnOfWiring({ consumers, dataSource, isWebHost, logger }: Setti
   }
 }
 
-/** The tables ignore what keeps one DataSource's entities from another's, so each host would run the other's messages. */
+/**
+ * Warns if the DataSource keeps its entities apart from other applications', while the messages are in the default
+ * schema. Our tables ignore that separation, so each application would run the other's messages.
+ */
 export function warnOfSharedSchema({ dataSource, schema, isSchemaChosen, logger }: Settings): void {
   const reason = separationOf(dataSource, schema);
   if (isSchemaChosen || !reason) return;

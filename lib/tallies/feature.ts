@@ -37,5 +37,5 @@ function worker({ connections }: FeatureServices): WorkerExtension {
   return { tasks: [{ name: 'count finished messages', every: UPDATE_EVERY_MS, once: 'per schema', run }] };
 }
 
-/** Counts of finished messages, which spare reports the reading of history. */
+/** Stored counts of finished messages, so that reports need not read the whole history. `tallies.ts` explains them. */
 export const tallies = { storage, worker };

@@ -25,10 +25,10 @@ export interface HistoryRow {
 
 type Counts = Pick<HistoryRow, 'bucket' | 'succeeded' | 'failed' | 'cancelled'>;
 
-/** One row for each stream and bucket. */
+/** Reads one row for each stream and bucket, by adding the tallies to the messages that have no tally yet. */
 export function history(connections: Connections, query: HistoryQuery): Promise<HistoryRow[]> {
   const buckets = Array.from({ length: query.buckets }, (_, n) => n);
-  // A transaction of our own has the planner's settings that keep a statement on its indexes.
+  // These reads run in a transaction of our own, because its planner settings keep the statements on their indexes.
   return connections.transaction(async (connection) => {
     const counted = await countedUntil(connection);
     const rows: HistoryRow[] = [];
@@ -41,15 +41,22 @@ export function history(connections: Connections, query: HistoryQuery): Promise<
       const earlier = new Map(tallied.map((counts) => [counts.bucket, counts]));
       for (const row of fresh) {
         const { succeeded = 0, failed = 0, cancelled = 0 } = earlier.get(row.bucket) ?? {};
-        const sums = { succeeded: row.succeeded + succeeded, failed: row.failed + failed };
-        rows.push({ ...row, ...sums, cancelled: row.cancelled + cancelled });
+        rows.push({
+          ...row,
+          succeeded: row.succeeded + succeeded,
+          failed: row.failed + failed,
+          cancelled: row.cancelled + cancelled,
+        });
       }
     }
     return rows;
   });
 }
 
-/** The counts from `until` on, and the lag of the whole bucket. */
+/**
+ * A query for bucket number `n`. It counts the messages that finished from `until` on, and samples the lag of the whole
+ * bucket.
+ */
 function bucket(sql: Sql, query: HistoryQuery & { stream: string; until: number }, n: string): string {
   const { stream, until } = query;
   const edge = (index: string): string =>
@@ -72,7 +79,10 @@ function bucket(sql: Sql, query: HistoryQuery & { stream: string; until: number 
     ) lags`;
 }
 
-/** The counts before `until`. A minute that two buckets share is read from its messages. */
+/**
+ * Reads the counts before `until` from the tallies. A tally cannot be divided, so a minute that spans two buckets is
+ * counted from its messages instead.
+ */
 function readTallied(connection: Connection, query: HistoryQuery, stream: string, until: number): Promise<Counts[]> {
   const edges = Array.from({ length: query.buckets + 1 }, (_, n) => query.from + n * query.bucket);
   const shared = new Set(edges.flatMap((edge) => (edge % MINUTE !== 0 && edge < until ? floorTo(MINUTE, edge) : [])));

@@ -4,12 +4,22 @@ import type { Connection } from '../storage/connection';
 import { allOf, COUNT, type Sql } from '../storage/sql';
 import type { Write } from '../storage/writes';
 
-// Tallies spare reports the reading of history. Workers count each minute of a stream once it is well past, so that no
-// acknowledgement pays for it. What has finished since is read from `outcome`.
+// To count finished messages, a report would have to read all of `outcome`, which may be very large. So a worker stores
+// the counts, called tallies, for each minute and each day of a stream. It counts a minute only once that is well past,
+// so that no acknowledgement pays for counting. A stream's cursor says up to when it is counted, and reports read what
+// has finished since from `outcome`.
+//
+// The invariant is that, before the cursor, a minute's tally plus its change rows equals its messages in `outcome`. A
+// deletion by hand or a very late commit breaks that until the periodic check in `recount.ts` repairs it.
+//
+// For example, 40 messages failed at 10:03, and an operator retries 5 of them. The retry inserts a change row of -5, so
+// reports show 35. The next check of that minute stores 35 as its tally, lowers the day's tally, and deletes the change
+// row.
 
 export const MINUTE = 60_000;
 export const DAY = 86_400_000;
 
+/** What a row of `tally` counts: a minute, a day, or a correction to a minute that has yet to be merged into both. */
 export type Grain = 'minute' | 'day' | 'change';
 
 /** How many messages of one type and state have finished in the time that begins at `startsAt`. */
@@ -34,7 +44,7 @@ export function minuteOf(sql: Sql): string {
   return `floor(${sql.wholeMillis('o.finished_at')} / ${MINUTE}) * ${MINUTE}`;
 }
 
-/** The FROM and WHERE of a stream's outcomes, as `o`. With no `from` or `to`, they are open at that end. */
+/** The FROM and WHERE of a stream's outcomes, as `o`. Without `from` or `to`, the range of time is open at that end. */
 export function outcomesIn(sql: Sql, stream: string, from?: number, to?: number): string {
   return `FROM ${sql.lookup('outcome', 'o', 'background')} WHERE ${allOf([
     `o.stream = ${sql.value('name', stream)}`,
@@ -55,7 +65,10 @@ export function insertTally(grain: Grain, { stream, type, state, startsAt, amoun
   return { action: 'insert', table: 'tally', rows: [row] };
 }
 
-/** The streams that have finished messages. The index on the finish time starts with the stream, so this hops along it. */
+/**
+ * Lists the streams that have finished messages. The index on the finish time starts with the stream, so one seek for
+ * each stream finds the next, and nothing is scanned.
+ */
 export async function finishedStreams(connection: Connection): Promise<string[]> {
   const streams: string[] = [];
   for (;;) {
@@ -68,7 +81,10 @@ export async function finishedStreams(connection: Connection): Promise<string[]>
   }
 }
 
-/** For each stream that has tallies, the instant up to which they go. It only grows, so an earlier answer stays true. */
+/**
+ * For each stream that has tallies, the instant up to which it is counted. That instant never moves back, so an answer
+ * stays usable after the cursor has moved on.
+ */
 export async function countedUntil(connection: Connection): Promise<Map<string, number>> {
   const rows = await connection.select<{ stream: string; until: number }>(
     (sql) =>
@@ -78,8 +94,8 @@ export async function countedUntil(connection: Connection): Promise<Map<string, 
 }
 
 /**
- * The hook that takes a finished message out of the tallies when it is deleted, retried or cancelled. It only inserts rows
- * with negative amounts, so it waits for no other transaction.
+ * The hook that takes a finished message out of the tallies when it is deleted, retried or cancelled. The hook only
+ * inserts change rows with negative amounts, so it waits for no other transaction.
  */
 export async function uncount(connection: Connection, changes: readonly Change[]): Promise<Write[]> {
   const ids = changes.flatMap((change) => ('id' in change && removesOutcome(change) ? change.id : []));

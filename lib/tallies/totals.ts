@@ -8,11 +8,11 @@ export interface OutcomeCountRow {
   readonly type: string;
   readonly state: MessageState;
   readonly count: number;
-  /** How many of them finished at or after the given instant. */
+  /** How many of these messages finished at or after `recentSince`. */
   readonly recent: number;
 }
 
-/** The finished messages by stream, type and state. */
+/** Counts the finished messages by stream, type and state. */
 export async function outcomeCounts(connection: Connection, recentSince: number): Promise<OutcomeCountRow[]> {
   const counted = await countedUntil(connection);
   const rows: OutcomeCountRow[] = [];
@@ -27,12 +27,17 @@ export async function outcomeCounts(connection: Connection, recentSince: number)
   return rows;
 }
 
-/** Whole days, then whole minutes, and then the messages that are not yet counted. */
+/**
+ * The queries whose rows add up to a stream's total and recent counts. In order, they read: the messages after `until`
+ * that have no tally yet, the whole days, the remaining minutes, the change rows, and the recent messages of the minute
+ * in which `since` falls.
+ */
 function parts(sql: Sql, stream: string, until: number, since: number): string[] {
   const fresh = `SELECT o.type, o.state, ${COUNT} AS total, ${countOf(`o.finished_at >= ${sql.value('instant', since)}`)} AS recent
     ${outcomesIn(sql, stream, until || undefined)} GROUP BY o.type, o.state`;
   if (until === 0) return [fresh];
-  const [lastDay, firstMinute] = [floorTo(DAY, until), Math.min(ceilTo(MINUTE, since), until)];
+  const lastDay = floorTo(DAY, until);
+  const firstMinute = Math.min(ceilTo(MINUTE, since), until);
   const from = (instant: number): string =>
     `CAST(CASE WHEN y.starts_at >= ${sql.value('instant', instant)} THEN y.amount ELSE 0 END AS float)`;
   const tallies = (total: string, recent: string): string => `SELECT y.type, y.state, ${total}, ${recent}`;

@@ -10,12 +10,12 @@ import { writeRows } from '../storage/write-rows';
 import { update, type Write } from '../storage/writes';
 import { now } from '../support/timers';
 import type { FeatureServices, Gate, GatedClaim } from '../worker/extension';
-import { Filer } from './filer';
 import { Grant } from './grant';
+import { GroupAssigner } from './group-assigner';
+import { NOTHING, GroupScanner, type Scan } from './group-scanner';
 import { readMeters, roomOf, type Room } from './meters';
 import { WHOLE } from './rules';
 import { stateText, type Lane, type Place } from './state';
-import { NOTHING, GroupScanner, type Scan } from './group-scanner';
 import { creditorsOf, deal, type Chosen } from './turns';
 
 /** The first wait before another look at places that other workers hold. It doubles up to the poll's interval. */
@@ -33,12 +33,13 @@ export interface Throttle {
 }
 
 /**
- * Claims for one throttle. A turn reads the next groups and the meters, decides here, and claims the chosen rows in one
- * statement that fails if any other turn has come between. So no lock is held from one round trip to the next.
+ * Claims the messages of one throttle, within its limits. Each claim, called a turn, reads the next groups and their
+ * usage, chooses messages in this process, and claims them in one statement. That statement claims nothing if another
+ * worker's turn has come in between, so no lock is held from one round trip to the next.
  */
 export class ThrottleGate implements Gate {
   private readonly connection: Connection;
-  private readonly filer: Filer;
+  private readonly assigner: GroupAssigner;
   private readonly scanner: GroupScanner;
   private readonly key: string;
   private readonly passedOver = new Map<string, number>();
@@ -55,17 +56,17 @@ export class ThrottleGate implements Gate {
   ) {
     this.connection = services.connections.in('autocommit');
     this.key = digestOf([stream, ...[...types].sort()].join('\n')).slice(0, 13);
-    this.filer = new Filer(services.connections, stream, types);
-    this.scanner = new GroupScanner(services, throttle.definition, stream, this.filer, this.key);
+    this.assigner = new GroupAssigner(services.connections, stream, types);
+    this.scanner = new GroupScanner(services, throttle.definition, stream, this.assigner, this.key);
   }
 
   async claim(request: ClaimRequest, isDraining: boolean): Promise<GatedClaim> {
     const result = await this.look(request, isDraining);
-    return { ...result, contended: [...result.contended, ...this.filer.takeContended()] };
+    return { ...result, contended: [...result.contended, ...this.assigner.takeContended()] };
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.corrections, this.filer.close()]);
+    await Promise.all([this.corrections, this.assigner.close()]);
   }
 
   private async look(request: ClaimRequest, isDraining: boolean): Promise<GatedClaim> {

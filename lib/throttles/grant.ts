@@ -22,8 +22,9 @@ interface Mark {
 }
 
 /**
- * The starts that one turn allows. A rate is about real starts, which trail their claim. So they are first marked at
- * the latest moment at which they may happen, and moved to the true one once all have.
+ * Records, for the throttle's rates, the starts that one claim allows. A rate limits when handlers really start, which
+ * is some time after their claim. So the starts are first recorded at the latest moment at which they may happen, and
+ * are moved to the true moment once all have happened.
  */
 export class Grant {
   private readonly marks = new Map<string, Mark>();

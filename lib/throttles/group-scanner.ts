@@ -3,12 +3,12 @@ import type { ClaimRequest, GroupHeads } from '../storage/records';
 import { streamFlags, type StreamFlags } from '../storage/streams';
 import { now } from '../support/timers';
 import type { FeatureServices, GatedClaim } from '../worker/extension';
-import type { Filer, Sighting } from './filer';
+import type { GroupAssigner, UnfiledCheck } from './group-assigner';
 import type { Room } from './meters';
 import { mostOf, readOverrides, Rules, WHOLE } from './rules';
 import { createThrottle, parseState, throttleColumns, type State, type ThrottleRow } from './state';
-import { Stride } from './stride';
 import { hasPassed } from './turns';
+import { WalkSizer } from './walk-sizer';
 
 export const NOTHING: GatedClaim = { messages: [], paused: false, more: false, contended: [] };
 const AGAIN: GatedClaim = { ...NOTHING, more: true };
@@ -32,13 +32,16 @@ export interface Scan {
   readonly asked: number;
 }
 
-interface Beside extends ThrottleRow, StreamFlags, Partial<Sighting> {
+interface Beside extends ThrottleRow, StreamFlags, Partial<UnfiledCheck> {
   readonly now: number;
 }
 
-/** Finds the groups whose turn is next. An idle turn costs it one statement. */
+/**
+ * Finds the throttle groups that are to be served next, with their first due messages. If nothing is due, that takes
+ * one statement.
+ */
 export class GroupScanner {
-  private readonly stride = new Stride();
+  private readonly walkSizer = new WalkSizer();
   private rules: Rules;
   private rulesRevision: string = WHOLE;
   /** The group that any worker served last, as far as is known here. A lap begins after it. */
@@ -58,7 +61,7 @@ export class GroupScanner {
     private readonly services: Pick<FeatureServices, 'connections' | 'claims'>,
     private readonly definition: ThrottleDefinition,
     private readonly stream: string,
-    private readonly filer: Filer,
+    private readonly assigner: GroupAssigner,
     private readonly key: string,
   ) {
     this.rules = new Rules(definition);
@@ -66,33 +69,33 @@ export class GroupScanner {
 
   /** Resolves with the turn's result instead, if there is nothing to decide. `spare` more rows are read of each group. */
   async scan({ types, limit }: ClaimRequest, spare: number): Promise<Scan | GatedClaim> {
-    const { stream, filer, definition } = this;
+    const { stream, assigner, definition } = this;
     const { connections, claims } = this.services;
     const connection = connections.in('autocommit');
     const { mustSearch } = this;
-    if (mustSearch) await filer.whenDone();
-    const maySearch = (): boolean => !filer.isBusy && (mustSearch || filer.restLeft === 0);
+    if (mustSearch) await assigner.whenDone();
+    const maySearch = (): boolean => !assigner.isBusy && (mustSearch || assigner.restLeft === 0);
     const isBrief = !mustSearch && now() - (this.claimedAt ??= now()) < BUSY_MS;
     let searches = maySearch();
     this.mustSearch = this.hasMoreNudges = false;
     for (let tries = 1; ; tries++) {
-      const { groups, each } = this.stride.next(Math.min(limit, mostOf(this.rules.whole)), this.rules.mostPerGroup);
+      const { groups, each } = this.walkSizer.next(Math.min(limit, mostOf(this.rules.whole)), this.rules.mostPerGroup);
       const walk = { stream, types: types.map(({ name }) => name), after: this.reached, groups, each: each + spare };
       const sentAt = now();
-      this.wasFiling ||= filer.isBusy;
+      this.wasFiling ||= assigner.isBusy;
       const found = await connections.walkGroups<Beside>(walk, (sql) => ({
         ...throttleColumns(sql, definition.name),
         ...streamFlags(sql, stream),
-        ...(searches && filer.search(sql, isBrief)),
+        ...(searches && assigner.search(sql, isBrief)),
         now: sql.millis(sql.now),
       }));
-      const unfiled = found.hasUnfiled && !found.isPaused ? await filer.find() : [];
-      if (isBrief && found.hasManyRows && !found.isPaused) filer.searchInBackground();
-      else if (searches) filer.onSearched(found.hasManyRows === 1, now() - sentAt);
+      const unfiled = found.hasUnfiled && !found.isPaused ? await assigner.find() : [];
+      if (isBrief && found.hasManyRows && !found.isPaused) assigner.searchInBackground();
+      else if (searches) assigner.onSearched(found.hasManyRows === 1, now() - sentAt);
       this.hasSearched ||= searches;
       searches = false;
       if (found.isPaused) return { ...NOTHING, paused: true };
-      const hasFiled = await filer.file(unfiled);
+      const hasFiled = await assigner.file(unfiled);
       if (found.revision === null) return createThrottle(connection, definition.name).then(() => AGAIN);
       if (found.rulesRevision !== this.rulesRevision) {
         this.rules = new Rules(definition, await readOverrides(connection, definition.name));
@@ -129,7 +132,7 @@ export class GroupScanner {
 
   /** Moves the lap on. Says how many rounds to deal among the `open` groups, and whether the lap has more to see. */
   goOn({ groups, asked }: Scan, open: number): { rounds: number; hasMore: boolean } {
-    const rounds = this.stride.learn(asked, groups.length, open) ? Infinity : 1;
+    const rounds = this.walkSizer.learn(asked, groups.length, open) ? Infinity : 1;
     const isFirst = this.reached === this.served;
     if (isFirst) this.heldBack = [];
     const last = groups.at(-1)?.groupId ?? WHOLE;
@@ -162,13 +165,13 @@ export class GroupScanner {
   /** A turn has found nothing more to start. Messages that are not filed, or not yet the head of their key, may be. */
   beforeResting(result: GatedClaim, isDraining: boolean): GatedClaim {
     const { hasSearched } = this;
-    const wasFiling = this.wasFiling || this.filer.isBusy;
+    const wasFiling = this.wasFiling || this.assigner.isBusy;
     this.hasSearched = this.wasFiling = false;
     if (result.paused) return result;
     if (this.hasMoreNudges) return { ...result, more: true };
     if (hasSearched && !wasFiling) return result;
     this.mustSearch = isDraining;
-    const wait = wasFiling ? WHILE_FILING_MS : this.filer.restLeft;
+    const wait = wasFiling ? WHILE_FILING_MS : this.assigner.restLeft;
     return { ...result, more: isDraining, retryIn: Math.min(result.retryIn ?? Infinity, wait) };
   }
 }

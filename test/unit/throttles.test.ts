@@ -4,7 +4,7 @@ import { groupIdOf } from '../../lib/enqueue/groups';
 import { roomOf } from '../../lib/throttles/meters';
 import { Rules, WHOLE } from '../../lib/throttles/rules';
 import { parseState, stateText } from '../../lib/throttles/state';
-import { Stride } from '../../lib/throttles/stride';
+import { WalkSizer } from '../../lib/throttles/walk-sizer';
 import { creditorsOf, deal, hasPassed } from '../../lib/throttles/turns';
 import { violations } from '../database/fixtures/throttle-checker';
 
@@ -184,12 +184,12 @@ test('whatever walks have found, the next reads at least one row and at most 5,0
     open: from(0, 400),
   });
   const property = fc.property(fc.array(step), (steps) => {
-    const stride = new Stride();
+    const walkSizer = new WalkSizer();
     for (const { wanted, perGroup, all, open } of steps) {
-      const { groups, each } = stride.next(wanted, perGroup);
+      const { groups, each } = walkSizer.next(wanted, perGroup);
       expect([groups, each].every((count) => Number.isInteger(count) && count >= 1)).toBe(true);
       expect(groups <= 400 && groups * each <= 5000).toBe(true);
-      stride.learn(groups, Math.min(groups, all), Math.min(groups, all, open));
+      walkSizer.learn(groups, Math.min(groups, all), Math.min(groups, all, open));
     }
   });
   fc.assert(property, options);

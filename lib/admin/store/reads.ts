@@ -42,7 +42,8 @@ export class AdminReads {
   }
 
   async message(id: string, withContent: boolean): Promise<MessageRow | undefined> {
-    // Without a snapshot, a message on its way from one of the last two to the other can be missed in both.
+    // `body` is searched too. Without a snapshot, a message that is moving between `pending` and `outcome` can be
+    // missed in both.
     const find = (sql: Sql): string =>
       (['body', 'pending', 'outcome'] as const)
         .map((table) => `SELECT m.id FROM ${sql.lookup(table, 'm', 'background')} WHERE m.id = ${sql.value('id', id)}`)
@@ -67,7 +68,7 @@ export class AdminReads {
     );
   }
 
-  /** Counts the unfinished messages. It reads no finished row. */
+  /** Counts the unfinished messages by stream and type, and reads no finished row. */
   depth(): Promise<DepthRow[]> {
     return this.read(
       (sql) => `SELECT stream, type, ${countOf('kind = 1')} AS "inProgress", ${countOf('kind = 2')} AS "delayed",
@@ -81,7 +82,7 @@ export class AdminReads {
     );
   }
 
-  /** The due messages that wait behind a Failed message of their ordering key. */
+  /** Counts the due messages that wait behind a Failed message of their ordering key. */
   blocked(): Promise<CountRow[]> {
     return this.read(
       (sql) => `SELECT p.stream, p.type, ${COUNT} AS "count" FROM ${sql.scan('outcome', 'o', 'background')}
@@ -91,7 +92,7 @@ export class AdminReads {
     );
   }
 
-  /** The due messages that wait behind a due message of their ordering key which has one of these types. */
+  /** Counts the due messages whose ordering key has a head that is due, unclaimed and of one of `headTypes`. */
   behind(stream: string, headTypes: readonly string[]): Promise<BehindRow[]> {
     return this.read(
       (sql) => `SELECT p.stream, p.type, h.type AS "headType", ${COUNT} AS "count"
@@ -163,15 +164,16 @@ export class AdminReads {
     return row!.answer === 1;
   }
 
-  /** The messages whose ids a query finds. */
+  /** Reads all that operators see of the messages whose ids the query `find` gives. */
   private describe(find: (sql: Sql) => string, order: string, withContent: boolean): Promise<MessageRow[]> {
     return this.read((sql) => {
       const running = `o.id IS NULL AND p.lease_until > ${sql.now}`;
       const request = `SELECT min(r.number) FROM ${sql.lookup('cancel_request', 'r', 'background')} WHERE r.message_id = x.id`;
       const content = `, ${sql.json('b.payload')} AS payload, ${sql.json('b.metadata')} AS metadata, ${sql.json('b.extras')} AS extras`;
-      // A message whose body row is missing still shows, so that an operator can delete it.
-      // A read of `pending` that took locks would hold its index entry while it waited for the row, and deadlock with an
-      // acknowledgement, which has the row and needs the entry.
+      // The joins are outer, so that a message whose body row is missing still shows and an operator can delete it.
+      //
+      // `pending` is read without locks. A locking read would hold the index entry while it waited for the row, and so
+      // deadlock with an acknowledgement, which holds the row and needs the entry.
       return `SELECT x.id, coalesce(o.type, p.type, b.type) AS type,
           coalesce(o.stream, p.stream, b.stream) AS stream,
           CASE WHEN o.id IS NOT NULL THEN o.state WHEN ${running} THEN 'InProgress' ELSE 'New' END AS state,
@@ -213,9 +215,11 @@ export class AdminReads {
   }
 }
 
-/** A test that `p`, which is joined on this ordering key, is parked and due. */
+/**
+ * A test that the pending row `p` is parked and due. The caller has joined `p` on the ordering key in the column `key`.
+ */
 function isDueBehind(sql: Sql, key: string): string {
-  // The second test of the key counts trailing spaces, which SQL Server's `=` does not.
+  // The key is compared again with a suffix, because SQL Server's `=` in the join ignores trailing spaces.
   return `p.ordering_key IS NOT NULL AND p.parked = '1' AND p.available_at <= ${sql.now}
     AND concat(p.ordering_key, '.') = concat(${key}, '.')`;
 }
@@ -230,12 +234,12 @@ function sameError(sql: Sql): string {
   return `m.type, ${sql.exactly('m.error_name')}, ${sql.exactly('m.error_message')}`;
 }
 
-/** A message whose body row is missing has no tenant. */
+/** A subquery for the tenant of the message `m`. It gives null if the body row is missing. */
 function tenantOf(sql: Sql): string {
   return `(SELECT y.tenant_id FROM ${sql.lookup('body', 'y')} WHERE y.id = m.id)`;
 }
 
-/** The source of a selection that names finished states only. */
+/** The FROM and WHERE of a selection that names finished states only. */
 function outcomes(sql: Sql, selection: Selection): string {
   return sources(sql, selection)[0] ?? `FROM ${sql.scan('outcome', 'm', 'background')} WHERE 1 = 0`;
 }

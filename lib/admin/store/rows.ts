@@ -80,7 +80,7 @@ export interface FailureRow {
 
 export interface TenantFailureRow extends FailureRow {
   readonly tenantId: string | null;
-  /** One of the messages. */
+  /** The id of one message of the group. */
   readonly id: string;
 }
 

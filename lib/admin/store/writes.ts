@@ -16,7 +16,7 @@ import type { RetryReviewer, Touched } from './rows';
 type Ids = readonly string[];
 type States = readonly MessageState[];
 
-/** What an action does to one message. With no changes, it passes over it. */
+/** What an action does to one message. If there are no changes, the action skips the message. */
 interface Decision {
   readonly id: string;
   readonly stream: string;
@@ -24,18 +24,21 @@ interface Decision {
 }
 
 /**
- * What operators change, on every database. Each action is atomic, and waits for no message's lock. It passes over a message
- * that is locked, or that is no longer in one of `states`.
+ * The operators' writes, for every database. Each action is atomic, and never waits for a message's lock. An action
+ * skips a message that is locked, or that is no longer in one of `states`.
  */
 export class AdminWrites {
   constructor(private readonly connections: Connections) {}
 
-  /** Gives Failed and Cancelled messages their attempts anew. A message that blocks its key returns as the key's head. */
+  /**
+   * Makes Failed and Cancelled messages New with all their attempts. A message that blocks its key returns as the key's
+   * head.
+   */
   retry(ids: Ids, states: States, review?: RetryReviewer): Promise<Touched[]> {
     return this.act(async (connection) => {
       const where = (sql: Sql): string => allOf(featureConditions('canRetry', sql, 't.id'));
       const finished = await takeFinished<Enqueued>(connection, ids, states, { where, columns: asEnqueued });
-      // Those of one ordering key return in their first order.
+      // Sorting by id returns the messages of an ordering key in the order in which they were created.
       finished.sort((a, b) => (a.id < b.id ? -1 : 1));
       const locked = finished.map(({ id }) => id);
       const skipped = locked.length > 0 ? await review?.(connection, locked) : undefined;
@@ -47,7 +50,8 @@ export class AdminWrites {
   cancel(ids: Ids, states: States): Promise<Touched[]> {
     return this.act(async (connection) => {
       const waiting = await takeWaiting(connection, ids, states);
-      // A lock on any other Failed message would have another operator's retry pass over it.
+      // Only blocking messages are locked. A lock on any other Failed message would make another operator's retry skip
+      // it.
       const finished = await takeFinished(connection, ids, states, { where: () => 't.blocks_key IS NOT NULL' });
       const taken = new Set([...waiting, ...finished].map(({ id }) => id));
       const held = (await findUnfinished(connection, ids, states)).filter(({ id }) => !taken.has(id));
@@ -140,7 +144,10 @@ async function takeFinished<More = unknown>(
   }));
 }
 
-/** A locked row is not waited for. A request that turns out to be needless is swept away. */
+/**
+ * Finds the messages that need a cancel request. It does not wait for a locked row, so a request may turn out to be
+ * needless. The sweep of cancel requests removes such a request.
+ */
 function findUnfinished(connection: Connection, ids: Ids, states: States): Promise<Omit<Decision, 'changes'>[]> {
   return connection.select((sql) => {
     const state = `CASE WHEN p.lease_until > ${sql.now} THEN 'InProgress' ELSE 'New' END`;

@@ -18,7 +18,7 @@ const REST_FACTOR = 20;
 const MAX_REST_MS = 30_000;
 
 /** What a search has seen. */
-export interface Sighting {
+export interface UnfiledCheck {
   readonly hasUnfiled: 0 | 1;
   readonly hasManyRows: 0 | 1;
 }
@@ -29,11 +29,12 @@ interface Unfiled {
 }
 
 /**
- * Files under their groups the due messages that were not filed as they were written: delayed and keyed ones, those
- * from events, schedules and SQL, and those from before the throttle. No index leads to them, since every other message
- * would have to pay for it. So the search reads all that is due, and rests in between if that is much.
+ * Stores the throttle group of due messages that were written without one, which the code calls filing them. These are
+ * delayed and keyed messages, those from events, schedules and SQL, and those from before the throttle existed. No
+ * index leads to them, since every other message would have to pay for that index. So the search reads all due
+ * messages, and pauses between searches if there are many.
  */
-export class Filer {
+export class GroupAssigner {
   private restsUntil = 0;
   private lastSearchMs = Infinity;
   private contended: string[] = [];
@@ -56,14 +57,15 @@ export class Filer {
     return Math.max(Math.ceil(this.restsUntil - now()), 0);
   }
 
-  /** The columns of a {@link Sighting}. If `isBrief`, it looks for nothing among many rows. */
+  /** The columns of an {@link UnfiledCheck}. If `isBrief`, it looks for nothing among many rows. */
   search(sql: Sql, isBrief: boolean): Columns {
     const hasRow = (where: string, skipped: number): string => {
       const row = (type: string): string =>
         `SELECT t.id ${this.rowsOf(sql, type)} AND ${where} ORDER BY ${sql.rank('t')} DESC ${sql.first(1, skipped)}`;
       return flag(`(SELECT count(*) FROM (${sql.forEach('name', this.types, row)}) u) > 0`);
     };
-    const [hasUnfiled, hasManyRows] = [hasRow(isUnfiled(sql), 0), hasRow(`t.parked = '0'`, FREE_ROWS)];
+    const hasUnfiled = hasRow(isUnfiled(sql), 0);
+    const hasManyRows = hasRow(`t.parked = '0'`, FREE_ROWS);
     return {
       hasManyRows,
       hasUnfiled: isBrief ? `CASE WHEN ${hasManyRows} = 1 THEN 0 ELSE ${hasUnfiled} END` : hasUnfiled,

@@ -4,8 +4,11 @@ import type { GroupWalk } from '../storage/records';
 const MAX_GROUPS = 400;
 const MAX_HEADS = 5000;
 
-/** Sizes each walk by what the last one found, so that a turn reads about as many rows as it can take. */
-export class Stride {
+/**
+ * Chooses how many groups, and how many rows of each, the next scan reads. It goes by what the last scan found, so that
+ * a claim reads about as many rows as it can take.
+ */
+export class WalkSizer {
   /** How many groups had something to give. */
   private open = 1;
   /** How many had not. */
