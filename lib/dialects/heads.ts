@@ -1,6 +1,9 @@
 import type { GroupHeads } from '../storage/records';
 
-/** A row that a walk has found. One with no id only says that its group has rows, none of which can be claimed. */
+/**
+ * A row that a walk over throttle groups has found. A row with no id only says that the walk has visited the group,
+ * which may have nothing to claim.
+ */
 export type Head = readonly [groupId: string, id: string | null, type: string];
 
 export function toGroups(heads: readonly Head[]): GroupHeads[] {

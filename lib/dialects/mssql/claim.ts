@@ -1,3 +1,10 @@
+// A claim is one batch, so that no lock is held between round trips: SQL Server cannot end the transaction of a worker
+// that has frozen. The batch gives nudged ordering keys their heads, locks due rows into `@due`, marks those rows as
+// claimed, commits, and then reads their bodies. `lanes.ts` fills `@due` for a plain claim, and `groups.ts` for a
+// throttle's.
+//
+// The invariant is that a message is returned only if its row carries this claim's token. For example, if 10 rows are
+// in `@due` and the update skips one, the claim returns 9 messages and sets `more`, so that the worker claims again.
 import { WORKER_LOST } from '../../lifecycle/recover';
 import type { WorkerIdentity } from '../../storage/dialect';
 import type { ClaimedMessage, ClaimRequest, ClaimResult } from '../../storage/records';
@@ -5,9 +12,12 @@ import { lockChosen } from './groups';
 import { CLAIMABLE, lockDue } from './lanes';
 import { addKeys, advanceKeys, DECLARE_KEYS, KEYS_PER_BATCH } from './ordering';
 import { namesOf, type Fragment } from './rows';
-import { asId, declareNow, ID, LABEL, millis, plus, STREAM, TAKE, TYPE, UNLOCKED } from './sql';
+import { asId, declareNow, ID, LABEL, millis, plus, STREAM, LOCK_OR_SKIP, TYPE, READ_OR_SKIP } from './sql';
 import type { WorkerPool } from './worker-pool';
 
+/**
+ * What every row of a claim's result repeats. A claim that took no message has one row, with only these columns set.
+ */
 interface Summary {
   readonly paused: boolean;
   readonly more: boolean;
@@ -24,7 +34,7 @@ export async function claim(
   const lock = choice ? lockChosen(schema, choice) : lockLanes(schema, types, limit);
   const inline = (column: string): string =>
     `CAST(CASE WHEN b.content_length <= @inlineLength THEN b.${column} END AS nvarchar(max)) AS ${column}`;
-  // The rows are read after the commit, so a worker that is slow to take them in holds no locks.
+  // The bodies are read after the commit, so that a worker that is slow to receive them holds no locks.
   const rows = await pool.commitThenRead<Summary & ClaimedMessage>(
     `${declareNow(schema)}
      DECLARE @claim char(36) = ${asId('@token')}, @paused bit = 0, @more bit = 0, @outrun bit = 0, @contended varchar(max);
@@ -44,7 +54,7 @@ export async function claim(
        END;
      END;`,
     `SELECT @paused AS paused, @more AS more, @outrun AS outrun, @contended AS contended, c.id, c.type, c.attempts, c.recovered, c.ordered,
-       CAST(CASE WHEN EXISTS (SELECT 1 FROM ${schema}.cancel_request r WITH (${UNLOCKED}, FORCESEEK) WHERE r.message_id = c.id)
+       CAST(CASE WHEN EXISTS (SELECT 1 FROM ${schema}.cancel_request r WITH (${READ_OR_SKIP}, FORCESEEK) WHERE r.message_id = c.id)
          THEN 1 ELSE 0 END AS bit) AS cancelRequested,
        CAST(CASE WHEN b.content_length > @inlineLength THEN 1 ELSE 0 END AS bit) AS deferred,
        ${millis('b.created_at')} AS createdAt, ${millis('b.scheduled_at')} AS scheduledAt, b.entity_id AS entityId,
@@ -77,10 +87,10 @@ function takeNudges(schema: string): string {
   return `${DECLARE_KEYS}
     DECLARE @nudges TABLE (position bigint PRIMARY KEY, stream ${STREAM}, ordering_key ${LABEL});
     INSERT INTO @nudges SELECT TOP (${KEYS_PER_BATCH}) position, stream, ordering_key
-    FROM ${schema}.nudge WITH (${TAKE}) WHERE stream = @stream ORDER BY priority DESC, position;
+    FROM ${schema}.nudge WITH (${LOCK_OR_SKIP}) WHERE stream = @stream ORDER BY priority DESC, position;
     IF EXISTS (SELECT 1 FROM @nudges)
     BEGIN
-      DELETE n FROM ${schema}.nudge n WITH (${TAKE}, FORCESEEK)
+      DELETE n FROM ${schema}.nudge n WITH (${LOCK_OR_SKIP}, FORCESEEK)
       WHERE n.stream = @stream AND n.position IN (SELECT position FROM @nudges);
       ${addKeys('SELECT stream, ordering_key FROM @nudges')}
       ${advanceKeys(schema)}
@@ -88,7 +98,10 @@ function takeNudges(schema: string): string {
     END;`;
 }
 
-/** The test is repeated on the update, so the token alone says which rows were won. */
+/**
+ * Marks the rows of `@due` as claimed, and records the error of each attempt whose worker vanished. The update tests
+ * again that a row is claimable, so afterwards the token alone says which rows were won.
+ */
 function markClaimed(schema: string): string {
   return `
     INSERT INTO @charge SELECT TOP (@charged) id FROM @due ORDER BY priority DESC, available_at, id;
@@ -96,7 +109,7 @@ function markClaimed(schema: string): string {
       attempts = p.attempts + CASE WHEN p.token IS NOT NULL AND p.charged = 0 THEN 0 ELSE 1 END,
       recovered = CASE WHEN p.token IS NOT NULL THEN 1 ELSE p.recovered END,
       charged = CASE WHEN p.recovered = 0 AND p.token IS NULL AND p.id IN (SELECT id FROM @charge) THEN 1 ELSE 0 END
-    FROM ${schema}.pending p WITH (${TAKE}, FORCESEEK) WHERE p.id IN (SELECT id FROM @due) AND ${CLAIMABLE};
+    FROM ${schema}.pending p WITH (${LOCK_OR_SKIP}, FORCESEEK) WHERE p.id IN (SELECT id FROM @due) AND ${CLAIMABLE};
 
     INSERT INTO @claimed
     SELECT p.id, p.type, p.priority, p.available_at, p.attempts, p.recovered, CASE WHEN p.ordering_key IS NULL THEN 0 ELSE 1 END

@@ -12,14 +12,14 @@ import { waitForLock } from './locks';
 import { readsSnapshots, snapshotsNeeded } from './ordering';
 import { deliverSql, reserveKeysSql, writeEachSql } from './routines';
 import { fitOneBatch, joined, MAX_TABLE_ROWS, type Fragment } from './rows';
-import { AWAIT, AWAIT_IN_CALLER, declareNow } from './sql';
+import { LOCK_OR_WAIT, WAIT_IN_CALLER, declareNow } from './sql';
 import { MssqlSql } from './syntax';
 import { lockSql, writeSql } from './writes';
 
 /** What the connections of one store share. */
 export interface Context {
   readonly db: Database;
-  /** Whether read-committed snapshot is on, once someone has asked. */
+  /** Whether read-committed snapshot is on. Undefined until the first connection has asked the server. */
   hasSnapshots?: boolean;
 }
 
@@ -29,8 +29,8 @@ export class MssqlConnection implements Connection {
   constructor(
     protected readonly context: Context,
     private readonly query: Query,
-    /** How a statement that changes rows waits for them. */
-    protected readonly waitHints = AWAIT,
+    /** The table hints with which a statement that changes rows waits for them. */
+    protected readonly waitHints = LOCK_OR_WAIT,
   ) {}
 
   async select<Found>(build: (sql: MssqlSql) => string): Promise<Found[]> {
@@ -47,10 +47,13 @@ export class MssqlConnection implements Connection {
     });
   }
 
-  /** The first look takes no lock, so a running message is never waited for. The rollback gives up a lock on one. */
+  /**
+   * The first read takes no lock, so a running message is never waited for. If a worker claims the message between that
+   * read and the lock, the rollback to the savepoint gives up the lock.
+   */
   async lockUnclaimed<Found>(id: string, columns: Columns): Promise<Found | undefined> {
     const [found] = await this.select<Found>((sql) => {
-      const { statement, locked } = lockSql(sql, unclaimed(id, columns), AWAIT);
+      const { statement, locked } = lockSql(sql, unclaimed(id, columns), LOCK_OR_WAIT);
       return `IF EXISTS (SELECT 1 FROM ${sql.lookup('pending', 't', 'candidates')}
           WHERE t.id = ${sql.value('id', id)} AND t.token IS NULL)
         BEGIN
@@ -73,7 +76,8 @@ export class MssqlConnection implements Connection {
   }
 
   async insertIfAbsent(table: Table, row: Row): Promise<boolean> {
-    const [sql, key] = [this.newSql('p'), row[keyOf(table)] as string];
+    const sql = this.newSql('p');
+    const key = row[keyOf(table)] as string;
     const insert = joined(this.writeSql([{ action: 'insert', table, rows: [row] }], 'w'));
     const text = `DECLARE @status int;
       ${waitForLock('@lock')}
@@ -111,7 +115,7 @@ export class MssqlConnection implements Connection {
     return (this.context.hasSnapshots ??= await readsSnapshots(this.query));
   }
 
-  /** One batch, which reads the clock once. */
+  /** Sends the fragments as one batch, which reads the clock once. */
   send<Found>(fragments: readonly Fragment[]): Promise<Found[]> {
     const { sql, parameters } = joined(fragments);
     return this.query(`${declareNow(this.context.db.schema)}\n${sql}`, parameters);
@@ -119,7 +123,7 @@ export class MssqlConnection implements Connection {
 
   async admit(messages: readonly NewMessage[]): Promise<void> {
     if (messages.some(({ orderingKey }) => orderingKey !== null)) {
-      // Someone may have followed the error's advice since the last look.
+      // A cached "off" is checked again, since someone may have followed the error's advice meanwhile.
       this.context.hasSnapshots ||= await readsSnapshots(this.query);
       if (!this.context.hasSnapshots) throw snapshotsNeeded();
     }
@@ -127,7 +131,7 @@ export class MssqlConnection implements Connection {
 
   protected newSql(prefix: string): MssqlSql {
     const { db, hasSnapshots = false } = this.context;
-    return new MssqlSql(db.schema, hasSnapshots, prefix, this.waitHints === AWAIT_IN_CALLER);
+    return new MssqlSql(db.schema, hasSnapshots, prefix, this.waitHints === WAIT_IN_CALLER);
   }
 
   protected writeSql(writes: readonly Write[], prefix: string): Fragment[] {

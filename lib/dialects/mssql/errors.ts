@@ -3,7 +3,7 @@ import { DeadlineError } from '../../support/waiting';
 
 export interface DriverError extends Error {
   readonly code?: string;
-  /** Set only if the server raised it. */
+  /** Set only if the server raised the error. */
   readonly number?: number;
   readonly precedingErrors?: readonly DriverError[];
   /** The driver's own error, once TypeORM's QueryFailedError has been made of it. */
@@ -60,7 +60,7 @@ export function canRepeat(error: unknown): boolean {
   return hasNumber(error, NOT_APPLIED);
 }
 
-/** The connection leads to a database that takes no writes, such as the old primary after a failover. */
+/** Whether the connection leads to a database that takes no writes, such as the old primary after a failover. */
 export function isReadOnly(error: unknown): boolean {
   return hasNumber(error, [READ_ONLY]);
 }

@@ -6,18 +6,22 @@ import { toGroups, type Head } from '../heads';
 import type { MssqlConnection } from './connection';
 import { CLAIMABLE } from './lanes';
 import { joined, text, type Fragment } from './rows';
-import { AWAIT, ID, TAKE, TYPE } from './sql';
+import { LOCK_OR_WAIT, ID, LOCK_OR_SKIP, TYPE } from './sql';
 import { MssqlSql } from './syntax';
 import { writeSql } from './writes';
 
-/** Steps from group to group through pending_group. It reads a few entries of a group, however many wait there. */
+/**
+ * Lists the next throttle groups with their first due rows. It steps through the index pending_group, and reads only a
+ * few entries of each group, however many messages wait there.
+ */
 export async function walkGroups<Beside>(
   connection: MssqlConnection,
   { stream, types, after, groups, each }: GroupWalk,
   beside: (sql: Sql) => Columns,
 ): Promise<Beside & { groups: GroupHeads[] }> {
   const [row] = await connection.select<Beside & { lines: string | null }>((sql) => {
-    const [start, most] = [sql.value('id', after), sql.value('integer', groups)];
+    const start = sql.value('id', after);
+    const most = sql.value('integer', groups);
     const ofType = `FROM ${sql.lookup('pending', 'p', 'candidates')}
       WHERE p.stream = ${sql.value('name', stream)} AND p.type = y.type AND p.parked = 0 AND p.group_id IS NOT NULL`;
     const columns = {
@@ -52,7 +56,7 @@ export async function walkGroups<Beside>(
   return { ...(rest as Beside), groups: toGroups(headsIn(lines?.split('\n') ?? [])) };
 }
 
-/** Each line has its number, a group, the id of a row or nothing, and a type. */
+/** Parses the walk's result. Each line holds its own number, a group, the id of a row or nothing, and a type. */
 function headsIn(lines: string[]): Head[] {
   return lines
     .sort((a, b) => parseInt(a, 10) - parseInt(b, 10))
@@ -62,14 +66,17 @@ function headsIn(lines: string[]): Head[] {
     });
 }
 
-/** The part of a claim that fills `@due` with the chosen rows, or else sets `@outrun`. */
+/**
+ * The part of a claim that locks a throttle's chosen rows into `@due`. If the guard shows that the choice is out of
+ * date, it sets `@outrun` instead.
+ */
 export function lockChosen(schema: string, { ids, guard, inserts }: Choice): Fragment {
   let statements = 0;
   const newSql = (): MssqlSql => new MssqlSql(schema, false, `g${statements++}`);
-  const write = (one: Write): Fragment[] => writeSql(newSql, one, AWAIT);
+  const write = (one: Write): Fragment[] => writeSql(newSql, one, LOCK_OR_WAIT);
   const sql = newSql();
   const lock = `INSERT INTO @due SELECT p.id, p.type, p.priority, p.available_at, p.charged, p.attempts, p.owner
-    FROM ${schema}.pending p WITH (${TAKE}, FORCESEEK) WHERE ${sql.among('p.id', 'id', ids)} AND ${CLAIMABLE};`;
+    FROM ${schema}.pending p WITH (${LOCK_OR_SKIP}, FORCESEEK) WHERE ${sql.among('p.id', 'id', ids)} AND ${CLAIMABLE};`;
   return joined([
     ...write(guard),
     text('IF @@ROWCOUNT = 0 SELECT @outrun = 1, @more = 1; ELSE BEGIN'),

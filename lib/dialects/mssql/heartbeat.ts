@@ -1,10 +1,10 @@
 import type { WorkerIdentity } from '../../storage/dialect';
 import type { ClaimRef, HeartbeatResult } from '../../storage/records';
 import { claimsOf } from './rows';
-import { asId, declareNow, ID, plus, TAKE, UNLOCKED } from './sql';
+import { asId, declareNow, ID, plus, LOCK_OR_SKIP, READ_OR_SKIP } from './sql';
 import type { WorkerPool } from './worker-pool';
 
-/** For the first three, `n` is the position of a claim. */
+/** What a row of the heartbeat's result says. For the first three kinds, the row's `n` is the index of a claim. */
 type Finding = 'lost' | 'skipped' | 'cancelRequested' | 'twin' | 'requests';
 
 export async function heartbeat(
@@ -27,16 +27,16 @@ export async function heartbeat(
        VALUES (@boot, @now, @now, @until, @instanceId, @details);
      SELECT @started = started_at FROM ${schema}.instance WITH (FORCESEEK) WHERE boot_id = @boot;
      UPDATE p SET lease_until = @until OUTPUT inserted.id, inserted.token INTO @renewed
-     FROM ${schema}.pending p WITH (${TAKE}, FORCESEEK)
+     FROM ${schema}.pending p WITH (${LOCK_OR_SKIP}, FORCESEEK)
      WHERE EXISTS (SELECT 1 FROM @claims c WHERE c.id = p.id AND c.token = p.token);`,
     `SELECT CASE WHEN ${isLost(schema, readsSnapshots)} THEN N'lost' ELSE N'skipped' END AS finding, c.n FROM @claims c
      WHERE NOT EXISTS (SELECT 1 FROM @renewed r WHERE r.id = c.id AND r.token = c.token)
      UNION ALL SELECT N'cancelRequested', c.n FROM @claims c
-     WHERE c.id IN (SELECT message_id FROM ${schema}.cancel_request WITH (${UNLOCKED}))
+     WHERE c.id IN (SELECT message_id FROM ${schema}.cancel_request WITH (${READ_OR_SKIP}))
      UNION ALL SELECT N'twin', 0 WHERE EXISTS (
        SELECT 1 FROM ${schema}.instance WITH (READUNCOMMITTED)
        WHERE instance_id = @instanceId AND boot_id <> @boot AND seen_at > @started)
-     UNION ALL SELECT N'requests', 0 WHERE EXISTS (SELECT 1 FROM ${schema}.cancel_request WITH (${UNLOCKED}))
+     UNION ALL SELECT N'requests', 0 WHERE EXISTS (SELECT 1 FROM ${schema}.cancel_request WITH (${READ_OR_SKIP}))
      ORDER BY n;`,
     { ...held.parameters, bootId, instanceId, details, lease },
   );
@@ -50,12 +50,15 @@ export async function heartbeat(
   };
 }
 
-/** Without snapshots a locked row cannot be read, so a claim counts as lost only on committed evidence. */
+/**
+ * A test that the claim `c` is lost. Without snapshots a locked row cannot be read, so a claim then counts as lost only
+ * on evidence: another token or an outcome has been committed, or the message is gone altogether.
+ */
 function isLost(schema: string, readsSnapshots: boolean): string {
   if (readsSnapshots)
     return `NOT EXISTS (SELECT 1 FROM ${schema}.pending p WITH (FORCESEEK) WHERE p.id = c.id AND p.token = c.token)`;
-  return `EXISTS (SELECT 1 FROM ${schema}.pending p WITH (${UNLOCKED}, FORCESEEK) WHERE p.id = c.id AND (p.token IS NULL OR p.token <> c.token))
-    OR EXISTS (SELECT 1 FROM ${schema}.outcome o WITH (${UNLOCKED}, FORCESEEK) WHERE o.id = c.id)
+  return `EXISTS (SELECT 1 FROM ${schema}.pending p WITH (${READ_OR_SKIP}, FORCESEEK) WHERE p.id = c.id AND (p.token IS NULL OR p.token <> c.token))
+    OR EXISTS (SELECT 1 FROM ${schema}.outcome o WITH (${READ_OR_SKIP}, FORCESEEK) WHERE o.id = c.id)
     OR (NOT EXISTS (SELECT 1 FROM ${schema}.pending p WITH (READUNCOMMITTED, FORCESEEK) WHERE p.id = c.id)
       AND NOT EXISTS (SELECT 1 FROM ${schema}.body b WITH (READUNCOMMITTED, FORCESEEK) WHERE b.id = c.id))`;
 }

@@ -1,8 +1,9 @@
 import { LOCK_DEADLOCK } from './errors';
 
 /**
- * Makes writers of one name take turns until they commit; a range lock would also hold up those of the names beside it.
- * Needs `@status`. The procedure reports a deadlock without rolling back, so this throws.
+ * Takes an application lock, so that writers of one name wait for each other's commit. A range lock would also hold up
+ * the writers of neighbouring names. The batch must declare `@status`. sp_getapplock reports a deadlock without rolling
+ * back, so this SQL throws.
  */
 export function waitForLock(name: string): string {
   return `EXEC @status = sp_getapplock @Resource = ${name}, @LockMode = 'Exclusive', @LockOwner = 'Transaction';

@@ -1,23 +1,27 @@
 import { ConfigurationError } from '../../contracts/errors';
 import type { Query } from './database';
-import { LABEL, same, STREAM, TAKE } from './sql';
+import { LABEL, same, STREAM, LOCK_OR_SKIP } from './sql';
 
 // An ordering key has at most one row that is not parked: its head. Only workers make a head, through `advanceKeys`.
+// Other writers leave a nudge, which is a row that asks workers to look at the key.
 
 /** How many keys one batch tries, and how many nudges one claim takes. */
 export const KEYS_PER_BATCH = 200;
 
-/** The keys that {@link advanceKeys} works through. */
+/** Declares the table of keys that {@link advanceKeys} works through, and its counter. */
 export const DECLARE_KEYS = `DECLARE @keys TABLE (n int PRIMARY KEY, stream ${STREAM}, ordering_key ${LABEL});
   DECLARE @advanced int = 0;`;
 
-/** Asks workers to look at the keys that a query gives as `stream`, `ordering_key` and `priority`, but for null keys. */
+/** Nudges the keys that the query `keys` gives as `stream`, `ordering_key` and `priority`. Null keys are left out. */
 export function nudge(schema: string, keys: string): string {
   return `INSERT INTO ${schema}.nudge (stream, ordering_key, priority)
     SELECT k.stream, k.ordering_key, MAX(k.priority) ${byKey(keys)};`;
 }
 
-/** The same for a query that gives no priority. Each nudge gets that of its key's next message, if there is one. */
+/**
+ * Nudges the keys of a query that gives no priority. Each nudge takes the priority of its key's next message, or else
+ * 0.
+ */
 export function nudgeForNext(schema: string, keys: string): string {
   return `INSERT INTO ${schema}.[nudge] (stream, ordering_key, priority)
     SELECT k.stream, k.ordering_key, COALESCE((${firstInLine(schema, 'p.priority', 'k.stream', 'k.ordering_key')}), 0)
@@ -40,7 +44,10 @@ function firstInLine(schema: string, columns: string, stream: string, key: strin
     ORDER BY p.parked, p.position`;
 }
 
-/** Gives each of `@keys` a head if it needs one, and counts those in `@advanced`. It never waits: it nudges instead. */
+/**
+ * Gives each key in `@keys` a head if it needs one, and counts in `@advanced` the keys that it has dealt with. This
+ * never waits: a key that is locked gets a nudge instead.
+ */
 export function advanceKeys(schema: string): string {
   return `
     DECLARE @k int = 1, @k_count int, @k_stream nvarchar(100), @k_key nvarchar(255), @k_lock nvarchar(255), @k_status int,
@@ -61,7 +68,7 @@ export function advanceKeys(schema: string): string {
           WHERE o.stream = @k_stream AND ${same('o.blocks_key', '@k_key')} AND o.blocks_key IS NOT NULL);
         IF @k_needed = 1
         BEGIN
-          UPDATE p SET parked = 0 FROM ${schema}.pending p WITH (${TAKE}, FORCESEEK) WHERE p.id = @k_first;
+          UPDATE p SET parked = 0 FROM ${schema}.pending p WITH (${LOCK_OR_SKIP}, FORCESEEK) WHERE p.id = @k_first;
           IF @@ROWCOUNT = 0 SET @k_status = -1;
         END;
       END;
@@ -76,12 +83,15 @@ export function advanceKeys(schema: string): string {
 }
 
 export async function readsSnapshots(query: Query): Promise<boolean> {
-  // By name, since on Azure SQL Database DB_ID() need not match this view.
+  // The database is found by its name, since on Azure SQL Database DB_ID() need not match the ids in this view.
   const sql = 'SELECT is_read_committed_snapshot_on AS isOn FROM sys.databases WHERE name = DB_NAME();';
   return Boolean((await query<{ isOn: boolean }>(sql))[0]?.isOn);
 }
 
-/** Without snapshots, looking for a key's head would either wait for callers or pass over a head that is locked. */
+/**
+ * The error for an ordering key in a database without snapshots. There, the search for a key's head would either wait
+ * for callers or miss a head that is locked.
+ */
 export function snapshotsNeeded(): ConfigurationError {
   return new ConfigurationError(
     'On SQL Server, orderingKey needs read-committed snapshot, which is off in this database. ' +

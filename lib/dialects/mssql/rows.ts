@@ -2,7 +2,7 @@ import type { ClaimRef } from '../../storage/records';
 import type { Parameters } from './database';
 import { ID, LABEL } from './sql';
 
-// The ways to hand a batch many rows. Each declares and fills the table variable `@name`.
+// The ways to pass many rows to a batch. Each of them declares and fills the table variable `@name`.
 
 /** A piece of a batch, with the parameters that it names. */
 export interface Fragment {
@@ -10,10 +10,12 @@ export interface Fragment {
   readonly parameters: Parameters;
 }
 
-/** The most rows for {@link tableOf}. At 20 columns that differ between rows, that stays under the limit on parameters. */
+/**
+ * The most rows for {@link tableOf}. Even if 20 columns differ between rows, this stays under the limit on parameters.
+ */
 export const MAX_TABLE_ROWS = 100;
 
-/** A request takes 2,098, and the driver does not check. */
+/** The server accepts 2,098 parameters in a request, and the driver does not check that limit. */
 const MAX_PARAMETERS = 2090;
 
 export function text(sql: string): Fragment {
@@ -29,7 +31,9 @@ export function fitOneBatch(fragments: readonly Fragment[]): boolean {
   return fragments.reduce((sum, { parameters }) => sum + Object.keys(parameters).length, 0) <= MAX_PARAMETERS;
 }
 
-/** Rows of any content, at least one, numbered from 0 in the column `n`. */
+/**
+ * Passes one or more rows of any content, numbered from 0 in the column `n`. A value that all rows share is sent once.
+ */
 export function tableOf<Column extends string>(
   name: string,
   columns: Record<Column, string>,
@@ -52,7 +56,10 @@ export function tableOf<Column extends string>(
   return { sql, parameters };
 }
 
-/** Any number of lines in one parameter, so that the batch and its plan stay the same. `fields` reads `line`. */
+/**
+ * Passes any number of lines in one parameter, so that the batch's text and its cached plan stay the same. `fields` is
+ * the select list that takes the column `line` apart.
+ */
 function linesOf(name: string, columns: string, fields: string, lines: readonly string[]): Fragment {
   const sql = `DECLARE @${name} TABLE (${columns});
     INSERT INTO @${name} SELECT ${fields}

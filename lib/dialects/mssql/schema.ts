@@ -40,7 +40,7 @@ export class MssqlSchema implements SchemaStore {
     const real = 'CAST(SYSUTCDATETIME() AS datetime2(6))';
     const [row] = await db.in('autocommit')<{ now: number }>(`SELECT ${millis(real)} AS now`);
     const clock = at === undefined ? 'SYSUTCDATETIME()' : plus(real, String(Math.ceil(at - row!.now)));
-    // The view reads the clock, so the two are made again together.
+    // The view depends on the clock's function, so the two are dropped and created together.
     const view = batchesOf(mssqlSchemaSql(db.schemaName, 0, Math.max(await this.version(), 1))).findLast((sql) =>
       sql.includes(`VIEW ${db.schema}.[message]`),
     );
@@ -63,10 +63,13 @@ export class MssqlSchema implements SchemaStore {
     );
   }
 
-  /** A policy hides rows without an error, even from the owner, so messages would wait for ever or lose their order. */
+  /**
+   * Throws if our tables have row-level security. A policy hides rows without an error, even from the owner, so
+   * messages would wait for ever or lose their order.
+   */
   private async refuseRowSecurity(): Promise<void> {
     const { db } = this;
-    // Babelfish for PostgreSQL has no such view.
+    // The query is guarded, because Babelfish for PostgreSQL has no view sys.security_predicates.
     const found = await db.in('autocommit')<{ name: string }>(
       `IF OBJECT_ID(N'sys.security_predicates') IS NOT NULL
        SELECT DISTINCT OBJECT_NAME(p.target_object_id) AS name

@@ -1,7 +1,7 @@
 /** Compares by code unit, whatever the database's collation. Text columns of table variables need it too. */
 export const BINARY = 'COLLATE Latin1_General_100_BIN2';
 
-/** Holds the longest name, and ':failed'. A variable takes no collation. */
+/** The type of a variable for a message type: the longest name, plus ':failed'. A variable can have no collation. */
 export const TYPE_VARIABLE = 'nvarchar(207)';
 
 /** The types of the columns that hold ids and tokens, names, and the application's own keys and ids. */
@@ -11,16 +11,22 @@ export const TYPE = `${TYPE_VARIABLE} ${BINARY}`;
 export const LABEL = `nvarchar(255) ${BINARY}`;
 
 /** Reads committed rows and passes over locked ones, with read-committed snapshot on or off. */
-export const UNLOCKED = 'READCOMMITTEDLOCK, READPAST, ROWLOCK';
+export const READ_OR_SKIP = 'READCOMMITTEDLOCK, READPAST, ROWLOCK';
 
 /** Locks rows until the commit, and passes over those that someone else has locked. */
-export const TAKE = 'UPDLOCK, READPAST, ROWLOCK';
+export const LOCK_OR_SKIP = 'UPDLOCK, READPAST, ROWLOCK';
 
-/** Waits for a row. UPDLOCK keeps its entry in the index of ids too, so that two writers by id cannot deadlock. */
-export const AWAIT = 'UPDLOCK, ROWLOCK';
+/**
+ * Locks rows, and waits for locked ones. UPDLOCK also holds a row's entry in the index of ids, so that two writers that
+ * go by id cannot deadlock.
+ */
+export const LOCK_OR_WAIT = 'UPDLOCK, ROWLOCK';
 
-/** The same for a caller. Under SNAPSHOT, UPDLOCK would have it work on rows as they once were, and miss newer ones. */
-export const AWAIT_IN_CALLER = 'READCOMMITTEDLOCK';
+/**
+ * Waits for locked rows in a caller's transaction. The caller may be under SNAPSHOT, where UPDLOCK would make it work
+ * on old versions of rows and miss newer ones.
+ */
+export const WAIT_IN_CALLER = 'READCOMMITTEDLOCK';
 
 const DAY_MS = 86_400_000;
 
@@ -29,7 +35,9 @@ export function declareNow(schema: string): string {
   return `DECLARE @now datetime2(6) = ${schema}.[now]();`;
 }
 
-/** A text parameter as an id. Compared as it is bound, it would have the column converted instead. */
+/**
+ * Casts a text parameter to an id. Without the cast, the server would convert the column instead, and could not seek.
+ */
 export function asId(parameter: string): string {
   return `CAST(${parameter} AS char(36))`;
 }

@@ -1,7 +1,7 @@
 import type { ReadPurpose, Sql } from '../../storage/sql';
 import type { Kind, Table, Value } from '../../storage/tables';
 import type { Parameters } from './database';
-import { asInstant, BINARY, instant, millis, plus, same, UNLOCKED } from './sql';
+import { asInstant, BINARY, instant, millis, plus, same, READ_OR_SKIP } from './sql';
 
 /** The type in which each kind of value is sent. */
 export const TYPES: Record<Kind, string> = {
@@ -24,7 +24,10 @@ export function decode(kind: Kind, sent: string): string {
   return kind === 'fromNow' ? plus('@now', sent) : kind === 'instant' ? asInstant(sent) : sent;
 }
 
-/** Its statements need `@now`. Every read has a hint, since it may run at a caller's isolation level. */
+/**
+ * SQL Server's syntax. A batch with these statements must declare `@now`. Every read has an isolation hint, since it
+ * may run in a caller's transaction at any isolation level.
+ */
 export class MssqlSql implements Sql {
   readonly parameters: Parameters = {};
   readonly now = '@now';
@@ -36,11 +39,14 @@ export class MssqlSql implements Sql {
 
   constructor(
     readonly schema: string,
-    /** With read-committed snapshot on, a read waits for nothing, and need pass over nothing. */
+    /** Whether read-committed snapshot is on. A read then waits for no row, and so need skip none. */
     private readonly hasSnapshots: boolean,
-    /** Keeps its names apart from those of the other statements in a batch. */
+    /** Keeps this statement's parameters and variables apart from those of the other statements in its batch. */
     private readonly prefix: string,
-    /** A caller may be under SERIALIZABLE or SNAPSHOT, where READPAST is refused. Its reads wait for a locked row instead. */
+    /**
+     * A caller may be under SERIALIZABLE or SNAPSHOT, where the server refuses READPAST. So a background read in a
+     * caller's transaction waits for a locked row.
+     */
     private readonly isInCaller = false,
   ) {}
 
@@ -54,11 +60,11 @@ export class MssqlSql implements Sql {
 
   scan(table: Table, alias: string, purpose?: ReadPurpose, hint = ''): string {
     const isCommitted = purpose === undefined || this.hasSnapshots || (purpose === 'background' && this.isInCaller);
-    const isolation = isCommitted ? 'READCOMMITTED' : purpose === 'candidates' ? 'READUNCOMMITTED' : UNLOCKED;
+    const isolation = isCommitted ? 'READCOMMITTED' : purpose === 'candidates' ? 'READUNCOMMITTED' : READ_OR_SKIP;
     return `${this.schema}.[${table}] ${alias} WITH (${isolation}${hint})`;
   }
 
-  /** A small table would be scanned, and a scan meets the locks of every open transaction. */
+  /** Forces a seek. The server would scan a small table, and a scan meets the locks of every open transaction. */
   lookup(table: Table, alias: string, purpose?: ReadPurpose): string {
     return this.scan(table, alias, purpose, ', FORCESEEK');
   }
@@ -100,7 +106,10 @@ export class MssqlSql implements Sql {
     return `${column} ${BINARY}, DATALENGTH(${column})`;
   }
 
-  /** Without snapshots, a message on its way between `pending` and `outcome` can be seen in neither. */
+  /**
+   * Without snapshots, a message that is moving between `pending` and `outcome` can be seen in neither, so `body` is
+   * tested too.
+   */
   mayBePending(id: string): string {
     const isIn = (table: Table): string =>
       `EXISTS (SELECT 1 FROM ${this.lookup(table, 'u', 'candidates')} WHERE u.id = ${id})`;
@@ -113,14 +122,17 @@ export class MssqlSql implements Sql {
     return `@${name}`;
   }
 
-  /** Any number of values in one parameter, so that the statement and its plan stay the same. */
+  /** Passes any number of values in one parameter, so that the statement's text and its cached plan stay the same. */
   private list(kind: Kind, values: readonly Value[]): string {
     const lines = this.parameter(values.join('\n'));
     return `SELECT ${cast(kind, 'value')} AS item FROM STRING_SPLIT(${lines}, NCHAR(10)) WHERE value <> N''`;
   }
 }
 
-/** A text parameter that is compared as it is bound would have the column converted instead. */
+/**
+ * Casts a parameter to its column's type. Without the cast, the server would convert the column instead, and could not
+ * seek.
+ */
 function cast(kind: Kind, sent: string): string {
   return `CAST(${sent} AS ${TYPES[kind]})${TYPES[kind].includes('char') ? ` ${BINARY}` : ''}`;
 }

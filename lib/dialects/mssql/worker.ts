@@ -4,21 +4,22 @@ import { MAX_TIMER_MS } from '../../support/duration';
 import { claim } from './claim';
 import { MssqlConnection, type Context } from './connection';
 import type { Database } from './database';
-import { transact } from './draft';
 import { isTransient, LOCK_TIMEOUT } from './errors';
 import { walkGroups } from './groups';
 import { heartbeat } from './heartbeat';
 import { isIdle } from './lanes';
+import { transact } from './optimistic-transaction';
 import { WorkerPool } from './worker-pool';
 
 export function mssqlWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
   const context: Context = { db };
-  // An idle claim only reads, so an old primary never refuses it. The renewal writes, and its refusal moves both pools.
+  // After a failover, the old primary refuses only writes, and an idle claim only reads. The heartbeat does write, so a
+  // refusal in either pool replaces the connections of both.
   const discardAll = (): void => [work, renewals].forEach((pool) => pool.discardConnections());
   const work = new WorkerPool(db, WORK_CONNECTIONS, identity.queryTimeout, 10_000, discardAll);
   const renewals = new WorkerPool(db, 1, renewalTimeout(identity), MAX_TIMER_MS, discardAll);
   const autocommit = new MssqlConnection(context, work.query);
-  /** Those whose last claim found nothing. */
+  /** The streams whose last claim found nothing. Their next claim begins with the cheaper test `isIdle`. */
   const idleStreams = new Set<string>();
   return {
     in: (session) => (session === 'autocommit' ? autocommit : new MssqlConnection(context, db.in(session))),

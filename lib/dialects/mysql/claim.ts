@@ -1,3 +1,12 @@
+// A claim must take the first due rows of a stream, and wait for no other worker. In InnoDB, a locking read through a
+// secondary index also locks rows that it only looks at, which other workers would then skip. So a claim searches with
+// no lock, and then locks the rows that it chose by their primary keys, with SKIP LOCKED.
+//
+// The invariant is that a row is claimed only if it was still claimable once it was locked. The search only makes
+// suggestions.
+//
+// For example, two workers each want 10 messages, and both find the same first 10. The first locks them all. The second
+// locks none, so it searches again to a depth of 40, and locks the next 10.
 import { WORKER_LOST } from '../../lifecycle/recover';
 import type { WorkerIdentity } from '../../storage/dialect';
 import {
@@ -9,17 +18,17 @@ import {
 } from '../../storage/records';
 import { insert } from '../../storage/writes';
 import { slices } from '../../support/batch-queue';
-import { query, type OwnTransaction } from './transaction';
 import { CLAIMABLE, inOrder, type DueRow, type Lanes } from './lanes';
 import { MAX_LIST, withFreeKeys } from './locks';
-import { findNudgesSql, RELEASE_LINES, takeNudges } from './ordering';
+import { findNudgesSql, RELEASE_KEY_LOCKS, takeNudges } from './ordering';
 import { list, literal, millis, text, type MysqlSql } from './sql';
+import { query, type OwnTransaction } from './transaction';
 import { writeSql } from './writes';
 
 /** Each search reads four times as far as the one before, to get past rows that others have locked. */
 const MAX_SEARCHES = 8;
 
-interface Locked extends Pick<DueRow, 'id' | 'type' | 'urgency' | 'dueAt'> {
+interface LockedRow extends Pick<DueRow, 'id' | 'type' | 'urgency' | 'dueAt'> {
   readonly attempts: number;
   readonly charged: boolean;
   readonly recovered: boolean;
@@ -29,19 +38,33 @@ interface Locked extends Pick<DueRow, 'id' | 'type' | 'urgency' | 'dueAt'> {
   readonly isOrdered: number;
 }
 
-type Body = Omit<ClaimedMessage, 'type' | 'attempts' | 'recovered' | 'ordered' | 'cancelRequested' | 'deferred'> & {
+type BodyRow = Omit<ClaimedMessage, 'type' | 'attempts' | 'recovered' | 'ordered' | 'cancelRequested' | 'deferred'> & {
   readonly requests: number;
   readonly length: number;
 };
 
+/** Stands in for a body row that is missing, so that the claim still returns the message. */
 const NO_BODY = {
-  ...{ createdAt: null, scheduledAt: null, retry: null, payload: null, metadata: null, extras: null },
-  ...{ entityId: null, userId: null, tenantId: null, correlationId: null, requests: 0, length: 0 },
+  createdAt: null,
+  scheduledAt: null,
+  retry: null,
+  payload: null,
+  metadata: null,
+  extras: null,
+  entityId: null,
+  userId: null,
+  tenantId: null,
+  correlationId: null,
+  requests: 0,
+  length: 0,
 };
 
-/** One claim. It takes three round trips: to find rows, to lock them by their ids, and to commit and read them. */
+/**
+ * One claim. If no other worker competes, it takes three round trips: one to find rows, one to lock them by their ids,
+ * and one to commit and read their bodies.
+ */
 export class ClaimTransaction {
-  private readonly taken: Locked[] = [];
+  private readonly taken: LockedRow[] = [];
   private readonly contended: string[] = [];
   private more = false;
 
@@ -57,27 +80,31 @@ export class ClaimTransaction {
     const { transaction, sql, request } = this;
     const { stream, limit, choice } = request;
     const types = choice || limit === 0 ? [] : request.types.filter((type) => type.limit > 0);
-    const [pause, nudges, firstLook] = await transaction.look([
+    const [pause, nudges, firstSearch] = await transaction.readBeforeBegin([
       `SELECT 1 AS one FROM ${sql.name('paused_stream')} WHERE stream = ${text(stream)}`,
       findNudgesSql(sql, stream),
-      ...(types.length > 0 ? [this.lanes.firstLook(types, this.depth(0))] : []),
+      ...(types.length > 0 ? [this.lanes.firstSearch(types, this.depth(0))] : []),
     ]);
     if (pause!.rows.length > 0) return { messages: [], paused: true, more: false, contended: [] };
 
     const hasNudges = nudges!.rows.length > 0;
     if (hasNudges) this.more = await takeNudges(transaction, sql, stream, nudges!.rows);
     const wasOutrun = choice !== undefined && !(await this.takeChosen(choice));
-    if (types.length > 0) await this.takeDue(types, hasNudges ? undefined : (firstLook!.rows as DueRow[]));
+    if (types.length > 0) await this.takeDue(types, hasNudges ? undefined : (firstSearch!.rows as DueRow[]));
 
-    const messages = await this.commit(hasNudges ? [RELEASE_LINES] : []);
+    const messages = await this.commit(hasNudges ? [RELEASE_KEY_LOCKS] : []);
     const contended = this.contended.slice(0, MAX_CONTENDED);
     return { messages, paused: false, more: this.more || wasOutrun, contended, ...(wasOutrun && { wasOutrun }) };
   }
 
+  /** How many rows of a type to read in search number `search`, given the most that may be claimed of that type. */
   private depth(search: number): (ofType: number) => number {
     return (ofType) => Math.min(ofType, this.request.limit) * 4 ** search;
   }
 
+  /**
+   * Locks the rows that a throttle has chosen. Resolves with false if the guard shows that the choice is out of date.
+   */
   private async takeChosen({ ids, guard, inserts }: Choice): Promise<boolean> {
     const { transaction, sql } = this;
     const [guarded] = await transaction.send(writeSql(sql, guard));
@@ -87,6 +114,10 @@ export class ClaimTransaction {
     return true;
   }
 
+  /**
+   * Searches and locks until the claim is full or nothing is left. `seen` has the rows of a first search, if they are
+   * still valid.
+   */
   private async takeDue(types: ClaimRequest['types'], seen: DueRow[] | undefined): Promise<void> {
     const { taken, transaction } = this;
     const quotas = new Map(types.map(({ name, limit }) => [name, limit]));
@@ -96,7 +127,8 @@ export class ClaimTransaction {
       const open = types.filter(({ name }) => quotas.get(name)! > 0);
       const found = await this.lanes.find(open, this.depth(search), (text) => query(transaction, text), seen);
       let hasMissed = false;
-      // After two misses, many rows in front are locked, and are tried many at a time.
+      // After two misses, many rows at the front are evidently locked. So a whole list of rows is then tried at once,
+      // and a LIMIT stops the locking when the claim is full.
       for (let misses = 0; room() > 0; misses++) {
         const wanted = choose(found, tried, quotas, room(), misses + search > 2 ? MAX_LIST : 0);
         if (wanted.length === 0) break;
@@ -116,17 +148,18 @@ export class ClaimTransaction {
           quotas.set(row.type, quota - 1);
         }
         hasMissed ||= locked.length < wanted.length;
-        // What was found of a type may end before rows that should run sooner than those of the others.
+        // The first search read only as many rows of each type as could be claimed. A type's next rows may have to run
+        // sooner than the rows that remain of other types, so search deeper before trying those.
         if (hasMissed && search === 0) break;
       }
-      const isWhole = found.length < Math.min(...open.map(({ limit }) => this.depth(search)(limit)));
-      const isDone = isWhole || (search === 0 && !hasMissed) || !open.some(({ name }) => quotas.get(name)! > 0);
+      const hasSeenAll = found.length < Math.min(...open.map(({ limit }) => this.depth(search)(limit)));
+      const isDone = hasSeenAll || (search === 0 && !hasMissed) || !open.some(({ name }) => quotas.get(name)! > 0);
       if (room() === 0 || (isDone && choose(found, tried, quotas, 1, 0).length === 0)) return;
     }
   }
 
-  /** Locks those of the rows that are still due and that nobody else has locked. */
-  private async lock(ids: readonly string[], limit?: number): Promise<Locked[]> {
+  /** Locks those of the given rows that are still claimable and that nobody else has locked, up to `limit`. */
+  private async lock(ids: readonly string[], limit?: number): Promise<LockedRow[]> {
     const { transaction, sql } = this;
     const results = await transaction.send(
       slices(ids, limit === undefined ? MAX_LIST : ids.length).map(
@@ -139,11 +172,14 @@ export class ClaimTransaction {
     return withFreeKeys(
       transaction,
       sql,
-      results.flatMap(({ rows }) => rows as Locked[]),
+      results.flatMap(({ rows }) => rows as LockedRow[]),
     );
   }
 
-  /** The bodies are read after the commit, so a worker that is slow to take them in holds no locks. */
+  /**
+   * Marks the locked rows as claimed, commits, and reads their bodies. The bodies are read after the commit, so that a
+   * worker that is slow to receive them holds no locks.
+   */
   private async commit(after: readonly string[]): Promise<ClaimedMessage[]> {
     const { transaction, sql, request } = this;
     const rows = this.taken.sort(inOrder).map((row, n) => ({
@@ -152,32 +188,32 @@ export class ClaimTransaction {
       recovered: row.recovered || row.token !== null,
       charged: !row.recovered && row.token === null && n < request.charged,
     }));
+    // Rows that get the same values share one UPDATE.
     const alike = new Map<string, string[]>();
     for (const { was, attempts, recovered, charged } of rows) {
       const changes = `t.attempts = ${attempts}, t.recovered = ${recovered}, t.charged = ${charged}`;
       if (!alike.has(changes)) alike.set(changes, []);
       alike.get(changes)!.push(was.id);
     }
-    await transaction.write([
-      ...slices(
-        this.taken.flatMap(({ keyId }) => keyId ?? []),
-        MAX_LIST,
-      ).map(
-        (some) =>
-          `DELETE t FROM ${sql.byKey('waiting_key')} WHERE t.id IN ${list(some)} AND ${sql.seeks('waiting_key')}`,
-      ),
-      ...[...alike].flatMap(([changes, ids]) => slices(ids, MAX_LIST).map((some) => this.updateSql(changes, some))),
-      ...this.taken
-        .filter(({ token, charged }) => token !== null && charged)
-        .flatMap((row) => writeSql(sql, lostWorker(row))),
-    ]);
+    const keyIds = this.taken.flatMap(({ keyId }) => keyId ?? []);
+    const freeKeys = slices(keyIds, MAX_LIST).map(
+      (some) =>
+        `DELETE t FROM ${sql.byKey('waiting_key')} WHERE t.id IN ${list(some)} AND ${sql.forceSeek('waiting_key')}`,
+    );
+    const updates = [...alike].flatMap(([changes, ids]) =>
+      slices(ids, MAX_LIST).map((some) => this.updateSql(changes, some)),
+    );
+    const lostAttempts = this.taken
+      .filter(({ token, charged }) => token !== null && charged)
+      .flatMap((row) => writeSql(sql, lostWorker(row)));
+    await transaction.write([...freeKeys, ...updates, ...lostAttempts]);
     const reads = slices(
       this.taken.map(({ id }) => id),
       MAX_LIST,
     ).map((ids) => this.readSql(ids));
     request.onDoubt?.(rows.length > 0);
     const results = await transaction.commit([...after, ...reads]);
-    const bodies = new Map(results.flatMap(({ rows }) => (rows as Body[]).map((body) => [body.id, body] as const)));
+    const bodies = new Map(results.flatMap(({ rows }) => (rows as BodyRow[]).map((body) => [body.id, body] as const)));
     return rows.map(({ was: { id, type, isOrdered }, attempts, recovered }) => {
       const { requests, length, ...body } = bodies.get(id) ?? NO_BODY;
       const deferred = length > request.inlineLength;
@@ -212,7 +248,10 @@ export class ClaimTransaction {
   }
 }
 
-/** The first rows that have not been tried and that fit, or else the first `many` of types that have any room. */
+/**
+ * Picks the next rows to lock: the first untried rows that fit `room` and their types' quotas. If `many` is not 0, it
+ * picks at least that many if it can, of any type that has some quota left.
+ */
 function choose(
   found: readonly DueRow[],
   tried: ReadonlySet<string>,
@@ -231,7 +270,7 @@ function choose(
   return chosen;
 }
 
-function lostWorker({ id, attempts, owner }: Locked): ReturnType<typeof insert> {
+function lostWorker({ id, attempts, owner }: LockedRow): ReturnType<typeof insert> {
   const { name, message } = WORKER_LOST;
   return insert('attempt_error', {
     message_id: id,

@@ -5,12 +5,12 @@ import type { Columns, Sql } from '../../storage/sql';
 import { keyOf, type Table } from '../../storage/tables';
 import type { Row, Write } from '../../storage/writes';
 import { acknowledge } from './acknowledge';
-import { query, type MysqlTransaction } from './transaction';
 import type { Database } from './database';
-import type { Source } from './source';
 import { deliver, enqueue, reserveKeys, writeEach } from './enqueue';
 import { lockRows } from './locks';
+import type { Source } from './source';
 import { fromStandard, text, type MysqlSql } from './sql';
+import { query, type MysqlTransaction } from './transaction';
 import { writeAll, writeSql } from './writes';
 
 export function connectionsOf(db: Database, source: Source): Connections {
@@ -22,7 +22,7 @@ export function connectionsOf(db: Database, source: Source): Connections {
 }
 
 class MysqlConnection implements Connection {
-  /** No more than the places that one nudge gives in a line. */
+  /** This must not exceed `POSITIONS_PER_NUDGE`, since a batch takes all its positions from one nudge. */
   readonly batchSize = 1000;
   private readonly sql: MysqlSql;
 
@@ -50,7 +50,10 @@ class MysqlConnection implements Connection {
     return this.atomically((transaction) => lockRows(transaction, this.sql, build(this.sql)));
   }
 
-  /** Above READ COMMITTED the server keeps the lock of a row that does not match, so this first looks without one. */
+  /**
+   * Above READ COMMITTED, the server keeps its lock on a row that does not match. So the row is first read with no
+   * lock.
+   */
   lockUnclaimed<Found>(id: string, columns: Columns): Promise<Found | undefined> {
     return this.atomically(async (transaction) => {
       if (!(await this.isUnclaimed(transaction, id))) return undefined;
@@ -62,11 +65,16 @@ class MysqlConnection implements Connection {
     return this.atomically((transaction) => writeAll(transaction, this.sql, writes));
   }
 
-  /** A duplicate is locked for writing. With a shared lock, two callers that go on to update it would deadlock. */
+  /**
+   * The upsert locks an existing row for writing. With a shared lock, two callers that go on to update it would
+   * deadlock.
+   */
   insertIfAbsent(table: Table, row: Row): Promise<boolean> {
-    const [insert, key] = [writeSql(this.sql, { action: 'insert', table, rows: [row] })[0]!, keyOf(table)];
+    const insert = writeSql(this.sql, { action: 'insert', table, rows: [row] })[0]!;
+    const key = keyOf(table);
     return this.atomically(async (transaction) => {
-      // The count of rows would not tell, since the driver asks for those that were found.
+      // A variable tells whether the row is new. The count of affected rows cannot, because the driver asks the server
+      // to count the rows that were found.
       const [, , read] = await transaction.send([
         'SET @outbox_is_new = 1',
         `${insert} ON DUPLICATE KEY UPDATE ${key} = IF(@outbox_is_new := 0, ${key}, ${key})`,

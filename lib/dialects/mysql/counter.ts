@@ -1,8 +1,8 @@
 import type { Database } from './database';
-import type { Source } from './source';
 import { DENIED, hasErrno, isReadOnly } from './errors';
+import { POSITIONS_PER_NUDGE } from './nudges';
+import type { Source } from './source';
 import { integer } from './sql';
-import { PLACES } from './writes';
 
 /**
  * A message's place in its ordering key's line comes from the AUTO_INCREMENT counter of `nudge`, a table that is mostly
@@ -13,7 +13,7 @@ export async function raiseCounter(db: Database, source: Source): Promise<void> 
   const { sql } = db;
   const [found] = await db.read(
     [
-      `SELECT MAX(p.position) DIV ${PLACES} AS highest FROM ${sql.scan('pending', 'p')} FORCE INDEX (pending_order)
+      `SELECT MAX(p.position) DIV ${POSITIONS_PER_NUDGE} AS highest FROM ${sql.scan('pending', 'p')} FORCE INDEX (pending_order)
      WHERE p.ordering_key IS NOT NULL`,
     ],
     source,

@@ -9,14 +9,14 @@ import { abortMysql } from '../../typeorm/mysql-adapter';
 import { hasSpareConnection, mysql2Of, mysqlPool, obtainMysql } from '../../typeorm/mysql-driver';
 import { sendText, type Result } from '../../drivers/mysql-statement';
 import { monitorOf } from '../../drivers/mysql-monitor';
-import { StatementSender } from './statement-sender';
-import { OwnTransaction, type MysqlTransaction } from './transaction';
 import { hasErrno, isFromServer, isReadOnly } from './errors';
 import { explain } from './explain';
 import { OwnPool } from './own-pool';
 import { sendWithoutSnapshotIsolation } from './snapshot-isolation';
 import type { Source } from './source';
 import { MysqlSql } from './sql';
+import { StatementSender } from './statement-sender';
+import { OwnTransaction, type MysqlTransaction } from './transaction';
 
 const MAX_TRIES = 5;
 /** The `wait_timeout` of the reserve connection. We end that connection ourselves after half as long without use. */
@@ -30,7 +30,7 @@ const CHANGES = /^(INSERT|UPDATE|DELETE|REPLACE|CALL)/;
 export class Database {
   readonly sql: MysqlSql;
   readonly pool: Source;
-  /** One connection beside the application's pool, for {@sender readLatest}. */
+  /** One connection beside the application's pool, for {@link readLatest}. */
   private reserve: OwnPool | undefined;
 
   constructor(

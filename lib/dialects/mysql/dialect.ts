@@ -35,8 +35,9 @@ function mysqlWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
   const work = new OwnPool(dataSource, WORK_CONNECTIONS, identity.lease, identity.queryTimeout, reconnect);
   const renewals = new OwnPool(dataSource, 1, identity.lease, renewalTimeout(identity), reconnect);
   /**
-   * After a switchover the old primary may stay up, read-only. An idle worker's claims only read, so they are never refused.
-   * Its heartbeat writes, and that refusal has to move the other connections too.
+   * Runs when a server refuses a write as read-only. After a switchover the old primary may stay up in that state. An
+   * idle worker's claims only read, so they are never refused. The heartbeat does write, and its refusal must therefore
+   * replace the connections of the other pools too.
    */
   function reconnect(): void {
     work.discardConnections();
@@ -47,7 +48,7 @@ function mysqlWorker(db: Database, identity: WorkerIdentity): WorkerDialect {
   return {
     ...connectionsOf(db, work),
     claim(request) {
-      // Nothing is claimed before the COMMIT, which the claim announces itself.
+      // Nothing is claimed before the COMMIT, and the claim reports its doubt itself just before it sends that.
       request.onDoubt?.(false);
       const { stream } = request;
       if (!lanes.has(stream)) lanes.set(stream, new Lanes(sql, stream));

@@ -1,9 +1,11 @@
 import type { NewDelivery, Written } from '../../storage/connection';
 import type { NewMessage } from '../../storage/records';
 import { contentLength } from '../../storage/write-messages';
-import type { MysqlTransaction } from './transaction';
+import { insertSql } from './insert';
+import { reservePositions, type OrderingKey } from './nudges';
 import { instant, integer, literal, NOW, text, type MysqlSql } from './sql';
-import { insertSql, joinLines, keepingInsertId, type Line } from './writes';
+import type { MysqlTransaction } from './transaction';
+import { keepingInsertId } from './writes';
 
 // A single message, and any message with a key, is written by the procedures that the SQL interface also uses. A batch
 // of messages without keys is inserted directly, since a call for each would be much slower.
@@ -55,8 +57,8 @@ export async function enqueue(
  * unpark the key's first message. So the caller need not read or lock the earlier messages of that key.
  */
 async function insertAll(transaction: MysqlTransaction, sql: MysqlSql, batch: readonly NewMessage[]): Promise<void> {
-  const ordered = batch.filter((m): m is NewMessage & Line => m.orderingKey !== null);
-  const first = ordered.length > 0 ? await joinLines(transaction, sql, ordered) : 0;
+  const ordered = batch.filter((m): m is NewMessage & OrderingKey => m.orderingKey !== null);
+  const first = ordered.length > 0 ? await reservePositions(transaction, sql, ordered) : 0;
   const bodies: string[][] = [];
   const pending: string[][] = [];
   for (const [n, m] of batch.entries()) {

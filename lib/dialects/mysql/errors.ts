@@ -4,7 +4,7 @@ import { DEADLOCK, READ_ONLY, TROUBLE } from '../../drivers/mysql-errors';
 
 export interface DriverError extends Error {
   readonly errno?: number;
-  /** Set only if the server raised it. */
+  /** Set only if the server raised the error. */
   readonly sqlState?: string;
   sqlMessage?: string;
   /** Set by the driver if the connection could not be made, or has been lost. */
@@ -22,7 +22,7 @@ export function hasErrno(error: unknown, numbers: readonly number[]): boolean {
   return numbers.includes((error as DriverError | undefined)?.errno ?? 0);
 }
 
-/** The connection leads to a server that takes no writes, such as the old primary after a failover. */
+/** Whether the connection leads to a server that takes no writes, such as the old primary after a failover. */
 export function isReadOnly(error: unknown): boolean {
   return hasErrno(error, READ_ONLY);
 }

@@ -2,14 +2,20 @@ import { MAX, NIL } from 'uuid';
 import type { GroupHeads, GroupWalk } from '../../storage/records';
 import { selectList, type Columns, type Sql } from '../../storage/sql';
 import { toGroups, type Head } from '../heads';
-import type { StatementSender } from './statement-sender';
 import { CLAIMABLE, inOrder, type DueRow } from './lanes';
 import { fromStandard, text, unionOf, type MysqlSql } from './sql';
+import type { StatementSender } from './statement-sender';
 
-/** How many entries of pending_group one step reads of a type. It passes many small groups, or leaps a large one. */
+/**
+ * How many entries of the index pending_group one step reads for each type. A step thus covers many small groups, or
+ * gets past one large group.
+ */
 const STEP = 100;
 
-/** Steps from group to group through pending_group. It reads a few entries of a group, however many wait there. */
+/**
+ * Lists the next throttle groups with their first due rows. It steps through the index pending_group, and reads only a
+ * few entries of each group, however many messages wait there.
+ */
 export async function walkGroups<Beside>(
   sender: StatementSender,
   sql: MysqlSql,
@@ -24,24 +30,28 @@ export async function walkGroups<Beside>(
       ORDER BY t.group_id LIMIT ${STEP}`,
     );
 
-  const laps = [
+  // The walk goes from `after` to the highest id, and then from the lowest id back to `after`.
+  const ranges = [
     { from: after, to: MAX as string },
     { from: NIL as string, to: after },
   ];
-  // These are read first, so that a guard among them is never newer than the rows.
+  // The caller's own columns are read first. They hold the guard of the later claim, which must never be newer than the
+  // rows.
   const [own, ...firstStep] = await sender.send([
     fromStandard(`SELECT ${selectList(beside(sql))}`),
     ...stepSql(after, MAX),
   ]);
   const visited: string[] = [];
-  for (let step: typeof firstStep | undefined = firstStep; laps[0] && visited.length < groups; step = undefined) {
-    step ??= await sender.send(stepSql(laps[0].from, laps[0].to));
+  for (let step: typeof firstStep | undefined = firstStep; ranges[0] && visited.length < groups; step = undefined) {
+    step ??= await sender.send(stepSql(ranges[0].from, ranges[0].to));
     const found = step.map(({ rows }) => (rows as { id: string }[]).map(({ id }) => id));
-    // Beyond the last group of a type that has more, that type's groups are not yet known.
+    // A type that has filled its step may have more groups after its last entry. So the list of groups is complete only
+    // up to the lowest such entry.
     const [reached] = found.flatMap((ids) => ids[STEP - 1] ?? []).sort();
-    visited.push(...[...new Set(found.flat())].filter((id) => reached === undefined || id <= reached).sort());
-    if (reached === undefined) laps.shift();
-    else laps[0].from = reached;
+    const groupIds = [...new Set(found.flat())].sort();
+    visited.push(...groupIds.filter((id) => reached === undefined || id <= reached));
+    if (reached === undefined) ranges.shift();
+    else ranges[0].from = reached;
   }
 
   const walked = visited.slice(0, groups);

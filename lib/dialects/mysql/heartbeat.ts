@@ -1,11 +1,15 @@
 import type { WorkerIdentity } from '../../storage/dialect';
 import type { ClaimRef, HeartbeatResult } from '../../storage/records';
 import { slices } from '../../support/batch-queue';
-import { lockClaims, nameOf } from './acknowledge';
-import type { OwnTransaction } from './transaction';
+import { lockClaims, claimKey } from './acknowledge';
 import { MAX_LIST } from './locks';
 import { list, literal, NOW, text, type MysqlSql } from './sql';
+import type { OwnTransaction } from './transaction';
 
+/**
+ * Renews the leases of a worker's claims, and its row in `instance`. A locked row is skipped. After the commit, a read
+ * with no lock tells the skipped claims from the lost ones.
+ */
 export async function heartbeat(
   transaction: OwnTransaction,
   sql: MysqlSql,
@@ -29,22 +33,22 @@ export async function heartbeat(
      ON DUPLICATE KEY UPDATE seen_at = ${NOW}, live_until = ${until}`,
   ]);
 
-  const isRenewed = new Set(renewed.map(nameOf));
+  const isRenewed = new Set(renewed.map(claimKey));
   const [twins, requests, ...unrenewed] = await transaction.commit([
     `SELECT 1 AS one FROM ${sql.scan('instance', 'i')} JOIN ${sql.scan('instance', 'o')}
        ON o.instance_id = i.instance_id AND o.boot_id <> i.boot_id AND o.seen_at > i.started_at
      WHERE i.boot_id = ${text(bootId)} LIMIT 1`,
     `SELECT DISTINCT r.message_id AS id FROM ${sql.scan('cancel_request', 'r')}`,
-    ...inLists(claims.filter((claim) => !isRenewed.has(nameOf(claim)))).map(
+    ...inLists(claims.filter((claim) => !isRenewed.has(claimKey(claim)))).map(
       (ids) => `SELECT t.id, t.token FROM ${sql.byKey('pending')} WHERE t.id IN ${ids}`,
     ),
   ]);
-  const isHeld = new Set(unrenewed.flatMap(({ rows }) => (rows as ClaimRef[]).map(nameOf)));
+  const isHeld = new Set(unrenewed.flatMap(({ rows }) => (rows as ClaimRef[]).map(claimKey)));
   const requested = new Set((requests!.rows as { id: string }[]).map(({ id }) => id));
   const where = (test: (claim: ClaimRef) => boolean): number[] => claims.flatMap((claim, n) => (test(claim) ? n : []));
   return {
-    lost: where((claim) => !isRenewed.has(nameOf(claim)) && !isHeld.has(nameOf(claim))),
-    skipped: where((claim) => !isRenewed.has(nameOf(claim)) && isHeld.has(nameOf(claim))),
+    lost: where((claim) => !isRenewed.has(claimKey(claim)) && !isHeld.has(claimKey(claim))),
+    skipped: where((claim) => !isRenewed.has(claimKey(claim)) && isHeld.has(claimKey(claim))),
     cancelRequested: where(({ id }) => requested.has(id)),
     hasTwin: twins!.rows.length > 0,
     hasCancelRequests: requested.size > 0,

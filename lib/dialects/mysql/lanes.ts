@@ -1,14 +1,21 @@
 import { CONTENDED_AFTER_MS, type ClaimRequest } from '../../storage/records';
 import { list, literal, NOW, text, unionOf, type MysqlSql } from './sql';
 
-// A lane is the rows of one stream, type and priority: one range of pending_claim, in the order they should run.
+// A lane is the rows of one stream, type and priority. It is one range of the index pending_claim, in the order in
+// which the rows should run. The index holds `urgency`, which is the priority negated, so that the highest comes first.
 
 export const CLAIMABLE = `t.parked = 0 AND t.available_at <= ${NOW} AND (t.token IS NULL OR t.lease_until <= ${NOW})`;
 
-/** Past this many priorities, a search walks over the rows of the others that are not due. */
+/**
+ * The most priorities that a stream remembers. For any further priority, a search has to read past the rows that are
+ * not due.
+ */
 const MAX_PRIORITIES = 32;
 
-/** Of more types than this, most may have nothing due, which one range of the index shows. */
+/**
+ * With more types than this, most of them probably have nothing due. So the first search reads all types in one query,
+ * and each type gets a query of its own only if that finds `FEW_ROWS` rows.
+ */
 const FEW_TYPES = 4;
 const FEW_ROWS = 200;
 
@@ -16,14 +23,20 @@ export interface DueRow {
   readonly id: string;
   readonly type: string;
   readonly urgency: number;
-  /** As the server writes it, which sorts as the index does. */
+  /** The due time as the server's text, which sorts in the same order as the index. */
   readonly dueAt: string;
   readonly isDue: number;
-  /** Whether it has a key, and has been due for long. */
+  /**
+   * Whether the message has a `key` and has been due for long. If such a row is locked, the claim reports it as
+   * contended.
+   */
   readonly isOverdue: number;
 }
 
-/** Finds the due rows of a stream, and locks none. It learns the priorities in use, and reads each only up to now. */
+/**
+ * Finds the due rows of a stream, and locks none. The class remembers the priorities in use, so that a search can read
+ * each priority's range only up to the present, and never reads the delayed rows behind that.
+ */
 export class Lanes {
   private readonly urgencies = new Set([0]);
 
@@ -32,8 +45,11 @@ export class Lanes {
     private readonly stream: string,
   ) {}
 
-  /** The statement to begin with. Its rows go to {@sender find}. */
-  firstLook(types: ClaimRequest['types'], depth: (limit: number) => number): string {
+  /**
+   * The first statement of a search. The caller may send it along with others, and pass its rows to {@link find} as
+   * `seen`.
+   */
+  firstSearch(types: ClaimRequest['types'], depth: (limit: number) => number): string {
     if (types.length > FEW_TYPES)
       return this.range(
         types.map(({ name }) => name),
@@ -42,7 +58,10 @@ export class Lanes {
     return this.eachType(types, depth);
   }
 
-  /** The first due rows of each type, to the given depth or more, in the order they should run. */
+  /**
+   * Finds the first due rows of each type, to the given depth or more, in the order in which they should run. A row
+   * that is not due reveals a new priority, and the search is then repeated with that priority known.
+   */
   async find(
     types: ClaimRequest['types'],
     depth: (limit: number) => number,
@@ -50,7 +69,7 @@ export class Lanes {
     seen?: DueRow[],
   ): Promise<DueRow[]> {
     for (let rows = seen; ; rows = undefined) {
-      rows ??= await read(this.firstLook(types, depth));
+      rows ??= await read(this.firstSearch(types, depth));
       if (types.length > FEW_TYPES && rows.length === FEW_ROWS) rows = await read(this.eachType(types, depth));
       const early = rows.filter(({ isDue }) => !isDue);
       if (early.length === 0) return rows.sort(inOrder);
@@ -62,7 +81,10 @@ export class Lanes {
     return unionOf(types.map(({ name, limit }) => this.range([name], depth(limit))));
   }
 
-  /** A row that is not due comes back only if its priority is new. */
+  /**
+   * A query for the due rows of these types. It gives a row that is not due only if that row's priority is not yet
+   * known.
+   */
   private range(types: readonly string[], limit: number): string {
     const known = `(${[...this.urgencies].join(', ')})`;
     const isDue = `t.available_at <= ${NOW}`;
@@ -76,6 +98,9 @@ export class Lanes {
   }
 }
 
+/** Sorts rows as they should run: by priority, then due time, then id. */
 export function inOrder(a: Pick<DueRow, 'id' | 'urgency' | 'dueAt'>, b: typeof a): number {
-  return a.urgency - b.urgency || (a.dueAt === b.dueAt ? (a.id < b.id ? -1 : 1) : a.dueAt < b.dueAt ? -1 : 1);
+  if (a.urgency !== b.urgency) return a.urgency - b.urgency;
+  if (a.dueAt !== b.dueAt) return a.dueAt < b.dueAt ? -1 : 1;
+  return a.id < b.id ? -1 : 1;
 }

@@ -4,19 +4,23 @@ import { allOf, selectList } from '../../storage/sql';
 import { keyOf } from '../../storage/tables';
 import { slices } from '../../support/batch-queue';
 import { lockName } from '../lock-name';
-import type { MysqlTransaction } from './transaction';
 import { LOCK_WAIT_SECONDS } from './session-settings';
 import { fromStandard, list, text, type MysqlSql } from './sql';
+import type { MysqlTransaction } from './transaction';
 
-// Rows are found without a lock, and then locked by their primary key. A lock through another index would also take
-// rows that are only looked at. A message that has a key is locked with its row of waiting_key, which a caller that
-// enqueues takes first. So whoever waits takes that first too.
+// A lock through a secondary index would also take rows that are only looked at. So rows are found without a lock, and
+// then locked by their primary key.
+//
+// A message that has a `key` is locked together with its row of waiting_key. A caller that enqueues under that key
+// locks the waiting_key row first. To avoid a deadlock with such a caller, any code that waits for these locks takes
+// them in the same order. Code that never waits may take the message first.
 
-/** From 1000 on, MariaDB turns a list into a subquery, which may scan. */
+/** The most values in one IN list. From 1000 on, MariaDB turns a list into a subquery, which may scan the table. */
 export const MAX_LIST = 500;
 
 /**
- * A call that takes a named lock for the session, and gives 1 if it did. Names are shared by all databases of a server.
+ * SQL that takes a named lock for the session, and gives 1 if it got the lock. All databases of a server share the
+ * names of locks, so the name includes a checksum of the database's.
  */
 export function getLock(seconds: number, ...name: string[]): string {
   const digest = lockName(...name).slice(0, 40);
@@ -34,7 +38,7 @@ export async function lockRows<Found>(transaction: MysqlTransaction, sql: MysqlS
   const columns = selectList({ ...lock.columns, ...(hasKeys && { keyId: 't.key_id' }) });
   const results = await transaction.send(
     slices(keys, MAX_LIST).map((some) =>
-      fromStandard(`SELECT ${columns} FROM ${sql.byKey(table)} WHERE ${allOf([`t.${keyOf(table)} IN ${list(some)}`, sql.seeks(table), lock.where])}
+      fromStandard(`SELECT ${columns} FROM ${sql.byKey(table)} WHERE ${allOf([`t.${keyOf(table)} IN ${list(some)}`, sql.forceSeek(table), lock.where])}
         FOR UPDATE${ifLocked === 'skip' ? ' SKIP LOCKED' : ''}`),
     ),
   );
@@ -46,7 +50,10 @@ export async function lockRows<Found>(transaction: MysqlTransaction, sql: MysqlS
   );
 }
 
-/** The server may keep its lock on a row that does not match, so the condition is tested without one first. */
+/**
+ * Finds, without locking, the primary keys to lock and the ids of their waiting_key rows. The condition is tested here
+ * first, because the server may keep its lock on a row that turns out not to match.
+ */
 async function find(
   transaction: MysqlTransaction,
   sql: MysqlSql,
@@ -67,7 +74,8 @@ async function find(
       `${select} FROM ${sql.byKey(table)} WHERE ${allOf([`${key} IN ${list(some)}`, where])}`;
     found = await read(slices(rows, MAX_LIST).map(among));
   }
-  // A caller's snapshot may lack a row that it can lock.
+  // A caller's snapshot may be too old to show a row that the caller can still lock. So in a caller's transaction, all
+  // the given keys are tried.
   const keys = 'limit' in rows || (where && !transaction.isCallers) ? found.map(({ id }) => id) : rows;
   return { keys: [...new Set(keys)].sort(), keyIds: found.flatMap(({ keyId }) => keyId ?? []).sort() };
 }
@@ -87,7 +95,7 @@ export async function withFreeKeys<Row extends Keyed>(
   const results = await transaction.send(
     slices(keyIds, MAX_LIST).map(
       (some) =>
-        `SELECT t.id FROM ${sql.byKey('waiting_key')} WHERE t.id IN ${list(some)} AND ${sql.seeks('waiting_key')} FOR UPDATE SKIP LOCKED`,
+        `SELECT t.id FROM ${sql.byKey('waiting_key')} WHERE t.id IN ${list(some)} AND ${sql.forceSeek('waiting_key')} FOR UPDATE SKIP LOCKED`,
     ),
   );
   const won = new Set(results.flatMap(({ rows }) => (rows as { id: string }[]).map(({ id }) => id)));
@@ -95,7 +103,8 @@ export async function withFreeKeys<Row extends Keyed>(
 }
 
 /**
- * A key may be gone by now. To read it with a lock would then lock the gap, so a row is put in its place and removed.
+ * Waits for the locks on rows of waiting_key. A row may be gone by now, and a locking read would then lock the gap in
+ * the index. So this upserts each row instead, and deletes any placeholder that it has inserted.
  */
 async function waitForKeys(transaction: MysqlTransaction, sql: MysqlSql, keyIds: readonly string[]): Promise<void> {
   await transaction.write(
@@ -107,7 +116,9 @@ async function waitForKeys(transaction: MysqlTransaction, sql: MysqlSql, keyIds:
   );
 }
 
-/** Frees the keys of locked messages, before these lose their keys or their rows. */
+/**
+ * Deletes the waiting_key rows of locked messages. It must run before the messages lose their `key_id` or their rows.
+ */
 export function freeKeysSql(sql: MysqlSql, ids: readonly string[]): string {
   return `DELETE k FROM ${sql.byKey('pending')} STRAIGHT_JOIN ${sql.name('waiting_key')} k FORCE INDEX (PRIMARY) ON k.id = t.key_id
     WHERE t.id IN ${list(ids)}`;

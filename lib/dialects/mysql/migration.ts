@@ -1,9 +1,9 @@
 import { DEADLOCK, LOCK_TIMEOUT } from '../../drivers/mysql-errors';
 import { pause } from '../../support/waiting';
 import { LOCK_WAIT_MS, lockedOut, retryWhileLocked } from '../migration-target';
-import type { StatementSender } from './statement-sender';
 import { hasErrno, INTERRUPTED } from './errors';
 import { SHORT_LOCK_WAIT, type Step } from './scripts';
+import type { StatementSender } from './statement-sender';
 
 // DDL needs an exclusive metadata lock, which it cannot get while an open transaction has used the table or procedure.
 // While the DDL waits, all other users queue behind it. The server's own limit on that wait is a second at the least,

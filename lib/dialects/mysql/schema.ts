@@ -2,7 +2,6 @@ import { ConfigurationError, SchemaError } from '../../contracts/errors';
 import type { SchemaStore } from '../../storage/dialect';
 import { SCHEMA_VERSION } from '../../storage/schema-version';
 import { allTables, clearedTables } from '../../storage/tables';
-import type { StatementSender } from './statement-sender';
 import { raiseCounter } from './counter';
 import type { Database } from './database';
 import { DENIED, hasErrno } from './errors';
@@ -11,16 +10,17 @@ import { applySteps } from './migration';
 import { OwnPool } from './own-pool';
 import { proceduresAt, stepsBetween, type Step } from './scripts';
 import { integer, list, millis, plus } from './sql';
+import type { StatementSender } from './statement-sender';
 
-/** Each table and procedure has this comment, which tells it from one of the application's with the same name. */
+/** Each of our tables and procedures has this comment, which tells it from an application's object of the same name. */
 const MARK = 'typeorm-outbox';
 
 const LOWEST = { MySQL: '8.0.17', MariaDB: '10.6.0' };
 
-/** How long a migration that has frozen keeps others from their turn. */
+/** How long a migration that has frozen can keep other migrations waiting. */
 const HOLD_MS = 60_000;
 
-/** Takes the server's VERSION(). */
+/** Throws if the server is too old. `version` is the result of VERSION(). */
 export function assertSupported(version: string): void {
   const server = version.includes('MariaDB') ? 'MariaDB' : 'MySQL';
   const number = /\d+\.\d+\.\d+/.exec(version.replace(/^5\.5\.5-/, ''))?.[0] ?? '0';
@@ -43,7 +43,10 @@ export class MysqlSchema implements SchemaStore {
     return this.read((statements) => this.db.read(statements));
   }
 
-  /** DDL would commit a runner's transaction, so this has a connection of its own. One that is cut off can be run again. */
+  /**
+   * Migrates on a connection of its own, because DDL would commit a caller's transaction. A migration that is cut off
+   * can be run again.
+   */
   async migrate(to: number): Promise<void> {
     const { db } = this;
     const pool = new OwnPool(db.dataSource, 2, HOLD_MS);
@@ -51,14 +54,14 @@ export class MysqlSchema implements SchemaStore {
       await db.lend(pool, async (sender) => {
         const findSteps = (): Promise<Step[]> => this.stepsTo(to, (statements) => sender.send(statements));
         if ((await findSteps()).length === 0) return;
-        await this.takeTurn(sender);
+        await this.lockMigrations(sender);
         const steps = await findSteps();
-        await this.refuseNamesakes(sender, steps);
+        await this.refuseNameClashes(sender, steps);
         await applySteps(db.schemaName, steps, sender, (statements) => db.read(statements, pool));
       });
       await raiseCounter(db, pool);
     } finally {
-      // The turn ends with the session.
+      // Closing the pool ends the session, which releases the migration's lock.
       pool.close();
     }
   }
@@ -110,7 +113,7 @@ export class MysqlSchema implements SchemaStore {
     return (versions!.rows[0] as { version: number }).version;
   }
 
-  private async takeTurn(sender: StatementSender): Promise<void> {
+  private async lockMigrations(sender: StatementSender): Promise<void> {
     const take = `SELECT ${getLock(10, this.db.schemaName)} AS isOurs`;
     while (((await sender.send([take]))[0]!.rows[0] as { isOurs: number }).isOurs !== 1);
   }
@@ -120,7 +123,10 @@ export class MysqlSchema implements SchemaStore {
     return [...(await this.missingProcedures(version, send)), ...stepsBetween(this.db.schemaName, version, to)];
   }
 
-  /** The steps that put back what a dump has left out. Which procedures a later version has, only its own code knows. */
+  /**
+   * The steps that restore the procedures that a dump has left out. A schema that is newer than this code is left
+   * alone, since this code cannot know its procedures.
+   */
   private async missingProcedures(version: number, send: StatementSender['send']): Promise<Step[]> {
     if (version === 0 || version > SCHEMA_VERSION) return [];
     const missing = proceduresAt(this.db.schemaName, version);
@@ -129,25 +135,29 @@ export class MysqlSchema implements SchemaStore {
     for (const name of missing.keys()) if (present.has(name.toLowerCase())) missing.delete(name);
     const [first] = missing.keys();
     if (first === undefined) return [];
-    // The catalog also hides a procedure that this user may not call. Each one takes arguments, so this call runs none.
+    // The catalog also hides a procedure that this user may not call, so a call has to tell hidden from missing. Every
+    // procedure takes arguments, so a call with none runs nothing.
     const refusal = await send([`CALL \`${first}\`()`]).catch((error: unknown) => error);
     return hasErrno(refusal, DENIED) ? [] : [...missing.values()];
   }
 
-  /** The statements would adopt or replace what the application has under one of our names, such as an `outbox_event`. */
-  private async refuseNamesakes(sender: StatementSender, steps: readonly Step[]): Promise<void> {
+  /**
+   * Throws if the application has a table, view or procedure under one of our names, such as `outbox_event`. The
+   * migration would otherwise adopt or replace it.
+   */
+  private async refuseNameClashes(sender: StatementSender, steps: readonly Step[]): Promise<void> {
     const tables = steps.flatMap(
       ({ statements }) => /^CREATE [A-Z ]*(?:TABLE|VIEW)[A-Z ]* `(.+?)`/m.exec(statements[0]!)?.[1] ?? [],
     );
     const procedures = steps.flatMap(({ procedure }) => procedure ?? []);
     const [found, routines] = await sender.send([tablesSql(tables), routinesSql(procedures)]);
     const all = [...found!.rows, ...routines!.rows] as Found[];
-    // A view has no comment. Ours are created after the tables.
+    // A view can have no comment. Our views are created after our tables, so a view counts as ours if our tables exist.
     const hasTables = (found!.rows as Found[]).some(({ comment }) => comment.includes(MARK));
-    const namesake = all.find(({ comment, engine }) => !comment.includes(MARK) && !(engine === null && hasTables));
-    if (!namesake) return;
+    const clash = all.find(({ comment, engine }) => !comment.includes(MARK) && !(engine === null && hasTables));
+    if (!clash) return;
     throw new SchemaError(
-      `The database has a ${namesake.name} that is not of typeorm-outbox, which needs that name. ` +
+      `The database has a ${clash.name} that is not of typeorm-outbox, which needs that name. ` +
         'Give the option schema another value, which begins the names of its tables.',
     );
   }

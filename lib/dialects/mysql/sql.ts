@@ -3,15 +3,18 @@ import { unindexedColumnOf, type Kind, type Table, type Value } from '../../stor
 
 // Values are written into the statement, in forms that mean the same under every character set and sql_mode.
 
-/** A transaction sets this variable before statements that name it, so that they read the clock once. */
+/**
+ * `StatementSender` sets this variable before any statements that name it, so that they all see one reading of the
+ * clock.
+ */
 export const NOW_VARIABLE = '@outbox_now';
 export const NOW = `CAST(${NOW_VARIABLE} AS datetime(6))`;
 
-/** Printable ASCII but the backslash. */
+/** Matches text of printable ASCII with no backslash, whose meaning would depend on sql_mode. */
 const PLAIN = /^[ -[\]-~]+$/;
 const SHORT_BYTES = 1024;
 
-/** Text as its UTF-8 bytes. */
+/** A literal for a text. Any text that is not plain ASCII is written as its UTF-8 bytes. */
 export function text(value: string | null | undefined): string {
   if (value === null || value === undefined) return 'NULL';
   if (PLAIN.test(value)) return `'${value.replaceAll("'", "''")}'`;
@@ -46,12 +49,16 @@ export function literal(kind: Kind, value: Value): string {
   if (kind === 'integer') return integer(value as number);
   if (kind === 'instant') return instant(value as number);
   if (kind === 'fromNow') return value === 0 ? NOW : plus(NOW, integer(value as number));
-  // In a UNION with a column of ids, the server would not convert text of the connection's character set.
+  // An id is marked as ASCII. In a UNION with a column of ids, the server would refuse to convert a literal of the
+  // connection's character set.
   if (kind === 'id' && PLAIN.test(value as string)) return `_ascii${text(value as string)}`;
   return text(value as string);
 }
 
-/** Shared statements are standard SQL, in which double quotes make a name and a float has double precision. */
+/**
+ * Translates a shared statement for MySQL. Shared statements are standard SQL, in which double quotes make a name and a
+ * float has double precision.
+ */
 export function fromStandard(sql: string): string {
   return sql.replace(/'[^']*'|"(\w+)"| AS (float|int)\)/g, (all, name?: string, type?: string) =>
     name ? `\`${name}\`` : type ? ` AS ${type === 'int' ? 'SIGNED' : 'DOUBLE'})` : all,
@@ -60,7 +67,10 @@ export function fromStandard(sql: string): string {
 
 type OwnTable = Table | 'waiting_key';
 
-/** It gathers no parameters, so one serves all the statements of a schema. */
+/**
+ * MySQL's syntax. Values become literals and no parameters are gathered, so one instance serves all statements of a
+ * schema.
+ */
 export class MysqlSql implements Sql {
   readonly now = NOW;
   /** read_only is a number on some servers, and a word on others. An Aurora reader sets innodb_read_only alone. */
@@ -72,21 +82,28 @@ export class MysqlSql implements Sql {
 
   constructor(readonly schemaName: string) {}
 
-  /** A table, view or procedure. They are in the application's database, with the schema's name before theirs. */
+  /**
+   * The quoted name of a table, view or procedure. These live in the application's database, with the schema's name as
+   * a prefix.
+   */
   name(name: string): string {
     return `\`${this.schemaName}_${name}\``;
   }
 
-  /** A table in which to lock rows. A scan, which the server prefers for a small table, would lock or wait for others. */
+  /**
+   * A table, as `t`, in which rows are to be locked by their primary key. The index is forced because the server
+   * prefers to scan a small table, and a scan would lock or wait for other rows.
+   */
   byKey(table: OwnTable): string {
     return `${this.name(table)} t FORCE INDEX (PRIMARY)`;
   }
 
   /**
-   * Belongs in the condition of whatever locks rows of `t`. It always holds, but needs a column beside the key. Without
-   * one the server may scan the very index that it is forced to use, and lock or wait for every row in it.
+   * A test to add to every statement that locks rows of `t`. The test is always true, but it reads a column outside the
+   * key. Without such a column, the server may scan the very index that it is forced to use, and lock or wait for every
+   * row in it.
    */
-  seeks(table: OwnTable): string {
+  forceSeek(table: OwnTable): string {
     const column = table === 'waiting_key' ? 'message_id' : unindexedColumnOf(table);
     return `t.\`${column}\` <=> t.\`${column}\``;
   }
@@ -95,7 +112,7 @@ export class MysqlSql implements Sql {
     return `${this.name(table)} ${alias}`;
   }
 
-  /** Every read sees a snapshot, and waits for no row. */
+  /** The same as `scan`, since every read sees a snapshot and waits for no row. */
   lookup(table: Table, alias: string): string {
     return this.scan(table, alias);
   }
@@ -112,7 +129,7 @@ export class MysqlSql implements Sql {
     return values.length > 0 ? `${column} IN ${list(values)}` : '1 = 0';
   }
 
-  /** MariaDB has no LATERAL. */
+  /** This is a UNION of one query for each value, because MariaDB has no LATERAL. */
   forEach(kind: Kind, values: readonly Value[], query: (value: string) => string): string {
     if (values.length === 0) return `SELECT found.* FROM (${query('NULL')}) found WHERE 1 = 0`;
     const queries = values.map((value) => query(literal(kind, value)));
@@ -127,7 +144,7 @@ export class MysqlSql implements Sql {
     return column;
   }
 
-  /** The server groups by the first `max_sort_length` bytes alone. */
+  /** Groups by a hash, because the server compares only the first `max_sort_length` bytes of a text. */
   exactly(column: string): string {
     return `SHA2(${column}, 256)`;
   }
@@ -145,7 +162,7 @@ export class MysqlSql implements Sql {
   }
 }
 
-/** Each of the queries may have its own ORDER BY and LIMIT. */
+/** Joins queries with UNION ALL. Each query may have its own ORDER BY and LIMIT. */
 export function unionOf(queries: readonly string[]): string {
   return queries.length === 1 ? queries[0]! : queries.map((query) => `(${query})`).join('\nUNION ALL ');
 }

@@ -10,14 +10,15 @@ import { NOW_VARIABLE, type MysqlSql } from './sql';
 export const PACKET_LENGTH = 900_000;
 
 /**
- * Sends statements on one connection. If they use the current time, it first reads the schema's clock into a variable.
+ * Sends statements on one connection. If any of them uses the current time, the sender first reads the schema's clock
+ * into a session variable.
  */
 export class StatementSender {
   constructor(
     private readonly sql: MysqlSql,
     private readonly sendText: (text: string) => Promise<Result[]>,
-    /** Whether the connection takes several statements in one round trip. */
-    private readonly joins: boolean,
+    /** Whether the connection accepts several statements in one round trip. */
+    private readonly takesMultipleStatements: boolean,
   ) {}
 
   async send(statements: readonly string[]): Promise<Result[]> {
@@ -29,7 +30,7 @@ export class StatementSender {
       : statements;
     const results: Result[] = [];
     const limits = {
-      maxCount: this.joins ? Infinity : 1,
+      maxCount: this.takesMultipleStatements ? Infinity : 1,
       maxLength: PACKET_LENGTH,
       lengthOf: ({ length }: string) => length,
     };

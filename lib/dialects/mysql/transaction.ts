@@ -5,9 +5,9 @@ import type { StatementSender } from './statement-sender';
 export interface MysqlTransaction {
   /** Whether this is a caller's transaction, which may have any isolation level. Ours are READ COMMITTED. */
   readonly isCallers: boolean;
-  /** Resolves with an answer for each statement. */
+  /** Sends statements, and resolves with a result for each. */
   send(statements: readonly string[]): Promise<Result[]>;
-  /** For changes whose answer is not needed. They may be sent with the next statement, or with the commit. */
+  /** Sends changes whose results are not needed. They may be held back until the next statement or the commit. */
   write(statements: readonly string[]): Promise<void>;
 }
 
@@ -15,7 +15,10 @@ export async function query<Row>(transaction: MysqlTransaction, statement: strin
   return (await transaction.send([statement]))[0]!.rows as Row[];
 }
 
-/** A transaction of our own. Its BEGIN and its writes are held back until a statement needs an answer. */
+/**
+ * A transaction of our own. To save round trips, its BEGIN and its writes are held back until a statement needs a
+ * result.
+ */
 export class OwnTransaction implements MysqlTransaction {
   readonly isCallers = false;
   private unsent: string[];
@@ -29,7 +32,7 @@ export class OwnTransaction implements MysqlTransaction {
   }
 
   /** Reads before the transaction has begun. If the reads find nothing to do, the transaction never begins. */
-  look(statements: readonly string[]): Promise<Result[]> {
+  readBeforeBegin(statements: readonly string[]): Promise<Result[]> {
     return this.sender.send(statements);
   }
 
@@ -45,7 +48,7 @@ export class OwnTransaction implements MysqlTransaction {
     return Promise.resolve();
   }
 
-  /** Resolves with the answers to `after`. Those statements run after the COMMIT. */
+  /** Commits, and resolves with the results of the statements in `after`, which run after the COMMIT. */
   async commit(after: readonly string[] = []): Promise<Result[]> {
     if (!this.hasWork) return this.sender.send(after);
     const results = await this.send(['COMMIT', ...after]);

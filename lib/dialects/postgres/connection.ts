@@ -12,9 +12,10 @@ import { PostgresSql } from './sql';
 import { writeSql } from './writes';
 
 /**
- * For transactions of our own. The server ends one after `hold` milliseconds of silence, so that a process that freezes
- * or is cut off does not keep its locks. Statistics that were taken while the tables were empty would have the planner
- * scan them once they are full, and compiling a statement takes longer than running it.
+ * The settings for a transaction of our own. The server ends the transaction after `hold` milliseconds of silence, so
+ * that a process that freezes or is cut off does not keep its locks. Scans are turned off because statistics from a
+ * time when the tables were empty would have the planner scan them once they are full. JIT is turned off because
+ * compiling one of our statements takes longer than running it.
  */
 export function localSettings(hold: number): string {
   return `SET LOCAL idle_in_transaction_session_timeout = ${Math.ceil(hold)};
@@ -27,7 +28,9 @@ export class PostgresConnection implements Connection {
   constructor(
     private readonly db: Database,
     private readonly query: Query,
-    /** In a handler's transaction: how long it may keep a message locked once the worker falls silent. */
+    /**
+     * Set in a handler's transaction: for how many milliseconds a message may stay locked once the worker falls silent.
+     */
     private readonly hold: number | null = null,
   ) {}
 
@@ -59,7 +62,10 @@ export class PostgresConnection implements Connection {
     return (await this.query<Found>(lockUnclaimedSql(this.db, id, columns)))[0];
   }
 
-  /** One statement, which reads the clock once. Nudges follow in another, since each looks for its key's next message. */
+  /**
+   * Applies all writes in one statement, which reads the clock once. Nudges follow in a second statement, because each
+   * must see its key's next message as the other writes have left it.
+   */
   async write(all: readonly Write[]): Promise<void> {
     const { schema } = this.db;
     const writes = all.filter(({ table }) => table !== 'nudge');

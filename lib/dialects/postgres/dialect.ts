@@ -18,11 +18,13 @@ export function postgresDialect(dataSource: DataSource, schemaName: string): Dia
     transaction: (work) =>
       db.transaction((query) => work(new PostgresConnection(db, query)), db.pool, localSettings(HOLD_MS)),
     async announce(notifications) {
-      // NOTIFY takes no parameters, but unlike pg_notify it needs no plan, and this is on the way to every idle handler.
+      // NOTIFY takes no parameters, but unlike pg_notify it needs no plan. That matters, since this statement's time
+      // adds to the latency of every message that an idle worker waits for.
       const text = notifications
         .map((notification) => `NOTIFY "${channelOf(db)}", ${db.literal(notification)}`)
         .join(';');
-      // Nobody awaits this, so with no deadline it would keep a connection of the application's for good.
+      // Nobody awaits an announcement, so without a deadline a hung one would keep an application's connection for
+      // good.
       await db.command(text, ANNOUNCE_TIMEOUT_MS);
     },
     openWorker: (identity) => postgresWorker(db, identity),

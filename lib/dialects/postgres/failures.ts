@@ -2,7 +2,7 @@ import { READ_ONLY } from '../../drivers/postgres-errors';
 
 export interface DriverError extends Error {
   readonly code?: string;
-  /** Set only if the server raised it. */
+  /** Set only if the server raised the error. */
   readonly severity?: string;
   readonly routine?: string;
 }
@@ -17,7 +17,7 @@ export function isFromServer(error: unknown): boolean {
   return (error as DriverError | undefined)?.severity !== undefined;
 }
 
-/** The connection leads to a server that takes no writes, such as the old primary after a failover. */
+/** Whether the connection leads to a server that takes no writes, such as the old primary after a failover. */
 export function isReadOnly(error: unknown): boolean {
   return (error as DriverError | undefined)?.code === READ_ONLY;
 }

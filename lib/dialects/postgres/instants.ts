@@ -3,7 +3,7 @@ export function millis(timestamp: string): string {
   return `round(date_part('epoch', ${timestamp}) * 1000)`;
 }
 
-/** Milliseconds since the epoch as a parameter that no time zone setting can bend. */
+/** Turns milliseconds since the epoch into a parameter whose meaning does not depend on any time zone setting. */
 export function instant(epochMillis: number): string {
   return new Date(epochMillis).toISOString();
 }

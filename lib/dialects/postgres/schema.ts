@@ -20,7 +20,8 @@ export class PostgresSchema implements SchemaStore {
   async version(): Promise<number> {
     const query = this.db.in('autocommit');
     await checkServer(query);
-    // A role that only enqueues may not read schema_version, and start() asks this in web hosts too.
+    // A role that only enqueues may not read schema_version, and start() asks for the version in such hosts too. So
+    // first look in the catalog for the function that marks the current version.
     const marker = `${this.db.schema}.version_${SCHEMA_VERSION}`;
     if ((await query('SELECT 1 WHERE to_regproc($1) IS NOT NULL', [marker])).length > 0) return SCHEMA_VERSION;
     return readVersion(this.db, query);
@@ -54,7 +55,10 @@ export class PostgresSchema implements SchemaStore {
     );
   }
 
-  /** A policy hides rows without an error, so messages would wait for ever or lose their order. */
+  /**
+   * Throws if our tables have row-level security. A policy hides rows without an error, so messages would wait for ever
+   * or lose their order.
+   */
   private async refuseRowSecurity(): Promise<void> {
     const { db } = this;
     const tables = await db.in('autocommit')<{ name: string }>(

@@ -23,11 +23,11 @@ export class PostgresSql implements Sql {
   readonly parameters: unknown[] = [];
   readonly isReadOnly = `current_setting('transaction_read_only') = 'on'`;
   readonly millis = millis;
-  /** Every read sees a snapshot, and waits for no row. */
+  /** The same as `scan`, since every read sees a snapshot and waits for no row. */
   readonly lookup = this.scan;
   private lists = 0;
 
-  /** As a subquery, the clock is read once and can bound a range of an index. */
+  /** `now` is a subquery by default, so that the clock is read once and can bound a range of an index. */
   constructor(
     readonly schema: string,
     readonly now = `(SELECT ${schema}.now())`,
@@ -42,7 +42,10 @@ export class PostgresSql implements Sql {
     return kind === 'fromNow' ? this.plus(this.now, sent) : kind === 'json' ? `${sent}::json` : sent;
   }
 
-  /** Each version leaves a function of its name, since the catalog is open to a role that may read none of our tables. */
+  /**
+   * Looks for the function that each version creates as its marker. Any role can see that in the catalog, even a role
+   * that may read none of our tables.
+   */
   hasVersion(version: number): string {
     return `to_regproc('${this.schema}.version_${version}') IS NOT NULL`;
   }
@@ -97,7 +100,7 @@ export class PostgresSql implements Sql {
     return column;
   }
 
-  /** Not EXISTS, which the planner may answer by hashing the whole table. */
+  /** This is a scalar subquery, because the planner may answer an EXISTS by hashing the whole table. */
   mayBePending(id: string): string {
     return `((SELECT p.id FROM ${this.schema}.pending p WHERE p.id = ${id}) IS NOT NULL)`;
   }

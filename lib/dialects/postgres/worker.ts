@@ -16,7 +16,7 @@ export function postgresWorker(db: Database, identity: WorkerIdentity): WorkerDi
   const work = new WorkerPool(db, WORK_CONNECTIONS, queryTimeout, 10_000);
   const renewals = new WorkerPool(db, 1, renewalTimeout(identity), 0);
   const settings = `${localSettings(lease)}; SET LOCAL lock_timeout = '5s'`;
-  const alone =
+  const autocommitQuery =
     (onDoubt?: ClaimRequest['onDoubt']): Query =>
     <Row>(sql: string, parameters?: unknown[]) =>
       work.query<Row>(sql, parameters).catch((error: unknown) => {
@@ -24,7 +24,7 @@ export function postgresWorker(db: Database, identity: WorkerIdentity): WorkerDi
         onDoubt?.(mayHaveCommitted(error));
         throw error;
       });
-  const autocommit = new PostgresConnection(db, alone());
+  const autocommit = new PostgresConnection(db, autocommitQuery());
   let listening: PostgresListener | undefined;
   return {
     in: (session) => (session === 'autocommit' ? autocommit : new PostgresConnection(db, db.in(session), lease)),
@@ -42,7 +42,7 @@ export function postgresWorker(db: Database, identity: WorkerIdentity): WorkerDi
       }
     },
 
-    claim: (request) => claim(db, alone(request.onDoubt), identity, request),
+    claim: (request) => claim(db, autocommitQuery(request.onDoubt), identity, request),
     walkGroups: (walk, beside) => walkGroups(db, work.query, walk, beside),
 
     async heartbeat(claims, details) {
@@ -53,7 +53,8 @@ export function postgresWorker(db: Database, identity: WorkerIdentity): WorkerDi
       return JSON.parse(row!.result) as HeartbeatResult;
     },
 
-    // Two statements cannot share a round trip if they have parameters. A failure of the first skips the second.
+    // This statement is sent together with the COMMIT, which is skipped if the statement fails. Its values are
+    // literals, because statements with parameters cannot share a round trip.
     acknowledgingCommit: ({ id, token }) => ({
       sql: `SELECT ${db.schema}.acknowledge_or_fail(${db.literal(id)}, ${db.literal(token)})`,
       meansLost: (error) => codeOf(error) === CLAIM_LOST,

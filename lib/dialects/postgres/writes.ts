@@ -18,7 +18,8 @@ export function writeSql(sql: PostgresSql, { action, table, rows, by, where }: W
     Object.fromEntries(kinds.map(([column, kind]) => [column, encode(kind, row[column]!)]));
 
   if (action === 'update') {
-    // Each row looks up its own values. A join would scan the table if its statistics say that it is empty.
+    // Each row looks up its own values in a JSON object. A join with the values would scan the table whenever the
+    // statistics say that the table is empty.
     const byKey = JSON.stringify(Object.fromEntries(rows.map((row, n) => [keys[n], encoded(row)])));
     return `UPDATE ${sql.schema}.${table} t SET (${columns.join(', ')}) = (
         SELECT ${values.join(', ')} FROM jsonb_to_record(${sql.parameter(byKey, 'jsonb')} -> t.${key}::text) ${record})

@@ -1,3 +1,13 @@
+// SQL Server cannot end the transaction of a process that has frozen, so that process would keep its locks for ever.
+// Our own transactions therefore try to hold no lock between round trips. The work first runs optimistically: it reads
+// rows and remembers a digest of them, and its writes are only collected. One batch then locks the same rows, compares
+// the digests, and applies the writes.
+//
+// The invariant is that the writes are applied only while every row that the work has locked is as the work read it.
+//
+// For example, an operator cancels a waiting message, and a worker claims it between the read and the final batch. The
+// row no longer matches, so the batch writes nothing. The work runs again in an ordinary transaction, finds the message
+// running, and leaves a cancel request.
 import type { Connection, Lock } from '../../storage/connection';
 import { unclaimed } from '../../storage/locks';
 import type { NewMessage } from '../../storage/records';
@@ -17,26 +27,26 @@ export interface Batches {
   transaction<T>(work: (query: Query) => Promise<T>): Promise<T>;
 }
 
+/** Ends the optimistic run of work that needs the result of one of its writes. */
 class NeedsOpenTransaction extends Error {}
 
 /**
- * SQL Server cannot end the transaction of a process that has frozen, so this tries not to hold one open between round
- * trips. It drafts the work, and commits it in one batch. Only if the rows have changed meanwhile, or one batch cannot
- * hold it all, does the work run again in an open transaction.
+ * Runs `work` optimistically. Only if the rows have changed meanwhile, or if one batch cannot hold all the writes, does
+ * the work run again in an ordinary transaction.
  */
 export async function transact<T>(context: Context, batches: Batches, work: (c: Connection) => Promise<T>): Promise<T> {
   try {
-    const draft = new Draft(context, new MssqlConnection(context, batches.query));
-    const result = await work(draft);
-    if (await draft.commit()) return result;
+    const optimistic = new OptimisticTransaction(context, new MssqlConnection(context, batches.query));
+    const result = await work(optimistic);
+    if (await optimistic.commit()) return result;
   } catch (error) {
     if (!(error instanceof NeedsOpenTransaction)) throw error;
   }
   return batches.transaction((query) => work(new MssqlConnection(context, query)));
 }
 
-/** Lets go of each lock at once, and keeps its writes for the commit, which locks the rows again and compares them. */
-class Draft extends MssqlConnection {
+/** A connection that releases each lock at once, and collects its writes for {@link commit}. */
+class OptimisticTransaction extends MssqlConnection {
   private readonly checks: Fragment[] = [];
   private readonly writes: Fragment[] = [];
   private hasEnqueued = false;
@@ -81,7 +91,7 @@ class Draft extends MssqlConnection {
     this.writes.push(...this.writeSql(writes, `w${this.writes.length}_`));
   }
 
-  /** What becomes of a message with a key is not known until it is written. */
+  /** Only plain messages can be collected. What becomes of a message with a key is not known until it is written. */
   override async enqueue(batch: readonly NewMessage[]): Promise<[]> {
     const isPlain = batch.every(({ key, orderingKey }) => key === null && orderingKey === null);
     if (this.hasEnqueued || !isPlain) throw new NeedsOpenTransaction();
@@ -90,7 +100,10 @@ class Draft extends MssqlConnection {
     return [];
   }
 
-  /** Resolves with whether the work is done. If not, nothing has been written. */
+  /**
+   * Checks the rows and applies the writes, in one batch. Resolves with false if nothing was written, and the work must
+   * run again.
+   */
   async commit(): Promise<boolean> {
     if (this.writes.length === 0) return true;
     const writes = [text('IF @stale = 0 BEGIN'), ...this.writes, text('END; SELECT @stale AS stale;')];
@@ -99,7 +112,10 @@ class Draft extends MssqlConnection {
   }
 }
 
-/** An int that stands for what was read of a row. CHECKSUM would miss too many changes, and CAST keeps 6 digits of an instant. */
+/**
+ * An int that is a digest of what was read of a row. CHECKSUM would miss too many changes. CONVERT is used because CAST
+ * would keep only 6 digits of an instant in milliseconds.
+ */
 function digestOf(columns: Columns): string {
   const texts = Object.values(columns).map((column) => `CONVERT(nvarchar(255), ${column}, 2) ${BINARY}, N'|'`);
   return `CAST(SUBSTRING(HASHBYTES('SHA2_256', CONCAT(${texts.join(', ')})), 1, 4) AS int)`;
