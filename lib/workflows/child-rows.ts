@@ -8,6 +8,7 @@ import { NOW, update, type Write } from '../storage/writes';
 /** A row of `workflow_child`. A child that was deleted counts as Cancelled. */
 export interface ChildRow {
   readonly id: string;
+  /** The index of the child's item in the step's list. */
   readonly ordinal: number;
   readonly state: FinalState | 'Open';
   readonly endedAt: number | null;
@@ -15,33 +16,37 @@ export interface ChildRow {
   readonly error: string | null;
 }
 
-/** Names a step. */
+/** Identifies a step. The index of children needs both ids. */
 export interface StepRef {
   readonly id: string;
   readonly workflowId: string;
 }
 
 /**
- * Tests of a child `c`, as ranges of the states in their alphabetical order. With an equality the ORDER BY of `anyChild`
- * would mean nothing, and a planner that expects an early match would read the whole table for one.
+ * SQL conditions on a child `c`. They are written as ranges over the alphabetical order of the states: Cancelled,
+ * Failed, Open, Succeeded. With an equality, the ORDER BY in `anyChild` would mean nothing, and a planner that expects
+ * an early match would scan the whole table for it instead of using the index.
  */
 export const IS_OPEN = `c.state >= 'Open' AND c.state < 'Succeeded'`;
 export const IS_FAILURE = `c.state < 'Open'`;
 
 const isOpen = (): string => `t.state = 'Open'`;
 
-/** Only the end of an open child counts, so nothing can change what a replay gets for a step that has ended. */
+/**
+ * Records a child's end. The write applies only to a row that is still Open, so nothing can change what a replay gets
+ * for a step that has ended.
+ */
 export function childEnded(id: string, state: FinalState, result: string | null, error: ErrorInfo | null): Write {
   const row: RowOf<'workflow_child'> = { id, state, ended_at: NOW, result, error: error && JSON.stringify(error) };
   return { action: 'update', table: 'workflow_child', rows: [row], where: isOpen };
 }
 
-/** For a child that runs again, so that its next end counts. */
+/** Makes the row of a child that is retried Open again, so that `childEnded` records its next end. */
 export function childReopened(id: string): Write {
   return update('workflow_child', { id, state: 'Open', ended_at: null, result: null, error: null });
 }
 
-/** The FROM and WHERE of a step's children, as `c`. The step's ids are SQL. */
+/** The FROM and WHERE clauses that select a step's children as `c`. The two ids are SQL expressions. */
 export function childrenOf(sql: Sql, workflowId: string, stepId: string): string {
   return `FROM ${sql.lookup('workflow_child', 'c')} WHERE c.workflow_id = ${workflowId} AND c.step_id = ${stepId}`;
 }
@@ -50,7 +55,10 @@ export function childrenOfStep(sql: Sql, { id, workflowId }: StepRef): string {
   return childrenOf(sql, sql.value('id', workflowId), sql.value('id', id));
 }
 
-/** A test that any of these children passes a condition. Not EXISTS, which the planner may answer from the whole table. */
+/**
+ * A SQL condition that any of these children meets `condition`. It avoids EXISTS, for which the planner may scan the
+ * whole table.
+ */
 export function anyChild(sql: Sql, children: string, condition: string): string {
   return `(SELECT c.state ${children} AND ${condition} ORDER BY c.state ${sql.first(1)}) IS NOT NULL`;
 }
@@ -62,7 +70,7 @@ export async function hasOpenChild(connection: Connection, step: StepRef): Promi
   return rows.length > 0;
 }
 
-/** In the order of their items. */
+/** Reads all children of a step, in the order of their items. */
 export async function readChildren(connection: Connection, step: StepRef): Promise<ChildRow[]> {
   const rows = await connection.select<ChildRow>(
     (sql) => `SELECT c.id, c.ordinal, c.state, ${sql.millis('c.ended_at')} AS "endedAt",

@@ -21,7 +21,7 @@ import { remove, update } from '../storage/writes';
 import { slices } from '../support/batch-queue';
 import { readCheckRequests } from './check-requests';
 import { anyChild, childEnded, childrenOf, childrenOfStep, IS_FAILURE, IS_OPEN, type StepRef } from './child-rows';
-import { lockResting, wake } from './wake';
+import { lockIdle, wake } from './wake';
 
 const BATCH = 1000;
 
@@ -231,15 +231,15 @@ export class ChildWatch {
     const deleted = workflowsOf(steps.filter(({ isParentGone }) => isParentGone));
     const ended = workflowsOf(steps.filter(({ parentState }) => parentState !== null));
     const { streams, cannotRun } = await this.connections.transaction(async (connection) => {
-      const resting = await lockResting(connection, workflowsOf(steps));
+      const idle = await lockIdle(connection, workflowsOf(steps));
       const finished =
         ended.length > 0 ? await lockFinished(connection, () => ({ rows: ended, ifLocked: 'skip' })) : [];
-      const cannotRun = new Set([...deleted, ...[...resting, ...finished].map(({ id }) => id)]);
+      const cannotRun = new Set([...deleted, ...[...idle, ...finished].map(({ id }) => id)]);
       const writes = steps.flatMap(({ id, workflowId }) =>
         cannotRun.has(workflowId) ? update('workflow_step', { id, watched: false }) : [],
       );
-      await applyChanges(connection, resting.flatMap(wake), { writes });
-      return { streams: resting.map(({ stream }) => stream), cannotRun };
+      await applyChanges(connection, idle.flatMap(wake), { writes });
+      return { streams: idle.map(({ stream }) => stream), cannotRun };
     });
     this.announce([...new Set(streams)]);
     if (deleted.length > 0) await eraseIfGone(this.autocommit, deleted);

@@ -15,12 +15,28 @@ export const signalName = name(LIMITS.typeName);
 
 const signalOptions = optionsObject({ schema: schemaOption });
 
-/** Declares a workflow whose parameters a schema checks. It takes a job's options, and is scheduled as a job is. */
+/**
+ * Declares a workflow whose parameters a schema checks. It takes a job's options, and is scheduled as a job is.
+ *
+ * @example
+ * ```ts
+ * const Checkout = defineWorkflow('checkout', { schema: z.object({ orderId: z.number() }) });
+ *
+ * await messaging.jobs(tx).schedule(Checkout, { orderId: 7 });
+ * ```
+ */
 export function defineWorkflow<Output, Input, Result = undefined, Returned = unknown>(
   name: string,
   options: JobOptions & { schema: PayloadSchema<Output, Input>; result?: PayloadSchema<Result, Returned> },
 ): WorkflowDefinition<Output, Input, Result, Returned>;
-/** Declares a workflow whose parameters are the JSON type `T`, or that has none. */
+/**
+ * Declares a workflow whose parameters are the JSON type `T`, or that has none.
+ *
+ * @example
+ * ```ts
+ * const Onboarding = defineWorkflow<{ userId: string }>('onboarding');
+ * ```
+ */
 export function defineWorkflow<T = undefined, Result = unknown, Returned = unknown>(
   name: string,
   options?: JobOptions & { result?: PayloadSchema<Result, Returned> },
@@ -29,12 +45,29 @@ export function defineWorkflow(name: string, options: JobOptions = {}): Workflow
   return createJob(name, options, { isWorkflow: true }) as WorkflowDefinition;
 }
 
-/** Declares a signal whose payload a schema checks. */
+/**
+ * Declares a signal whose payload a schema checks. A workflow waits for a signal with `flow.waitFor`.
+ *
+ * @example
+ * ```ts
+ * const Approved = defineSignal('approved', { schema: z.object({ by: z.string() }) });
+ *
+ * const id = await jobs.schedule(Checkout, { orderId: 7 });
+ * await jobs.signal(id, Approved, { by: 'finance' });
+ * ```
+ */
 export function defineSignal<Output, Input>(
   name: string,
   options: { schema: PayloadSchema<Output, Input> },
 ): SignalDefinition<Output, Input>;
-/** Declares a signal whose payload is the JSON type `T`, or that has none. */
+/**
+ * Declares a signal whose payload is the JSON type `T`, or that has none.
+ *
+ * @example
+ * ```ts
+ * const Rejected = defineSignal<{ reason: string }>('rejected');
+ * ```
+ */
 export function defineSignal<T = undefined>(name: string): SignalDefinition<T>;
 export function defineSignal(name: string, options: unknown = {}): SignalDefinition {
   parseOrThrow(signalName, name, 'The name of a signal');
@@ -56,7 +89,20 @@ function workflowDeclaration(definition: WorkflowDefinition, options: unknown = 
   return declarationOf(definition, options, recurringOptions);
 }
 
-/** Marks a class as the implementation of a workflow, and optionally runs it on cron schedules. */
+/**
+ * Marks a class as the implementation of a workflow, and optionally runs it on cron schedules.
+ *
+ * @example
+ * ```ts
+ * @Workflow(Checkout)
+ * class RunCheckout {
+ *   async execute({ orderId }: { orderId: number }, flow: Flow) {
+ *     await flow.step('charge', () => charge(orderId));
+ *     await flow.run('invoice', SendInvoice, { orderId });
+ *   }
+ * }
+ * ```
+ */
 export function Workflow<T, Input>(
   definition: WorkflowDefinition<T, Input>,
   options?: { recurring?: readonly RecurringOptions<NoInfer<Input>>[] },
@@ -65,7 +111,20 @@ export function Workflow<T, Input>(
   return (...args) => void declareClass('Workflow', declaration, args);
 }
 
-/** Makes a function the implementation of a workflow. It is run from the top after each wait or crash. */
+/**
+ * Makes a function the implementation of a workflow. The function is run from the top after each wait or crash, so all
+ * of its side effects belong in steps. List the result in the option `handlers`.
+ *
+ * @example
+ * ```ts
+ * const checkout = workflow(Checkout, async ({ orderId }, flow) => {
+ *   const approval = await flow.waitFor('approval', Approved, { timeout: '3d' });
+ *   if (!approval) return;
+ *   await flow.step('charge', () => charge(orderId));
+ *   await flow.run('invoice', SendInvoice, { orderId });
+ * });
+ * ```
+ */
 export function workflow<T, Input, Returned = unknown>(
   definition: WorkflowDefinition<T, Input, unknown, Returned>,
   run: (params: T, flow: Flow) => Returning<Returned>,

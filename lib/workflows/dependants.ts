@@ -1,3 +1,4 @@
+// Leads `admin.erase` to the data that workflows copy: into children, into failure notices, and into the rows of a parent.
 import { allAttachments, eraseAttachments } from '../storage/attachments';
 import type { Connection, Connections } from '../storage/connection';
 import { flag } from '../storage/sql';
@@ -6,10 +7,13 @@ import { update } from '../storage/writes';
 import { FAILURE_SUFFIX } from '../support/fields';
 import { eraseQuotes, quotingAncestors } from './quoted-errors';
 
-/** A failure notice begins with the id of its message. */
+/** The payload of a failure notice begins with this text, which the id of the failed message follows. */
 const NOTICE_OPENING = '{"message":{"id":"';
 
-/** The children of these workflows and the failure notices of those, which need not share any label. Each with its workflow. */
+/**
+ * Finds the children of these workflows, and the failure notices of those children. An erasure's filter may miss them,
+ * since they need not share any label with the workflow. Maps the id of each to the id of its workflow.
+ */
 export async function dependantsOf(connection: Connection, ids: readonly string[]): Promise<Map<string, string>> {
   const children = await connection.select<{ id: string; workflowId: string; hasFailed: 0 | 1 }>((sql) => {
     const firstError = `SELECT min(e.number) FROM ${sql.lookup('attempt_error', 'e', 'candidates')} WHERE e.message_id = c.id`;
@@ -30,7 +34,7 @@ export async function dependantsOf(connection: Connection, ids: readonly string[
   return dependants;
 }
 
-/** The failure notices of the workflows above these children that quote an error of theirs. */
+/** The ids of the failure notices of those ancestors of these children whose own errors quote a child's error. */
 export async function quotingNotices(connection: Connection, ids: readonly string[]): Promise<string[]> {
   const ancestors = await quotingAncestors(connection, ids);
   if (ancestors.length === 0) return [];
@@ -42,7 +46,7 @@ export async function quotingNotices(connection: Connection, ids: readonly strin
   return (await noticesOf(connection, types, ancestors)).map(({ id }) => id);
 }
 
-/** The failure notices of these messages, which have these types. */
+/** Finds the failure notices of the messages with these ids. `types` lists the types of those messages. */
 function noticesOf(
   connection: Connection,
   types: readonly string[],
@@ -57,8 +61,8 @@ function noticesOf(
 }
 
 /**
- * Removes what workflows keep of these finished messages: their own steps, and what the workflows above them have copied
- * of their ends.
+ * Removes what workflows keep of these finished messages: their own steps, and the copies that their ancestors have of
+ * their results and errors.
  */
 export function forgetInWorkflows(connections: Connections, ids: readonly string[]): Promise<void> {
   const all = allAttachments().map(({ table, by }) => ({ table, by }));

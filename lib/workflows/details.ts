@@ -13,29 +13,30 @@ import { readHistories, type StepRecord } from './records';
 const MAX_SIGNALS = 100;
 const MAX_CHILD_IDS = 20;
 
-interface Beside {
+/** Which tables of workflows have rows for a message. */
+interface RelatedRows {
   readonly parentId: string | null;
   readonly hasSteps: 0 | 1;
   readonly hasSignals: 0 | 1;
 }
 
-/** What workflows keep beside a message. For a message that is no workflow, it takes one statement. */
+/** Reads a message's parent, steps and signals. A message that is not a workflow costs only one statement. */
 export async function readWorkflowDetails(
   connection: Connection,
   { id, state }: { id: string; state: MessageState },
 ): Promise<JobDetails> {
-  const [beside] = await connection.select<Beside>((sql) => {
+  const [related] = await connection.select<RelatedRows>((sql) => {
     const read = (column: string, table: Table, by = 'id'): string =>
       `(SELECT ${column} FROM ${sql.lookup(table, 'x', 'background')} WHERE x.${by} = ${sql.value('id', id)} ORDER BY x.${by} ${sql.first(1)})`;
     const has = (table: Table): string => flag(`${read('x.workflow_id', table, 'workflow_id')} IS NOT NULL`);
-    const columns: Record<keyof Beside, string> = {
+    const columns: Record<keyof RelatedRows, string> = {
       parentId: read('x.workflow_id', 'workflow_child'),
       hasSteps: has('workflow_step'),
       hasSignals: has('workflow_signal'),
     };
     return `SELECT ${selectList(columns)}`;
   });
-  const { parentId, hasSteps, hasSignals } = beside!;
+  const { parentId, hasSteps, hasSignals } = related!;
   const steps = hasSteps ? await readSteps(connection, id) : undefined;
   const waiting = steps?.filter((step) => step.state === 'Waiting') ?? [];
   const maps = state === 'New' || state === 'InProgress' ? waiting.filter(({ kind }) => kind === 'map') : [];
@@ -49,7 +50,7 @@ export async function readWorkflowDetails(
   };
 }
 
-/** Adds to each workflow that waits the steps that it waits for, in the order in which they began. */
+/** Adds `waitingFor` to each workflow that waits: its waiting steps, in the order in which they began. */
 export async function withWaits(connection: Connection, messages: MessageSummary[]): Promise<MessageSummary[]> {
   const ids = messages.flatMap(({ id, delayed }) => (delayed ? id : []));
   if (ids.length === 0) return messages;
@@ -79,43 +80,47 @@ function progressOf(maps: readonly StepInfo[]): Progress {
 async function readSteps(connection: Connection, id: string): Promise<StepInfo[]> {
   const records = [...(await readHistories(connection, [id])).get(id)!.steps].sort((a, b) => (a.id < b.id ? -1 : 1));
   const parents = records.flatMap((record) => (record.total > 0 ? record.id : []));
-  const counts = parents.length > 0 ? await readCounts(connection, id, parents) : undefined;
+  const counts = parents.length > 0 ? await readChildCounts(connection, id, parents) : undefined;
   return records.map((record) => toInfo(record, counts?.get(record.id)));
 }
 
-type Counts = { succeeded: number; failed: number; ids: string[] };
+type ChildCounts = { succeeded: number; failed: number; ids: string[] };
 
-async function readCounts(connection: Connection, workflowId: string, stepIds: string[]): Promise<Map<string, Counts>> {
+/** Counts the ended children of each step, and lists the ids of a few: the failed first, and the succeeded last. */
+async function readChildCounts(
+  connection: Connection,
+  workflowId: string,
+  stepIds: string[],
+): Promise<Map<string, ChildCounts>> {
   const rows = await connection.select<{ stepId: string; succeeded: number; failed: number }>(
     (sql) => `SELECT c.step_id AS "stepId", ${countOf(`c.state = 'Succeeded'`)} AS succeeded,
         ${countOf(`c.state IN ('Cancelled', 'Failed')`)} AS failed
       FROM ${sql.lookup('workflow_child', 'c')} WHERE c.workflow_id = ${sql.value('id', workflowId)} GROUP BY c.step_id`,
   );
-  const counts = new Map(rows.map(({ stepId, ...row }): [string, Counts] => [stepId, { ...row, ids: [] }]));
+  const counts = new Map(rows.map(({ stepId, ...row }): [string, ChildCounts] => [stepId, { ...row, ids: [] }]));
   const rank = `CASE c.state WHEN 'Failed' THEN 0 WHEN 'Succeeded' THEN 2 ELSE 1 END`;
-  const firsts = await connection.select<{ stepId: string; id: string }>(
-    (sql) =>
-      `SELECT f."stepId", f.id FROM (${sql.forEach(
-        'id',
-        stepIds,
-        (
-          stepId,
-        ) => `SELECT c.step_id AS "stepId", c.id, c.ordinal, ${rank} AS place ${childrenOf(sql, sql.value('id', workflowId), stepId)}
-        ORDER BY ${rank}, c.ordinal ${sql.first(MAX_CHILD_IDS)}`,
-      )}) f ORDER BY f.place, f.ordinal`,
-  );
+  const firsts = await connection.select<{ stepId: string; id: string }>((sql) => {
+    const firstsOf = (stepId: string): string =>
+      `SELECT c.step_id AS "stepId", c.id, c.ordinal, ${rank} AS place ${childrenOf(sql, sql.value('id', workflowId), stepId)}
+        ORDER BY ${rank}, c.ordinal ${sql.first(MAX_CHILD_IDS)}`;
+    return `SELECT f."stepId", f.id FROM (${sql.forEach('id', stepIds, firstsOf)}) f ORDER BY f.place, f.ordinal`;
+  });
   for (const { stepId, id } of firsts) counts.get(stepId)?.ids.push(id);
   return counts;
 }
 
-function toInfo(record: StepRecord, counts: Counts = { succeeded: 0, failed: 0, ids: [] }): StepInfo {
+function toInfo(record: StepRecord, counts: ChildCounts = { succeeded: 0, failed: 0, ids: [] }): StepInfo {
   const { name, kind, state, awaits, total, finishedAt, dueAt, result, error } = record;
   return {
-    ...{ name, kind, state, startedAt: new Date(record.startedAt), attempts: kind === 'step' ? record.attempts : 0 },
+    name,
+    kind,
+    state,
+    startedAt: new Date(record.startedAt),
+    attempts: kind === 'step' ? record.attempts : 0,
     ...(finishedAt !== null && { finishedAt: new Date(finishedAt) }),
     ...(dueAt !== null && { until: new Date(dueAt) }),
     ...(kind === 'waitFor' && { signal: awaits! }),
-    // Taking a signal counts as an attempt.
+    // Taking a signal counts as an attempt, so a wait that has ended with no attempt has timed out.
     ...(kind === 'waitFor' && state === 'Succeeded' && record.attempts === 0 && { timedOut: true }),
     ...(state === 'Succeeded' && result !== null && { result: parseJson(result) }),
     ...(error !== null && { error: parseJson(error) as ErrorInfo }),

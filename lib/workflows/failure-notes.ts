@@ -4,13 +4,15 @@ import type { StepRecord } from './records';
 
 /**
  * What an operator's retry needs to know of a step that has not succeeded. Such a step has no result, so the note is
- * kept in its `result` column. A step that has `redo` and no note was marked by a worker of schema version 2, which
- * did not ask whether the function had caught the failure.
+ * kept in its `result` column. A step that has `redo` and no note was marked by a worker of schema version 2, which did
+ * not check whether the function had caught the failure.
  */
 export interface FailureNote {
-  /** The failure escaped only after the function had begun another step because of it. */
+  /** The workflow's function threw this failure only after it had begun another step because of the failure. */
   readonly isCompensated?: true;
-  /** Its children are workflows, which cannot be written again once their steps are gone. */
+  /**
+   * The step's children are workflows. Such a child cannot be written again once it and its steps have been removed.
+   */
   readonly hasWorkflowChildren?: true;
   /** When the workflow was retried. A child that has failed since then has had its retry. */
   readonly retriedAt?: number;
@@ -20,27 +22,32 @@ export function noteOf({ state, result }: Pick<StepRecord, 'state' | 'result'>):
   return state === 'Succeeded' ? undefined : (parseJson(result) as FailureNote | undefined);
 }
 
-/** Stores whether a retry begins the step afresh, and its note. */
+/** Stores a step's note, and whether a retry of the workflow begins the step afresh. */
 export function markStep(id: string, redo: boolean, note?: FailureNote): Write {
   return update('workflow_step', { id, redo, result: note ? JSON.stringify(note) : null });
 }
 
-/** Whether the step is marked to begin afresh by a worker that did not look for compensation. */
-export function isUnchecked(step: Pick<StepRecord, 'state' | 'redo' | 'result' | 'finishedAt'>): boolean {
+/** Whether a failed step's `redo` was set by a worker of schema version 2, which did not check for compensation. */
+export function hasUncheckedRedo(step: Pick<StepRecord, 'state' | 'redo' | 'result' | 'finishedAt'>): boolean {
   if (step.state !== 'Failed' || !step.redo) return false;
   const note = noteOf(step);
-  // Such a worker also leaves in place a note from before its run.
+  // Such a worker writes no note. It also leaves in place a note from before its run, which then does not fit the mark.
   return !note || note.isCompensated === true || (note.retriedAt ?? Infinity) < step.finishedAt!;
 }
 
-/** Whether a step began once another had failed. Their times are all that the stored rows tell of cause and effect. */
+/** Whether `step` began after `failure` had failed. The stored rows tell nothing more of cause and effect than that. */
 export function beganAfter(step: StepRecord, failure: StepRecord): boolean {
   if (step.id === failure.id || (step.position !== null && step.position < failure.position!)) return false;
   return step.startedAt >= failure.finishedAt!;
 }
 
-/** The unchecked steps that must keep their failure, since a later step may have compensated for it. */
-export function doubtfulSteps(steps: readonly StepRecord[]): Set<string> {
-  const doubtful = steps.filter((failure) => isUnchecked(failure) && steps.some((step) => beganAfter(step, failure)));
+/**
+ * The ids of the steps that must keep their failure despite an unchecked `redo`, because a later step may have
+ * compensated for the failure.
+ */
+export function maybeCompensatedSteps(steps: readonly StepRecord[]): Set<string> {
+  const doubtful = steps.filter(
+    (failure) => hasUncheckedRedo(failure) && steps.some((step) => beganAfter(step, failure)),
+  );
   return new Set(doubtful.map(({ id }) => id));
 }

@@ -3,11 +3,12 @@ import { ownDefinition, type Route } from '../handlers/registry';
 import type { StorageExtension } from '../storage/extensions';
 import type { FeatureServices, RouteHooks, WorkerExtension } from '../worker/extension';
 import { requestChecks } from './check-requests';
+import { childEffects } from './child-effects';
 import { dependantsOf, forgetInWorkflows, quotingNotices } from './dependants';
 import { readWorkflowDetails, withWaits } from './details';
-import { childEffects, Driver } from './driver';
+import { WorkflowExecutor } from './executor';
 import { reviewRetry } from './retry-review';
-import type { WorkflowServices } from './run';
+import type { WorkflowServices } from './services';
 import { WORKFLOW_TABLES } from './tables';
 import { Waker } from './waker';
 
@@ -47,13 +48,13 @@ function worker(given: FeatureServices): WorkerExtension {
   const isWorkflow = (route: Route): boolean => ownDefinition(route)!.isWorkflow === true;
   const waker = new Waker(given, jobs.some(isWorkflow));
   const services: WorkflowServices = { ...given, isStopping: false };
-  const driver = new Driver(services, waker);
+  const executor = new WorkflowExecutor(services, waker);
 
   const ofJob: RouteHooks = { settle: (claim, verdict, outcome) => childEffects(waker, claim, verdict, outcome) };
   const ofWorkflow: RouteHooks = {
-    plan: (plan, claim) => ({ ...plan, around: driver.around(claim) }),
+    plan: (plan, claim) => ({ ...plan, around: executor.around(claim) }),
     settle(claim, verdict, outcome) {
-      const all = [driver.effectsOf(claim), childEffects(waker, claim, verdict, outcome)];
+      const all = [executor.effectsOf(claim), childEffects(waker, claim, verdict, outcome)];
       return {
         writes: all.flatMap((effects) => effects?.writes ?? []),
         after: () => all.forEach((effects) => effects?.after?.()),

@@ -19,8 +19,8 @@ import { quote } from '../support/text';
 import { callOnError } from '../worker/reporting';
 import { finalIfTooLarge, unstorableError } from '../worker/unstorable';
 import type { StepRecord } from './records';
-import type { Run } from './run';
-import { failed, succeeded, type Kind, type Step } from './step';
+import type { WorkflowRun } from './run';
+import { failed, succeeded, type StepBehavior, type WorkflowStep } from './step';
 
 const stepOptions = optionsObject({
   retry: retryOptions.optional(),
@@ -28,39 +28,40 @@ const stepOptions = optionsObject({
   transactional: z.boolean().optional(),
 });
 
-type Options = z.output<typeof stepOptions>;
-type Work = (context: JobContext) => unknown;
-const current = new AsyncLocalStorage<{ readonly run: Run; readonly name: string }>();
+type StepOptions = z.output<typeof stepOptions>;
+type StepFunction = (context: JobContext) => unknown;
+const currentStep = new AsyncLocalStorage<{ readonly run: WorkflowRun; readonly name: string }>();
 
-/** The name of the step of this run whose function has led to the caller, if there is one. */
-export function runningStep(run: Run): string | undefined {
-  const step = current.getStore();
+/** If the caller is inside the function of one of this run's steps, however deep, gives the name of that step. */
+export function runningStep(run: WorkflowRun): string | undefined {
+  const step = currentStep.getStore();
   return step?.run === run ? step.name : undefined;
 }
 
-export function functionKind(subject: string, work: Work, given: unknown): Kind {
+/** The behavior of `flow.step`, which calls a function and retries it as a handler would be retried. */
+export function functionStep(run: WorkflowRun, subject: string, work: StepFunction, given: unknown): StepBehavior {
   if (typeof work !== 'function') throw new ValidationError(`${subject}: it needs a function, not ${quote(work)}.`);
   const options = given === undefined ? {} : parseOrThrow(stepOptions, given, subject, ValidationError);
   return {
     kind: 'step',
-    async advance(run, step) {
+    async advance(step) {
       if ((step.record.dueAt ?? 0) <= run.now) await new StepAttempt(run, step, work, options).make();
     },
-    read: (_run, { record }) => parseJson(record.result),
+    read: ({ record }) => parseJson(record.result),
   };
 }
 
-/** One call of a step's function, and the record of how it ended. */
+/** Calls a step's function once, and stores how the call ended. */
 class StepAttempt {
   private readonly number: number;
   private attempt: Attempt | undefined;
   private overdue: OverduePart | undefined;
 
   constructor(
-    private readonly run: Run,
-    private readonly step: Step,
-    private readonly work: Work,
-    private readonly options: Options,
+    private readonly run: WorkflowRun,
+    private readonly step: WorkflowStep,
+    private readonly work: StepFunction,
+    private readonly options: StepOptions,
   ) {
     this.number = step.record.attempts + 1;
   }
@@ -68,14 +69,14 @@ class StepAttempt {
   async make(): Promise<void> {
     const { run, step } = this;
     const { lender } = run.services;
-    const outcome = await (this.options.transactional ? lender.withConnection(() => this.transact()) : this.call());
-    if (!outcome || outcome.kind === 'released' || outcome.kind === 'cancelled' || run.attempt.isOver) return;
-    if (outcome.kind === 'returned') return this.saveResult(outcome.value);
-    if (outcome.kind === 'snoozed') {
-      step.hold = (outcome.error as Snoozed).hold;
-      return run.save(step, { dueAt: run.now + outcome.delay });
+    const completion = await (this.options.transactional ? lender.withConnection(() => this.transact()) : this.call());
+    if (!completion || completion.kind === 'released' || completion.kind === 'cancelled' || run.attempt.isOver) return;
+    if (completion.kind === 'returned') return this.saveResult(completion.value);
+    if (completion.kind === 'snoozed') {
+      step.hold = (completion.error as Snoozed).hold;
+      return run.save(step, { dueAt: run.now + completion.delay });
     }
-    await this.saveFailure(outcome);
+    await this.saveFailure(completion);
   }
 
   private async saveResult(result: unknown): Promise<void> {
@@ -87,10 +88,10 @@ class StepAttempt {
     }
   }
 
-  private async saveFailure(outcome: Extract<Completion, { kind: 'threw' | 'exhausted' }>): Promise<void> {
+  private async saveFailure(completion: Extract<Completion, { kind: 'threw' | 'exhausted' }>): Promise<void> {
     const { run, step } = this;
-    const { state, delay, error } = judge(outcome, this.number, this.retry);
-    this.reportFailure(outcome.error, state === 'New');
+    const { state, delay, error } = judge(completion, this.number, this.retry);
+    this.reportFailure(completion.error, state === 'New');
     const changes = state === 'New' ? { dueAt: run.now + delay!, error: JSON.stringify(error) } : failed(error!);
     await run.save(step, { ...changes, attempts: this.number });
     if (this.overdue) this.overdue.willRunAgain = state === 'New';
@@ -104,37 +105,48 @@ class StepAttempt {
     return { ...succeeded(result as string | null), attempts: this.number };
   }
 
-  /** Resolves with the outcome that is left to record, if one is. */
+  /**
+   * Calls the function in a transaction, which also stores the step's success. Resolves with the completion if that is
+   * still to be stored, as a failure is, and otherwise with undefined.
+   */
   private async transact(): Promise<Completion | undefined> {
     const { run, step } = this;
     const { settings, outbox, connections, reporter } = run.services;
-    if (run.isCalledOff) return undefined;
+    if (run.isAborted) return undefined;
     const transaction = await outbox.store.pool.begin({ queryTimeout: settings.queryTimeout, willAcknowledge: true });
     const given = await this.call(transaction);
     let record: StepRecord | undefined;
     const write = async (): Promise<boolean> => {
       const draft = run.draft(step, this.success((given as { value: unknown }).value));
       record = draft.record;
-      return (await writeWhileClaimed(connections.in(transaction), [draft.fenced]).catch(finalIfTooLarge))[0]!;
+      const [isClaimed] = await writeWhileClaimed(connections.in(transaction), [draft.fenced]).catch(finalIfTooLarge);
+      return isClaimed!;
     };
-    const { completion: outcome, result, hadTrouble } = await conclude(transaction, given, reporter, { write });
-    if (result === 'Succeeded') return void run.onSaved(step, record!);
-    if (result === 'lost') return void run.onLost();
-    // The commit may have gone through unanswered, so no failure may be written over it.
-    if (hadTrouble && outcome.kind === 'threw' && !outcome.isFinal) {
+    const { completion, result, hadTrouble } = await conclude(transaction, given, reporter, { write });
+    if (result === 'Succeeded') {
+      run.onSaved(step, record!);
+      return undefined;
+    }
+    if (result === 'lost') {
+      run.onLost();
+      return undefined;
+    }
+    // The commit may have succeeded although no reply came, so a failure must not be written over the step. Throwing
+    // ends the run, and the next run reads what was stored.
+    if (hadTrouble && completion.kind === 'threw' && !completion.isFinal) {
       throw new MessagingError(
         `The connection or the server failed the transaction of the step '${step.record.name}'.`,
-        { cause: outcome.error },
+        { cause: completion.error },
       );
     }
-    return outcome;
+    return completion;
   }
 
   private call(transaction?: HandlerTransaction): Promise<Completion> {
     const { run, number, options } = this;
-    if (run.isCalledOff) return Promise.resolve({ kind: 'released' });
-    // What the step reports comes after it.
-    run.progress.release();
+    if (run.isAborted) return Promise.resolve({ kind: 'released' });
+    // Store the workflow's buffered progress now, so that it cannot overwrite what the step is about to report.
+    run.progress.flush();
     const { handlerServices, settings } = run.services;
     const { name } = this.step.record;
     const { message, plan } = run.attempt;
@@ -153,22 +165,29 @@ class StepAttempt {
       transactional,
     };
     const { telemetry, onError, inherit } = settings;
-    const attempt = (this.attempt = new Attempt(
+    const attempt = new Attempt(
       { ...handlerServices, settings: { onError, inherit } },
       {
-        ...{ route, input: message, number, maxAttempts: this.retry.maxAttempts, timeout: options.timeout },
-        ...{ scheduledAt: plan.scheduledAt, progress: plan.progress, transaction: transaction?.manager },
+        route,
+        input: message,
+        number,
+        maxAttempts: this.retry.maxAttempts,
+        timeout: options.timeout,
+        scheduledAt: plan.scheduledAt,
+        progress: plan.progress,
+        transaction: transaction?.manager,
         trace:
           telemetry?.step && (({ signal }, next) => telemetry.step!({ message, name, attempt: number, signal }, next)),
       },
-    ));
+    );
+    this.attempt = attempt;
     run.attempts.add(attempt);
     return new Promise((resolve) => {
       attempt.start({
-        onCompletion: (outcome) => {
+        onCompletion: (completion) => {
           run.attempts.delete(attempt);
           if (attempt.isOverdue) this.overdue = run.onOverdue(this.step);
-          resolve(outcome);
+          resolve(completion);
         },
         onLateReturn: () => {
           run.onLateReturn(this.step);
@@ -181,7 +200,7 @@ class StepAttempt {
   private async callWork(context: JobContext): Promise<string | null> {
     const { run, work } = this;
     const { name } = this.step.record;
-    const value = await current.run({ run, name }, work, context);
+    const value = await currentStep.run({ run, name }, work, context);
     const maxBytes = run.services.settings.maxPayloadBytes;
     const bounds = {
       subject: `Bad result of the step '${name}'`,
@@ -204,7 +223,7 @@ class StepAttempt {
     const step = this.step.record.name;
     if (services.settings.onError)
       callOnError(services, this.attempt, error, { message, attempt: number, willRetry, step });
-    // A step's name may hold the application's data, and an error's text may quote it.
+    // The log has neither the step's name nor the error's text, since both may hold the application's data.
     const line = `A step of workflow ${message.id} (${message.type}) failed attempt ${number} of ${this.retry.maxAttempts} with ${errorClass(error)}.`;
     services.reporter.log(
       'warn',

@@ -1,12 +1,13 @@
 import type { Connection } from '../storage/connection';
 import { remove, update, type Write } from '../storage/writes';
 
-// A child's error travels upwards. The parent's record of the child and its step copy it, a parent that fails because of
-// it quotes it in its own error, and so on for the grandparent. The erasure of the child has to reach all of those.
+// A child's error is copied to its row in `workflow_child`, and to its parent's step. A parent that fails because of
+// the child quotes the error in its own error, and the same then holds for the grandparent. The erasure of the child
+// has to reach all of those copies.
 
 const ERASED = { name: 'Error', message: 'The child and its error have been erased.' };
 
-/** The workflows above these children whose own errors quote an error of theirs, at any distance. */
+/** The ids of those ancestors of these children, at any distance, whose own errors quote a child's error. */
 export async function quotingAncestors(connection: Connection, ids: readonly string[]): Promise<string[]> {
   const found = new Set<string>();
   for (let level = ids; level.length > 0;) {
@@ -52,7 +53,7 @@ function hasError(): string {
   return 't.error_message IS NOT NULL';
 }
 
-/** A stored stack holds the message of a cause as JSON. */
+/** Whether the text holds the message, either plain or escaped. A stored stack holds the message of a cause as JSON. */
 function quotes(text: string, message: string): boolean {
   return message !== '' && (text.includes(message) || text.includes(JSON.stringify(message).slice(1, -1)));
 }

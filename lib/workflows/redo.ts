@@ -1,38 +1,37 @@
-import type { ErrorInfo } from '../contracts/error-info';
 import { StepFailedError } from '../contracts/errors';
 import type { Flow } from '../contracts/workflows';
 import type { Write } from '../storage/writes';
-import { parseJson } from '../support/json';
-import { setImmediate } from '../support/timers';
+import { dryReplay } from './dry-replay';
 import { beganAfter, markStep } from './failure-notes';
 import type { History } from './records';
-import type { Run } from './run';
-import type { Step } from './step';
-import type { TraceEntry } from './trace';
+import type { WorkflowRun } from './run';
+import type { WorkflowStep } from './step';
+import type { StepLogEntry } from './step-log';
 
-// When a workflow fails, this decides which failed steps an operator's retry will begin afresh. A failure that made the
-// function begin another step must stay: after `try { ship } catch (e) { refund; throw e }`, a second `ship` would
-// deliver an order that has been refunded. If such a failure is the one that escaped, no retry is allowed at all.
+// When a workflow fails, this file decides which of its failed steps an operator's retry will begin afresh. A failure
+// is "handled" if it made the function begin another step, and has "escaped" if the function threw it. A handled
+// failure must stay: after `try { ship } catch (e) { refund; throw e }`, a second `ship` would deliver an order that
+// has been refunded. If a handled failure has also escaped, no retry is allowed at all.
 //
-// A step that the function asks for just after a rejection was caused by that rejection. A later step may have been, as
-// after `Promise.allSettled`, or it may belong to a sibling branch that merely went on. To tell the two apart, the
-// function is replayed once from memory without the failures, as a retry would first see it. Nothing runs in that
+// A step that the function asks for just after a rejection was caused by that rejection. A later step may have been
+// too, as after `Promise.allSettled`, or it may belong to a parallel branch that merely went on. To tell the two apart,
+// the function is replayed once from memory without the failures, as a retry would first see it. Nothing runs in that
 // replay, and a step that the function no longer asks for depended on a failure.
 
 const MAX_LINKED_ERRORS = 10_000;
 
 /** A run whose function has thrown. */
 export interface FailedRun {
-  readonly run: Run;
+  readonly run: WorkflowRun;
   readonly error: unknown;
   /** The steps as they were before the run. */
   readonly history: History;
-  readonly trace: readonly TraceEntry[];
+  readonly log: readonly StepLogEntry[];
   readonly flow: Flow;
   readonly call: (flow: Flow) => unknown;
 }
 
-/** The marks on its failed steps that must commit with the workflow's failure. */
+/** The writes of `redo` and of notes to the workflow's failed steps, which must commit with the workflow's failure. */
 export async function redoMarks(failed: FailedRun): Promise<Write[]> {
   const steps = [...failed.run.steps.values()];
   const failures = steps.filter(({ record }) => record.state === 'Failed');
@@ -41,10 +40,11 @@ export async function redoMarks(failed: FailedRun): Promise<Write[]> {
   const handled = await handledFailures(failed, recent, escaped);
   for (const name of overtakenFailures(failed)) if (!escaped.has(name)) handled.add(name);
   const isCompensated = [...handled].some((name) => escaped.has(name));
-  return failures.flatMap(({ kind, record: { id, name, redo, result } }) => {
+  return failures.flatMap(({ behavior, record }) => {
+    const { id, name, redo, result } = record;
     if (handled.has(name) && escaped.has(name)) return markStep(id, false, { isCompensated: true });
     if (recent.has(name) && !handled.has(name) && !isCompensated)
-      return markStep(id, true, kind.hasWorkflowChildren ? { hasWorkflowChildren: true } : {});
+      return markStep(id, true, behavior.hasWorkflowChildren ? { hasWorkflowChildren: true } : {});
     return redo || result !== null ? markStep(id, false) : [];
   });
 }
@@ -63,10 +63,10 @@ function escapedSteps(error: unknown): Set<string> {
 }
 
 /**
- * The failures that have escaped, and any since the first of those or since the last success. Earlier failures were
- * dealt with, and later steps rest on them.
+ * The names of the failed steps that have escaped, and of all that failed after the first of those or after the last
+ * success. The function has dealt with earlier failures, and later steps depend on how it did.
  */
-function recentFailures(steps: readonly Step[], escaped: ReadonlySet<string>): Set<string> {
+function recentFailures(steps: readonly WorkflowStep[], escaped: ReadonlySet<string>): Set<string> {
   const records = steps.map(({ record }) => record);
   const lastSuccess = records.reduce(
     (last, { state, position }) => (state === 'Succeeded' ? Math.max(last, position!) : last),
@@ -81,80 +81,50 @@ function recentFailures(steps: readonly Step[], escaped: ReadonlySet<string>): S
 }
 
 /**
- * The failed steps that were still open when the function began another, as it does for a compensation or after a race.
- * They are the kind that overtaken.ts describes, told from the trace since the run is still at hand.
+ * The names of the failed steps that were still open when the function began another step, as it does for a
+ * compensation or after a race. overtaken.ts finds such steps from stored times. Here the run's log is at hand, so that
+ * is used.
  */
-function overtakenFailures({ run, trace: all }: FailedRun): Set<string> {
-  const trace = all.filter(({ name }) => run.steps.get(name)?.isStored);
-  const [open, overtaken] = [new Set<string>(), new Set<string>()];
-  for (const [index, { name, isAnswer }] of trace.entries()) {
-    if (isAnswer) open.delete(name);
+function overtakenFailures({ run, log: all }: FailedRun): Set<string> {
+  const log = all.filter(({ name }) => run.steps.get(name)?.isStored);
+  const open = new Set<string>();
+  const overtaken = new Set<string>();
+  for (const [index, { name, isResolution }] of log.entries()) {
+    if (isResolution) open.delete(name);
     else if (run.steps.get(name)!.record.state === 'Failed') open.add(name);
-    if (!isAnswer || trace[index + 1]?.isAnswer !== false) continue;
+    if (!isResolution || log[index + 1]?.isResolution !== false) continue;
     for (const other of open) overtaken.add(other);
     open.clear();
   }
   return overtaken;
 }
 
-/** Those of the failures because of which the function has begun a step. */
+/** The names of those `failures` because of which the function has begun a step. */
 async function handledFailures(
   failed: FailedRun,
   failures: ReadonlySet<string>,
   escaped: ReadonlySet<string>,
 ): Promise<Set<string>> {
   const { run, history } = failed;
-  const trace = failed.trace.filter(({ name }) => run.steps.get(name)?.isStored);
+  const log = failed.log.filter(({ name }) => run.steps.get(name)?.isStored);
   const handled = new Set<string>();
-  for (const [index, { name, isAnswer }] of trace.entries())
-    if (isAnswer && failures.has(name) && trace[index + 1]?.isAnswer === false) handled.add(name);
-  // The code that compensated may have been removed by a deploy since.
+  for (const [index, { name, isResolution }] of log.entries())
+    if (isResolution && failures.has(name) && log[index + 1]?.isResolution === false) handled.add(name);
+  // A deploy may have removed the code that compensated. Its steps are then stored, but this run has not asked for
+  // them.
   const dropped = history.steps.filter(({ name }) => !run.steps.has(name));
   for (const name of failures)
     if (dropped.some((step) => beganAfter(step, run.steps.get(name)!.record))) handled.add(name);
   if ([...handled].some((name) => escaped.has(name))) return handled;
 
   const withheld = new Set([...failures].filter((name) => !handled.has(name)));
-  const firstWithheld = trace.findIndex(({ name, isAnswer }) => isAnswer && withheld.has(name));
-  if (firstWithheld < 0 || trace.slice(firstWithheld).every(({ isAnswer }) => isAnswer)) return handled;
-  const answered = trace.flatMap(({ name, isAnswer }) => (isAnswer && !withheld.has(name) ? name : []));
-  const independent = await replay(failed, answered);
-  const lastDependent = trace.findLastIndex(({ name, isAnswer }) => !isAnswer && !independent.has(name));
-  for (const [index, { name, isAnswer }] of trace.entries())
-    if (isAnswer && withheld.has(name) && index < lastDependent) handled.add(name);
+  const firstWithheld = log.findIndex(({ name, isResolution }) => isResolution && withheld.has(name));
+  if (firstWithheld < 0 || log.slice(firstWithheld).every(({ isResolution }) => isResolution)) return handled;
+  const completed = log.filter(({ name, isResolution }) => isResolution && !withheld.has(name));
+  const completedSteps = completed.map(({ name }) => run.steps.get(name)!);
+  const independent = await dryReplay(failed.call, failed.flow, completedSteps);
+  const lastDependent = log.findLastIndex(({ name, isResolution }) => !isResolution && !independent.has(name));
+  for (const [index, { name, isResolution }] of log.entries())
+    if (isResolution && withheld.has(name) && index < lastDependent) handled.add(name);
   return handled;
-}
-
-/** Calls the function, gives it only these answers, and resolves with the names of the steps that it asks for. */
-async function replay({ run, flow, call }: FailedRun, answered: readonly string[]): Promise<Set<string>> {
-  const asked = new Map<string, (answer: Promise<unknown>) => void>();
-  await new Promise<void>((begun) => {
-    const ask = (name: string, ..._rest: unknown[]): Promise<never> => {
-      const answer = new Promise((resolve) => asked.set(name, resolve));
-      answer.catch(() => undefined);
-      begun();
-      return answer as Promise<never>;
-    };
-    const inert: Flow = { ...flow, progress: async () => {}, step: ask, run: ask, map: ask, waitFor: ask, sleep: ask };
-    // A handler class may take some time to be resolved, so the answers wait for the first request.
-    new Promise((resolve) => resolve(call(inert))).then(() => begun(), begun);
-  });
-  await nextTurn();
-  for (const name of answered) {
-    const give = asked.get(name);
-    if (!give) continue;
-    const step = run.steps.get(name)!;
-    const { state, error } = step.record;
-    give(
-      state === 'Failed'
-        ? Promise.reject(new StepFailedError(name, parseJson(error) as ErrorInfo))
-        : Promise.resolve(await step.kind.read(run, step)),
-    );
-    await nextTurn();
-  }
-  return new Set(asked.keys());
-}
-
-function nextTurn(): Promise<void> {
-  return new Promise((resolve) => setImmediate(resolve));
 }

@@ -7,24 +7,31 @@ import { flag, selectList } from '../storage/sql';
 import type { Write } from '../storage/writes';
 import { slices } from '../support/batch-queue';
 import { anyChild, childrenOf, IS_FAILURE, IS_OPEN } from './child-rows';
-import { doubtfulSteps, isUnchecked, markStep, noteOf } from './failure-notes';
+import { maybeCompensatedSteps, hasUncheckedRedo, markStep, noteOf } from './failure-notes';
 import { findOvertaken } from './overtaken';
 import { readHistories, type StepRecord } from './records';
 
 const BATCH = 1000;
 
 /** A step that has not succeeded. */
-interface OpenStep extends Pick<StepRecord, 'id' | 'workflowId' | 'state' | 'redo' | 'result' | 'finishedAt'> {
-  /** For a step that waits: whether a child has ended without success, which the function has yet to hear. */
-  readonly hasLostChild: 0 | 1;
+interface UnsuccessfulStep extends Pick<StepRecord, 'id' | 'workflowId' | 'state' | 'redo' | 'result' | 'finishedAt'> {
+  /**
+   * For a step that waits: whether a child has ended without success. The workflow's function has not heard of that
+   * yet.
+   */
+  readonly hasFailedChild: 0 | 1;
 }
 
-/** Whether Failed or Cancelled workflows can resume without repeating committed work. Any other message always can. */
+/**
+ * Finds out whether Failed or Cancelled workflows can resume without repeating work that has committed. A message that
+ * is not a workflow has no steps, so it always can.
+ */
 export class Resumption {
   private readonly refusals = new Map<string, SkipCode>();
-  /** By workflow, for each that has been read. */
-  private readonly steps = new Map<string, OpenStep[]>();
-  private readonly doubtful = new Set<string>();
+  /** The steps that have not succeeded, by the id of each message that has been read. */
+  private readonly steps = new Map<string, UnsuccessfulStep[]>();
+  /** The ids of the steps whose `redo` must be ignored. See `maybeCompensatedSteps`. */
+  private readonly maybeCompensated = new Set<string>();
 
   constructor(private readonly connection: Connection) {}
 
@@ -35,64 +42,71 @@ export class Resumption {
     for (const batch of slices(unread, BATCH)) {
       const steps = await this.readSteps(batch);
       for (const step of steps) this.steps.get(step.workflowId)?.push(step);
-      await this.judgeOwnSteps(steps);
-      await this.judgeChildren(steps.filter((step) => step.state === 'Failed' && this.beginsAfresh(step)));
+      await this.checkOwnSteps(steps);
+      await this.checkChildren(steps.filter((step) => step.state === 'Failed' && this.beginsAfresh(step)));
     }
   }
 
+  /** Why a message that has been read must not be retried, if there is a reason. */
   refusalOf(id: string): SkipCode | undefined {
     return this.refusals.get(id);
   }
 
-  /** Whether a retry of its workflow, which must have been read, undoes the way in which the step has ended. */
+  /** Whether a retry of the step's workflow begins the step afresh. The workflow must have been read. */
   beginsAfresh({ id, redo }: Pick<StepRecord, 'id' | 'redo'>): boolean {
-    return redo && !this.doubtful.has(id);
+    return redo && !this.maybeCompensated.has(id);
   }
 
-  /** What must commit with the retry of these messages. Their next run then revives their children. */
+  /** The writes that must commit with the retry of these messages. The next run of each then revives its children. */
   async writesFor(ids: readonly string[]): Promise<Write[]> {
     const open = ids.flatMap((id) => this.steps.get(id)!);
-    const withLostChild = new Set(open.flatMap(({ workflowId, hasLostChild }) => (hasLostChild ? workflowId : [])));
-    const overtaken = await findOvertaken(this.connection, [...withLostChild]);
-    const steps = open.filter(({ id, redo, hasLostChild }) => redo || (hasLostChild && !overtaken.has(id)));
+    const withFailedChild = new Set(
+      open.flatMap(({ workflowId, hasFailedChild }) => (hasFailedChild ? workflowId : [])),
+    );
+    const overtaken = await findOvertaken(this.connection, [...withFailedChild]);
+    const steps = open.filter(({ id, redo, hasFailedChild }) => redo || (hasFailedChild && !overtaken.has(id)));
     if (steps.length === 0) return [];
     const retriedAt = await readClock(this.connection);
     return steps.map((step) =>
-      this.doubtful.has(step.id) ? markStep(step.id, false) : markStep(step.id, true, { ...noteOf(step), retriedAt }),
+      this.maybeCompensated.has(step.id)
+        ? markStep(step.id, false)
+        : markStep(step.id, true, { ...noteOf(step), retriedAt }),
     );
   }
 
-  private readSteps(ids: readonly string[]): Promise<OpenStep[]> {
+  private readSteps(ids: readonly string[]): Promise<UnsuccessfulStep[]> {
     return this.connection.select((sql) => {
       const any = (condition: string): string => anyChild(sql, childrenOf(sql, 's.workflow_id', 's.id'), condition);
-      const hasLostChild = `${any(IS_FAILURE)} OR ${any(`${IS_OPEN} AND ${hasEnded(sql, 'c.id')}`)}`;
-      const columns: Record<keyof OpenStep, string> = {
+      const hasFailedChild = `${any(IS_FAILURE)} OR ${any(`${IS_OPEN} AND ${hasEnded(sql, 'c.id')}`)}`;
+      const columns: Record<keyof UnsuccessfulStep, string> = {
         id: 's.id',
         workflowId: 's.workflow_id',
         state: 's.state',
         redo: 's.redo',
         result: sql.json('s.result'),
         finishedAt: sql.millis('s.finished_at'),
-        hasLostChild: flag(`s.state = 'Waiting' AND s.total > 0 AND (${hasLostChild})`),
+        hasFailedChild: flag(`s.state = 'Waiting' AND s.total > 0 AND (${hasFailedChild})`),
       };
       return `SELECT ${selectList(columns)} FROM ${sql.lookup('workflow_step', 's')}
         WHERE ${sql.among('s.workflow_id', 'id', ids)} AND s.state <> 'Succeeded'`;
     });
   }
 
-  private async judgeOwnSteps(steps: readonly OpenStep[]): Promise<void> {
+  private async checkOwnSteps(steps: readonly UnsuccessfulStep[]): Promise<void> {
     for (const step of steps) if (noteOf(step)?.isCompensated) this.refusals.set(step.workflowId, 'compensated');
-    // One at a time, since a history holds the result of every step.
-    for (const id of new Set(steps.filter(isUnchecked).map(({ workflowId }) => workflowId))) {
+    // The histories are read one at a time, since each holds the result of every step and may be large.
+    for (const id of new Set(steps.filter(hasUncheckedRedo).map(({ workflowId }) => workflowId))) {
       const history = (await readHistories(this.connection, [id])).get(id)!;
-      for (const stepId of doubtfulSteps(history.steps)) this.doubtful.add(stepId);
+      for (const stepId of maybeCompensatedSteps(history.steps)) this.maybeCompensated.add(stepId);
       const canGoOn = this.steps.get(id)!.some((step) => step.state === 'Failed' && this.beginsAfresh(step));
       if (!canGoOn && !this.refusals.has(id)) this.refusals.set(id, 'maybeCompensated');
     }
   }
 
-  /** A step that has failed can succeed only if each of its children can be revived. */
-  private async judgeChildren(steps: readonly OpenStep[]): Promise<void> {
+  /**
+   * Refuses the workflows of failed steps that have a child which cannot be revived, since such a step cannot succeed.
+   */
+  private async checkChildren(steps: readonly UnsuccessfulStep[]): Promise<void> {
     if (steps.length === 0) return;
     const byId = new Map(steps.map((step) => [step.id, step]));
     const found = await this.connection.select<{ id: string; stepId: string; isGone: 0 | 1 }>((sql) => {

@@ -8,56 +8,62 @@ import { childReopened } from './child-rows';
 import { findOvertaken } from './overtaken';
 import type { StepRecord } from './records';
 import { Resumption } from './resume';
-import { lockResting } from './wake';
+import { lockIdle } from './wake';
 
-// Decides which messages of an operator's retry may run again. A child may only while its parent would use the new
-// result: the parent still waits for it, or has failed because of it and can be retried too. The parent's record of the
-// child is then opened again, so that the parent adopts the child's next end.
+// Decides which messages of an operator's retry may run again. A child may run again only while its parent would use
+// the new result: the parent still waits for the child, or has failed because of the child and can be retried too. The
+// child's row in `workflow_child` is then made Open again, so that the parent takes the child's next end.
 //
-// The parent must not read that record meanwhile. A parent that waits is locked, so no worker can claim it. A parent that
-// has ended is not locked, since another operator's retry would then skip it. Its step is locked instead, which that
-// retry has to write, and so waits for.
+// The parent must not read that row meanwhile. A parent that waits is locked, so no worker can claim it. A parent that
+// has ended is not locked, since another operator's retry would then skip the parent. Its step is locked instead. The
+// other retry has to write that step, and so waits for this transaction.
 
 type ParentStep = Pick<StepRecord, 'id' | 'state' | 'redo' | 'failFast' | 'total'>;
 
 /** The workflow of a child. */
 interface Parent {
   readonly id: string;
-  readonly state: FinalState | 'waits' | 'busy' | 'gone';
-  /** Undefined for a child that a worker of schema version 2 has replaced, which took it out of its step. */
+  /**
+   * An unfinished parent is `idle` if this transaction has locked it, and `busy` if a worker or another lock holds it.
+   */
+  readonly state: FinalState | 'idle' | 'busy' | 'gone';
+  /**
+   * Undefined if a worker of schema version 2 has replaced the child with a new message, which took it out of its step.
+   */
   readonly step: ParentStep | undefined;
 }
 
 /**
- * Call it in the transaction that has locked these Failed and Cancelled messages. It resolves with those that must be
- * skipped, and prepares the records of workflows for the retry of all others.
+ * Resolves with the messages that the retry must skip, each with its reason, and updates the tables of workflows for
+ * the retry of all others. Call this in the transaction that has locked these Failed and Cancelled messages.
  */
 export async function reviewRetry(connection: Connection, ids: readonly string[]): Promise<Map<string, SkipCode>> {
-  const family = new Family(connection, ids);
-  await family.read();
+  const ancestry = new Ancestry(connection, ids);
+  await ancestry.read();
   const skipped = new Map<string, SkipCode>();
   for (const id of ids) {
-    const refusal = family.refusalOf(id);
+    const refusal = ancestry.refusalOf(id);
     if (refusal) skipped.set(id, refusal);
   }
   const retried = ids.filter((id) => !skipped.has(id));
   const reopened = retried.flatMap((id) => {
-    const step = family.parents.get(id)?.step;
-    // Only a watched step hears of a child that is cancelled or deleted.
+    const step = ancestry.parents.get(id)?.step;
+    // The step is watched again, since only a watched step hears of a child that is cancelled or deleted.
     return step ? [childReopened(id), update('workflow_step', { id: step.id, watched: true })] : [];
   });
-  // Two writes, since both may change the same step.
+  // These are two calls, since both lists of writes may change the same step.
   await writeRows(connection, reopened);
-  await writeRows(connection, await family.resumption.writesFor(retried));
+  await writeRows(connection, await ancestry.resumption.writesFor(retried));
   return skipped;
 }
 
-/** The messages of one retry, and the workflows above them. */
-class Family {
-  /** By child. */
+/** The messages of one retry, and the workflows that are their ancestors. */
+class Ancestry {
+  /** The parent of each child, by the child's id. */
   readonly parents = new Map<string, Parent>();
   readonly resumption: Resumption;
   private readonly asked: ReadonlySet<string>;
+  /** The children whose row in `workflow_child` has been removed together with their parent. */
   private readonly orphans = new Set<string>();
   private overtakenSteps: ReadonlySet<string> = new Set();
 
@@ -69,7 +75,7 @@ class Family {
     this.resumption = new Resumption(connection);
   }
 
-  /** Goes up for as long as the parents are Failed or Cancelled themselves. */
+  /** Reads the parents, and their parents in turn for as long as they are Failed or Cancelled themselves. */
   async read(): Promise<void> {
     const stopped = new Set(this.asked);
     for (let level = [...stopped]; level.length > 0;) {
@@ -108,16 +114,18 @@ class Family {
       if (above || this.asked.has(parent.id)) return above;
       if (state === 'Cancelled' || this.isAboutToBeHandled(parent.id)) return 'retryParent';
     }
-    // The failure has set off the cancel of the step's other children, which would reach this one too.
+    // The child's failure has set off the cancel of the step's other children, which would reach the retried child too.
     const cancelsChildren = !awaitsRetry && step.failFast && step.total > 1;
     if (!cancelsChildren) return undefined;
     return state === 'Succeeded' ? 'handledByParent' : 'retryParent';
   }
 
-  /** Whether a workflow above this Failed one has yet to hear of that failure, and will go on with it. */
+  /**
+   * Whether the parent of this Failed workflow has yet to hear of the failure, and will then go on with that failure.
+   */
   private isAboutToBeHandled(id: string): boolean {
     const parent = this.parents.get(id);
-    return parent?.state === 'waits' && !parent.step!.redo;
+    return parent?.state === 'idle' && !parent.step!.redo;
   }
 
   private async readParents(ids: readonly string[]): Promise<Parent[]> {
@@ -152,12 +160,12 @@ class Family {
   }
 }
 
-/** Locks the workflows that wait. Those that are gone are left out. */
+/** Reads the state of each workflow, and locks those that are idle. Workflows that are gone are left out. */
 async function readStates(connection: Connection, ids: readonly string[]): Promise<Map<string, Parent['state']>> {
-  const resting = new Set((await lockResting(connection, ids)).map(({ id }) => id));
+  const idle = new Set((await lockIdle(connection, ids)).map(({ id }) => id));
   const rows = await connection.select<{ id: string; state: FinalState | null }>(
     (sql) => `SELECT b.id, o.state FROM ${sql.lookup('body', 'b', 'candidates')}
       LEFT JOIN ${sql.lookup('outcome', 'o', 'candidates')} ON o.id = b.id WHERE ${sql.among('b.id', 'id', ids)}`,
   );
-  return new Map(rows.map(({ id, state }) => [id, resting.has(id) ? 'waits' : (state ?? 'busy')]));
+  return new Map(rows.map(({ id, state }) => [id, idle.has(id) ? 'idle' : (state ?? 'busy')]));
 }

@@ -12,13 +12,15 @@ import { Resumption } from './resume';
 
 /** What is left to do once children have been revived. */
 export interface Revived {
-  /** The streams that have got work. */
+  /** The streams of the revived children, which the caller must announce. */
   readonly streams: readonly string[];
   /** The children that retention or an operator has removed. */
   readonly gone: readonly ChildRow[];
 }
 
-/** The stored state and note of a step, which the run has replaced in memory in order to begin it afresh. */
+/**
+ * Reads a step's state and note from the database. A run that begins the step afresh has replaced both in its memory.
+ */
 export async function readStoredStep(
   connection: Connection,
   { id }: StepRef,
@@ -31,9 +33,9 @@ export async function readStoredStep(
 }
 
 /**
- * Gives children that did not succeed a new budget under their own ids, in a transaction. A child that has been retried
- * already is adopted as it is, and a child workflow that cannot resume keeps its failure. Resolves with undefined, and
- * changes nothing, if the claim on the parent is lost.
+ * Retries children that did not succeed, under their own ids and with a new budget of attempts. It must be called in a
+ * transaction. A child that has been retried already is left to go on, and a child workflow that cannot resume keeps
+ * its failure. Resolves with undefined, and changes nothing, if the claim on the parent is lost.
  */
 export async function reviveChildren(
   connection: Connection,
@@ -41,7 +43,7 @@ export async function reviveChildren(
   children: readonly ChildRow[],
 ): Promise<Revived | undefined> {
   const rows = children.map(({ id }) => id);
-  // The lock makes the end of a running child wait until its record is open again.
+  // The lock makes the settlement of a running child wait until the child's row in `workflow_child` is Open again.
   const unfinished = await lockUnfinished(connection, () => ({ rows, ifLocked: 'wait' }));
   const finished = await lockFinished<Enqueued>(connection, (sql) => ({
     rows,
@@ -58,7 +60,7 @@ export async function reviveChildren(
 
   const results = new Map(stored.map(({ id, result }) => [id, result]));
   const outcomes = new Map(finished.map((message) => [message.id, message]));
-  // In the order of their items, which those of one ordering key then keep.
+  // The children are retried in the order of their items, so that those with the same ordering key run in that order.
   const ended = rows.flatMap((id) => outcomes.get(id) ?? []);
   const failed = ended.filter(({ state }) => state !== 'Succeeded');
   const resumption = new Resumption(connection);

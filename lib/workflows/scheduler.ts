@@ -6,7 +6,7 @@ import { sendSignal } from './signals';
 
 /** A scheduler that also sends signals. */
 export class WorkflowScheduler extends ScopedScheduler implements JobScheduler {
-  async signal(target: SignalTarget, signal: SignalDefinition, ...[payload]: unknown[]): Promise<number> {
+  async signal(target: SignalTarget, signal: SignalDefinition, payload?: unknown): Promise<number> {
     requireKind(signal, 'signal', 'signal');
     return sendSignal(this.writer, target, signal, payload, this.inherited);
   }

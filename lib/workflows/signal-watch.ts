@@ -3,11 +3,11 @@ import type { Connections } from '../storage/connection';
 import { hasEnded } from '../storage/locks';
 import { flag } from '../storage/sql';
 import { update } from '../storage/writes';
-import { lockResting, wake } from './wake';
+import { lockIdle, wake } from './wake';
 
 const BATCH = 500;
 
-interface Unseen {
+interface UnseenSignal {
   readonly id: string;
   readonly workflowId: string;
   readonly name: string;
@@ -15,8 +15,10 @@ interface Unseen {
 }
 
 /**
- * Wakes the workflows that wait for a signal which has come. Any run that begins after a signal's commit finds it by
- * itself, so a signal is seen to once its workflow has been found not running. Resolves with whether there were any.
+ * Wakes the workflows that wait for a signal which has come. Resolves with whether it found any unseen signals.
+ *
+ * A run that begins after a signal's commit finds the signal by itself. So a signal is marked as seen once its workflow
+ * has been found idle or ended. The signal of a running workflow stays unseen, since that run may have missed it.
  */
 export async function deliverSignals(
   connections: Connections,
@@ -24,10 +26,9 @@ export async function deliverSignals(
 ): Promise<boolean> {
   let hasFound = false;
   for (let seen = BATCH; seen === BATCH;) {
-    const unseen = await connections.in('autocommit').select<Unseen>(
-      (
-        sql,
-      ) => `SELECT g.id, g.workflow_id AS "workflowId", g.name, ${flag(hasEnded(sql, 'g.workflow_id'))} AS "hasEnded"
+    const unseen = await connections.in('autocommit').select<UnseenSignal>(
+      (sql) => `SELECT g.id, g.workflow_id AS "workflowId", g.name,
+          ${flag(hasEnded(sql, 'g.workflow_id'))} AS "hasEnded"
         FROM ${sql.scan('workflow_signal', 'g', 'background')}
         WHERE g.seen = '0' AND (SELECT p.token FROM ${sql.lookup('pending', 'p', 'candidates')} WHERE p.id = g.workflow_id) IS NULL
         ORDER BY g.position ${sql.first(BATCH)}`,
@@ -41,27 +42,28 @@ export async function deliverSignals(
         columns: { id: 't.id' },
         ifLocked: 'skip',
       }));
-      const resting = await lockResting(
+      const idle = await lockIdle(
         connection,
         unseen.map(({ workflowId }) => workflowId),
       );
-      const [ours, restingIds] = [new Set(locked.map(({ id }) => id)), new Set(resting.map(({ id }) => id))];
+      const lockedIds = new Set(locked.map(({ id }) => id));
+      const idleIds = new Set(idle.map(({ id }) => id));
       const waits = await connection.select<{ workflowId: string; awaits: string }>(
         (sql) => `SELECT s.workflow_id AS "workflowId", s.awaits FROM ${sql.lookup('workflow_step', 's')}
-          WHERE ${sql.among('s.workflow_id', 'id', [...restingIds])} AND s.state = 'Waiting' AND s.kind = 'waitFor'`,
+          WHERE ${sql.among('s.workflow_id', 'id', [...idleIds])} AND s.state = 'Waiting' AND s.kind = 'waitFor'`,
       );
       const sent = new Set(unseen.map(({ workflowId, name }) => workflowId + name));
       const awaited = new Set(
         waits.flatMap(({ workflowId, awaits }) => (sent.has(workflowId + awaits) ? workflowId : [])),
       );
-      const woken = resting.filter(({ id }) => awaited.has(id));
-      const seenTo = unseen.filter(
-        ({ id, workflowId, hasEnded }) => ours.has(id) && (hasEnded || restingIds.has(workflowId)),
+      const woken = idle.filter(({ id }) => awaited.has(id));
+      const nowSeen = unseen.filter(
+        ({ id, workflowId, hasEnded }) => lockedIds.has(id) && (hasEnded || idleIds.has(workflowId)),
       );
       await applyChanges(connection, woken.flatMap(wake), {
-        writes: seenTo.map(({ id }) => update('workflow_signal', { id, seen: true })),
+        writes: nowSeen.map(({ id }) => update('workflow_signal', { id, seen: true })),
       });
-      return { count: seenTo.length, streams: woken.map(({ stream }) => stream) };
+      return { count: nowSeen.length, streams: woken.map(({ stream }) => stream) };
     });
     announce([...new Set(done.streams)]);
     seen = done.count;

@@ -18,7 +18,10 @@ import { tenantOf, type Scope } from '../support/scope';
 import { quote } from '../support/text';
 import { signalName } from './declarations';
 
-/** Announces that a workflow has been sent a signal. No stream's name begins with a space. */
+/**
+ * The notification that a workflow has been sent a signal. No stream's name begins with a space, so none can clash with
+ * it.
+ */
 export const SIGNAL_SENT: Notification = ' signal';
 
 const byEntity = optionsObject({
@@ -30,10 +33,10 @@ const byEntity = optionsObject({
   tenantId: identifier.nullish(),
 });
 
-/** An id, or the workflows of one definition and entity. */
+/** The checked target of a signal: the id of a workflow, or all workflows with one definition and entity. */
 export type Addressee = string | (z.output<typeof byEntity> & TenantReach);
 
-/** The checks of a signal, which need no database. */
+/** Makes those checks of a signal that need no database. `encoded` rejects if the payload is bad. */
 export function checkSignal(
   { maxPayloadBytes }: Outbox['settings'],
   target: unknown,
@@ -55,7 +58,10 @@ export function checkSignal(
   return { addressee, encoded };
 }
 
-/** Writes a signal for each unfinished workflow of the target, and resolves with how many there are. It locks none. */
+/**
+ * Writes a signal for each unfinished workflow that the target matches, and resolves with how many there are. It locks
+ * none of those workflows.
+ */
 export async function sendSignal(
   writer: Writer,
   target: unknown,
@@ -95,7 +101,10 @@ export async function sendSignal(
   });
 }
 
-/** A caller with no tenant cannot mean the entities of several, which only happen to share an id. */
+/**
+ * Throws if a caller with no tenant has matched the workflows of several tenants. Their entities only happen to share
+ * an id, so the caller cannot mean them all.
+ */
 export function requireOneTenant(to: Addressee, name: string, found: readonly { tenantId?: string | null }[]): void {
   if (typeof to === 'string' || to.callerTenant !== undefined) return;
   if (new Set(found.map(({ tenantId }) => tenantId)).size <= 1) return;
@@ -105,13 +114,17 @@ export function requireOneTenant(to: Addressee, name: string, found: readonly { 
   );
 }
 
-/** For an operator, who has no definition. The workflow checks the payload as it receives it. */
+/**
+ * Sends a signal for an operator, who has its name but not its definition. The workflow checks the payload on receipt.
+ */
 export async function signalByName(outbox: Outbox, id: string, name: string, payload: unknown): Promise<number> {
   parseOrThrow(signalName, name, 'The name of a signal', ValidationError);
   return sendSignal(new Writer(outbox, 'autocommit'), id, { kind: 'signal', name }, payload);
 }
 
-/** A test of the row `b` of `body`, unless no message can be meant. */
+/**
+ * The SQL condition that a row `b` of `body` matches the target. Undefined for a malformed id, which matches nothing.
+ */
 function conditionOf(target: Addressee): ((sql: Sql) => string) | undefined {
   if (typeof target === 'string') {
     const id = toMessageId(target);

@@ -2,31 +2,37 @@ import type { ErrorInfo } from '../contracts/error-info';
 import type { SnoozeOptions } from '../contracts/handler';
 import type { StepKind } from '../contracts/workflows';
 import type { StepRecord } from './records';
-import type { Run } from './run';
 
-/** What one method of `Flow` does with a step. */
-export interface Kind {
+/** What one method of `Flow`, such as `sleep` or `map`, does with its step. An instance serves one step of one run. */
+export interface StepBehavior {
   readonly kind: StepKind;
-  /** Whether something other than time can end its wait. */
-  readonly isWoken?: boolean;
-  /** Whether its children are workflows. */
+  /** Whether a signal or the end of a child can end the step's wait, and not only the passing of time. */
+  readonly canBeWoken?: boolean;
+  /** Whether the step's children are workflows. */
   readonly hasWorkflowChildren?: boolean;
-  /** Takes a step that has not ended as far as it can go now, and saves it. */
-  advance(run: Run, step: Step): Promise<void>;
-  /** What the function gets for a step that has succeeded. It comes from what is stored, also on the first run. */
-  read(run: Run, step: Step): unknown;
+  /** Takes a step that has not ended as far as it can go now, and saves what has changed. */
+  advance(step: WorkflowStep): Promise<void>;
+  /**
+   * The value that the workflow's function gets for a step that has succeeded. It is made from what is stored, even in
+   * the run that stored it, so that every replay sees the same value.
+   */
+  read(step: WorkflowStep): unknown;
 }
 
-/** A step that the function has asked for in this run. */
-export interface Step {
-  readonly kind: Kind;
-  /** As it is stored, or as it will first be. */
+/** A step that the workflow's function has asked for in this run. */
+export interface WorkflowStep {
+  readonly behavior: StepBehavior;
+  /** The step's row as it is stored or, while `isStored` is false, as it will first be stored. */
   record: StepRecord;
   isStored: boolean;
-  /** Set once the run has seen its time come. Timers end in that order, whichever the function asks for first. */
+  /**
+   * Set once the run has seen the step's `dueAt` pass. A timer ends only then, so timers end in the order of their
+   * times, whichever the function asked for first.
+   */
   isDue?: boolean;
-  /** Set if its function has snoozed with one. */
+  /** Set if the step's function has snoozed with the option `hold`. */
   hold?: SnoozeOptions['hold'];
+  /** These two settle the promise that the workflow's function holds for the step. */
   resolve(value: unknown): void;
   reject(error: unknown): void;
 }

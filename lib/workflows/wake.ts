@@ -3,14 +3,17 @@ import type { Connection } from '../storage/connection';
 import { flag } from '../storage/sql';
 
 /** A workflow that no worker holds, locked so that none can claim it. */
-export interface Resting {
+export interface IdleWorkflow {
   readonly id: string;
   readonly stream: string;
   readonly isDue: 0 | 1;
 }
 
-/** One that is running is left out. It may be about to wait, so what it would be woken for has to stay for later. */
-export function lockResting(connection: Connection, ids: readonly string[]): Promise<Resting[]> {
+/**
+ * Locks those of these workflows that no worker holds. A running workflow is left out. It may be about to wait, so the
+ * caller must keep its reason to wake that workflow for later.
+ */
+export function lockIdle(connection: Connection, ids: readonly string[]): Promise<IdleWorkflow[]> {
   return connection.lock((sql) => ({
     table: 'pending',
     rows: [...new Set(ids)],
@@ -20,7 +23,7 @@ export function lockResting(connection: Connection, ids: readonly string[]): Pro
   }));
 }
 
-/** One that is due already keeps its place in line. */
-export function wake({ id, isDue }: Resting): Change[] {
+/** Makes a workflow due now. A workflow that is due already is left alone, so that it keeps its place in line. */
+export function wake({ id, isDue }: IdleWorkflow): Change[] {
   return isDue ? [] : [{ kind: 'makeDue', id }];
 }
