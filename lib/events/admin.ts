@@ -11,9 +11,9 @@ import { optionsObject, parseOrThrow } from '../support/parse';
 import { quote } from '../support/text';
 import { liveWorkers, takes } from '../worker/details';
 import { eventsAmong } from './cancel';
+import { CatchUp } from './catch-up';
 import { SEPARATOR } from './define-event';
-import { Ledger } from './ledger';
-import { callOffEvent } from './queue';
+import { writeEventCancel } from './queue';
 import { readSubscriptions, removeSubscription } from './subscriptions';
 
 const ID_BATCH = 1000;
@@ -25,7 +25,7 @@ function checkType(type: string): void {
   parseOrThrow(name(LIMITS.typeName), type, 'The type of a subscription', ValidationError);
 }
 
-/** `cancelType` cancels the messages of a type that wait, run or block an ordering key. */
+/** Makes `admin.subscriptions`. `cancelType` cancels the messages of a type that wait, run or block an ordering key. */
 export function adminSubscriptions(
   { store: { connections }, announcer }: Outbox,
   cancelType: (type: string) => Promise<unknown>,
@@ -63,13 +63,13 @@ export function adminSubscriptions(
           `There is no subscription of the type ${quote(type)}. One is stored, as 'event/name', when its first worker starts.`,
         );
       }
-      const ledger = new Ledger(connections, (streams) => announcer.announce(streams));
-      return ledger.replay(subscription, since === undefined ? undefined : Date.parse(since));
+      const catchUp = new CatchUp(connections, (streams) => announcer.announce(streams));
+      return catchUp.replay(subscription, since === undefined ? undefined : Date.parse(since));
     },
   };
 }
 
-/** An operator's cancel of those ids that are events'. Each event counts once, whatever its deliveries. */
+/** Cancels, for an operator, the events among these ids. Each event counts once, however many deliveries it has. */
 export async function cancelEvents(outbox: Outbox, given: readonly string[]): Promise<CancelAllResult> {
   const result = { cancelled: 0, requested: 0 };
   const writer = new Writer(outbox, 'autocommit');
@@ -77,10 +77,10 @@ export async function cancelEvents(outbox: Outbox, given: readonly string[]): Pr
   const events = [];
   for (const batch of slices([...ids], ID_BATCH))
     events.push(...(await eventsAmong(outbox.store.connections.in('autocommit'), batch)));
-  // Last first, since calling off an event lets the next deliveries of its ordering key run.
+  // The newest event goes first, since cancelling an event lets the next deliveries of its ordering key run.
   for (const { id } of events.sort((a, b) => b.position - a.position)) {
-    const answer = await callOffEvent(writer, id, false);
-    if (answer === 'cancelled' || answer === 'requested') result[answer]++;
+    const status = await writeEventCancel(writer, id, false);
+    if (status === 'cancelled' || status === 'requested') result[status]++;
   }
   return result;
 }

@@ -13,33 +13,33 @@ import { allOf, contains, type Condition, type Sql } from '../storage/sql';
 import { update } from '../storage/writes';
 import { slices } from '../support/batch-queue';
 import { SEPARATOR } from './define-event';
-import { deliveryIdBounds } from './deliveries';
-import { CANCELLED, isOwed } from './ledger';
+import { deliveryIdBounds } from './delivery-ids';
+import { CANCELLED, isMissed } from './event-rows';
 
-// An event is stored as a finished message, so the cancel of a message passes over it. It can be called off for as long
-// as something is left to come of it: while it is not yet due, is owed to a subscription, or has an unfinished delivery.
-// Its row in the ledger is locked before its deliveries are read for the last time, so none can be added behind them.
+// An event is stored as a finished message, so the ordinary cancel of a message skips it. This file cancels events. An
+// event can be cancelled for as long as something may still come of it: while it is not yet due, while a subscription
+// that missed it has yet to catch up, or while it has an unfinished delivery. The event's row in `event` is locked
+// before its deliveries are read for the last time, so no worker can add a delivery that the cancel does not see.
 
 const BATCH = 1000;
 
-/** An unfinished delivery. */
-interface Delivery {
+interface UnfinishedDelivery {
   readonly id: string;
   readonly stream: string;
   readonly eventId: string;
-  /** That of its event, or the digest of one that is too long. */
+  /** The ordering key of the delivery's event, or the digest of that key if the key is too long. */
   readonly eventKey: string | undefined;
 }
 
-/** Which events are meant. Their tables are `e` and `b`. */
+/** Which events to cancel. The conditions see the table `event` as `e`, and `body` as `b`. */
 interface EventSearch {
   readonly access: 'lookup' | 'scan';
-  readonly tests: Tests;
+  readonly conditions: Conditions;
 }
 
-type Tests = (sql: Sql) => Condition[];
+type Conditions = (sql: Sql) => Condition[];
 
-/** Calls off an event and its deliveries. `isGone` says that no message has this id. */
+/** Cancels an event and its deliveries. `isGone` says that the ordinary cancel found no message with this id. */
 export async function cancelEvent(connection: Connection, id: string, isGone: boolean): Promise<CancelResult> {
   const [event] = await selectWithLatest<
     Pick<Labels, 'entityId' | 'correlationId'> & { id: string; type: string; createdAt: number }
@@ -52,13 +52,14 @@ export async function cancelEvent(connection: Connection, id: string, isGone: bo
   );
   if (!event && !isGone) return 'finished';
 
-  // Retention may remove an event long before its deliveries are due. Any unknown id could be such an event's, so the
-  // search is then kept to the messages that were written at the same time.
+  // Retention may remove an event long before its deliveries are due, so any unknown id could be that of a removed
+  // event. To keep the cancel of an unknown id cheap, its search covers only the messages written at about the time in
+  // the id.
   const { idAbove, idBelow } = deliveryIdBounds(id, event?.createdAt);
   const labels = { entityId: event?.entityId ?? undefined, correlationId: event?.correlationId ?? undefined };
-  const { events, deliveries } = await callOff(
+  const { events, deliveries } = await cancelMatchingEvents(
     connection,
-    event && { access: 'lookup', tests: (sql) => [`e.id = ${sql.value('id', id)}`] },
+    event && { access: 'lookup', conditions: (sql) => [`e.id = ${sql.value('id', id)}`] },
     event?.type,
     (sql) => [
       `p.id > ${sql.value('id', idAbove)}`,
@@ -73,17 +74,17 @@ export async function cancelEvent(connection: Connection, id: string, isGone: bo
   return event ? 'finished' : 'unknown';
 }
 
-/** Cancels the messages that match, and calls off the events that do, with their deliveries. */
+/** Cancels the messages that match, and the events that match together with their deliveries. */
 export async function cancelAllWithEvents(connection: Connection, matching: Matching): Promise<CancelAllResult> {
   const { type, stream, orderingKey, ...labels } = matching;
   if (labels.key !== undefined || !(await hasEvents(connection, type))) return cancelAll(connection, matching);
 
   const keys = orderingKey === undefined ? undefined : [orderingKey, digestOf(orderingKey)];
-  const { events, deliveries } = await callOff(
+  const { events, deliveries } = await cancelMatchingEvents(
     connection,
     {
       access: 'scan',
-      tests: (sql) => [
+      conditions: (sql) => [
         type && sql.equals('e.type', type),
         stream && sql.equals('e.stream', stream),
         ...matchingBodies(sql, { ...labels, orderingKey }),
@@ -95,18 +96,21 @@ export async function cancelAllWithEvents(connection: Connection, matching: Matc
       keys && `(${keys.map((key) => contains(sql, 'p.ordering_key', SEPARATOR + key)).join(' OR ')})`,
     ],
   );
-  // A delivery has the ids of its event, but a type, a stream and an ordering key of its own.
-  const matchesItself = (delivery: Delivery): boolean =>
+  // A delivery has the labels of its event, but a type, a stream and an ordering key of its own. `cancelAll` takes care
+  // of a delivery that matches the filter itself.
+  const matchesItself = (delivery: UnfinishedDelivery): boolean =>
     type === undefined && orderingKey === undefined && (stream ?? delivery.stream) === delivery.stream;
-  // With no test of the stream, the event is known to match even if retention has removed it.
-  const hasMatchingEvent = ({ eventId, eventKey }: Delivery): boolean =>
+  // If the filter has no stream, a delivery alone shows whether its event matches, even if retention has removed the
+  // event.
+  const hasMatchingEvent = ({ eventId, eventKey }: UnfinishedDelivery): boolean =>
     events.has(eventId) || (stream === undefined && (!keys || keys.some((key) => key === eventKey)));
   const rest = deliveries.filter((delivery) => hasMatchingEvent(delivery) && !matchesItself(delivery));
-  const [own, others] = [await cancelAll(connection, matching), await cancelEach(connection, rest)];
+  const own = await cancelAll(connection, matching);
+  const others = await cancelEach(connection, rest);
   return { cancelled: events.size + own.cancelled + others.cancelled, requested: own.requested + others.requested };
 }
 
-/** Those of these ids that are events', each with its place in the order of publishing. */
+/** The events among these ids, each with its position in the order of publishing. */
 export function eventsAmong(
   connection: Connection,
   ids: readonly string[],
@@ -117,7 +121,10 @@ export function eventsAmong(
   );
 }
 
-/** Spares the search where no event of this type, or none at all, is kept or subscribed to. */
+/**
+ * Whether any event of this type is stored or subscribed to. With no type, any event counts. If not, no search is
+ * needed.
+ */
 async function hasEvents(connection: Connection, type: string | undefined): Promise<boolean> {
   const rows = await selectWithLatest(connection, (sql) => {
     const first = (table: 'event' | 'subscription', column: string): string =>
@@ -128,13 +135,16 @@ async function hasEvents(connection: Connection, type: string | undefined): Prom
   return rows.length > 0;
 }
 
-/** Marks the matching events that can still be called off. Resolves with them, and with the matching deliveries. */
-async function callOff(
+/**
+ * Marks as cancelled the matching events that can still be cancelled. Resolves with their ids, and with the matching
+ * deliveries, which the caller must cancel.
+ */
+async function cancelMatchingEvents(
   connection: Connection,
   ofEvent: EventSearch | undefined,
   eventType: string | undefined,
-  ofDelivery: Tests,
-): Promise<{ events: Set<string>; deliveries: Delivery[] }> {
+  ofDelivery: Conditions,
+): Promise<{ events: Set<string>; deliveries: UnfinishedDelivery[] }> {
   const deliveries = await findDeliveries(connection, eventType, ofDelivery);
   const events = new Set<string>();
   if (!ofEvent) return { events, deliveries };
@@ -143,17 +153,17 @@ async function callOff(
   const open = await selectWithLatest(connection, (sql) => {
     const reasons = [
       `b.scheduled_at > ${sql.now}`,
-      `(e.checked = '0' AND ${isOwed(sql)})`,
+      `(e.checked = '0' AND ${isMissed(sql)})`,
       ...(unfinished.length > 0 ? [sql.among('e.id', 'id', unfinished)] : []),
     ];
     return `SELECT e.id FROM ${sql[ofEvent.access]('event', 'e', 'candidates')} JOIN ${sql.lookup('body', 'b', 'candidates')} ON b.id = e.id
-      WHERE ${allOf(ofEvent.tests(sql))} AND (${reasons.join(' OR ')})`;
+      WHERE ${allOf(ofEvent.conditions(sql))} AND (${reasons.join(' OR ')})`;
   });
   for (const batch of slices(open, BATCH)) for (const id of await markCancelled(connection, batch)) events.add(id);
   return { events, deliveries: events.size > 0 ? await findDeliveries(connection, eventType, ofDelivery) : deliveries };
 }
 
-/** Resolves with those that were not cancelled already. */
+/** Resolves with the ids of the events that were not cancelled already. */
 async function markCancelled(connection: Connection, events: readonly { id: string }[]): Promise<string[]> {
   const entries = await connection.lock<{ id: string; deliveredTo: string }>(() => ({
     table: 'event',
@@ -176,12 +186,14 @@ async function markCancelled(connection: Connection, events: readonly { id: stri
   return open.map(({ id }) => id);
 }
 
-/** The unfinished deliveries of one type of event, or of any. Their tables are `p` and `b`. */
+/**
+ * The unfinished deliveries of one type of event, or of any. The conditions see `pending` as `p`, and `body` as `b`.
+ */
 async function findDeliveries(
   connection: Connection,
   eventType: string | undefined,
-  tests: Tests,
-): Promise<Delivery[]> {
+  conditions: Conditions,
+): Promise<UnfinishedDelivery[]> {
   const prefix = (eventType ?? '') + SEPARATOR;
   const rows = await selectWithLatest<{
     id: string;
@@ -193,7 +205,7 @@ async function findDeliveries(
     connection,
     (sql) => `SELECT p.id, p.type, p.stream, p.ordering_key AS "orderingKey", ${sql.json('b.extras')} AS extras
       FROM ${sql.scan('pending', 'p', 'candidates')} JOIN ${sql.lookup('body', 'b', 'candidates')} ON b.id = p.id
-      WHERE ${allOf([contains(sql, 'p.type', prefix), ...tests(sql)])}`,
+      WHERE ${allOf([contains(sql, 'p.type', prefix), ...conditions(sql)])}`,
   );
   return rows.flatMap(({ id, type, stream, orderingKey, extras }) => {
     const eventId = textIn(extras, 'eventId');
@@ -205,11 +217,11 @@ async function findDeliveries(
   });
 }
 
-async function cancelEach(connection: Connection, deliveries: readonly Delivery[]): Promise<CancelAllResult> {
+async function cancelEach(connection: Connection, deliveries: readonly UnfinishedDelivery[]): Promise<CancelAllResult> {
   const result = { cancelled: 0, requested: 0 };
   for (const { id } of deliveries) {
-    const answer = await cancel(connection, id);
-    if (answer === 'cancelled' || answer === 'requested') result[answer]++;
+    const status = await cancel(connection, id);
+    if (status === 'cancelled' || status === 'requested') result[status]++;
   }
   return result;
 }

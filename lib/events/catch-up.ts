@@ -1,57 +1,49 @@
+// Makes the deliveries that a publish did not.
+//
+// The problem. A publish writes a delivery for each subscription that its transaction can see. A subscription that is stored
+// while that transaction is open would miss the event. So workers check each event once after its commit, and deliver it to
+// the subscriptions that it missed. An operator's replay does the same for older events and one subscription.
+//
+// The invariant. A delivery is written under the lock on the event's row in `event`, and the same transaction adds the
+// subscriber's name to that row. So no subscriber gets an event twice.
 import type { Connection, Connections, Lock, NewDelivery, StoredSubscription } from '../storage/connection';
-import { allOf, flag, type Sql } from '../storage/sql';
+import { allOf, flag } from '../storage/sql';
 import { writeRows } from '../storage/write-rows';
 import { update } from '../storage/writes';
 import { slices } from '../support/batch-queue';
 import { SEPARATOR } from './define-event';
+import { CANCELLED, isKept, lacks } from './event-rows';
 import { listAsLate } from './late-deliveries';
-import { allSubscriptions, readSubscriptions } from './subscriptions';
+import { readSubscriptions } from './subscriptions';
 
 /** The most events that one transaction locks. */
 const BATCH = 500;
 
-/** Stands in front of the subscribers of an event that has been called off. No subscriber has the empty name. */
-export const CANCELLED = SEPARATOR + SEPARATOR;
-
-/** An event's row in the ledger, locked. */
-interface Entry {
+/** A row of `event` that this transaction has locked. */
+interface LockedEvent {
   readonly id: string;
   readonly type: string;
   readonly position: number;
-  /** Rises with `deliveredTo`, of which SQL Server compares only the start to see that a row is as it was read. */
+  /**
+   * How many subscribers `deliveredTo` lists. SQL Server compares only the start of that text to see whether a row is
+   * still as it was read, so this count is what shows a change there.
+   */
   readonly deliveries: number;
   readonly deliveredTo: string;
   readonly isKept: 0 | 1;
 }
 
-/** A test that the message of the ledger's row `t` has been neither purged nor deleted. */
-export function isKept(sql: Sql): string {
-  return `(SELECT b.id FROM ${sql.lookup('body', 'b')} WHERE b.id = t.id) IS NOT NULL`;
-}
-
-/** A test that some subscription has not had the event of the ledger's row `e`. */
-export function isOwed(sql: Sql): string {
-  return `EXISTS (SELECT 1 FROM (${allSubscriptions(sql)}) s
-    WHERE s.event = e.type AND ${lacks('e.delivered_to', `concat('${SEPARATOR}', s.name, '${SEPARATOR}')`)})`;
-}
-
-function lacks(column: string, text: string): string {
-  return `replace(${column}, ${text}, '') = ${column}`;
-}
-
-/**
- * Makes the deliveries that a publish did not. Each is written under the lock on its event's row, together with the
- * subscriber's name in that row, so no subscriber gets an event twice.
- */
-export class Ledger {
+/** Delivers stored events to the subscriptions that have not had them. */
+export class CatchUp {
   constructor(
     private readonly connections: Connections,
     private readonly announce: (streams: Iterable<string>) => void,
   ) {}
 
   /**
-   * Gives each committed event, once, to the subscriptions that its publisher could not see. They are read after the
-   * event is, so one that is missing then was stored after the commit, and is owed nothing.
+   * Checks each committed event once, and delivers it to the subscriptions that its publisher could not see. The
+   * subscriptions are read after the event is. So a subscription that is not found then was stored after the event's
+   * commit, and is not meant to get the event.
    */
   async check(ifLocked: Lock['ifLocked'], signal?: AbortSignal): Promise<void> {
     while (!signal?.aborted && (await this.checkBatch(ifLocked)));
@@ -61,27 +53,29 @@ export class Ledger {
   async checkBatch(ifLocked: Lock['ifLocked']): Promise<boolean> {
     const found = await this.connections.in('autocommit').select<{ id: string }>(
       (sql) => `SELECT t.id FROM ${sql.lookup('event', 't', 'background')} WHERE t.checked = '0'
-        ORDER BY t.position ${sql.first(this.batch)}`,
+        ORDER BY t.position ${sql.first(this.batchSize)}`,
     );
     if (found.length === 0) return false;
-    const { locked } = await this.serve(found, ifLocked, true, readSubscriptions);
+    const { locked } = await this.deliverMissed(found, ifLocked, true, readSubscriptions);
     // If every event was locked, another worker is checking them.
-    return found.length === this.batch && (locked > 0 || ifLocked !== 'skip');
+    return found.length === this.batchSize && (locked > 0 || ifLocked !== 'skip');
   }
 
-  /** Delivers the kept events that a subscription has not had, oldest first. Resolves with how many. */
+  /** Delivers the stored events that a subscription has not had, oldest first. Resolves with how many it delivered. */
   async replay(subscription: StoredSubscription, since: number | undefined): Promise<number> {
     let total = 0;
     for (let from = since; ;) {
       const found = await this.findMissed(subscription, from);
-      if (found.length > 0) total += (await this.serve(found, 'wait', false, async () => [subscription])).delivered;
-      if (found.length < this.batch) return total;
-      // The database's times are finer than milliseconds, and may have been rounded up.
+      if (found.length > 0)
+        total += (await this.deliverMissed(found, 'wait', false, async () => [subscription])).delivered;
+      if (found.length < this.batchSize) return total;
+      // The database's times are finer than milliseconds and may have been rounded up, so the next page starts 1 ms
+      // earlier.
       from = Math.max(found.at(-1)!.publishedAt - 1, since ?? 0);
     }
   }
 
-  private get batch(): number {
+  private get batchSize(): number {
     return Math.min(BATCH, this.connections.in('autocommit').batchSize);
   }
 
@@ -97,50 +91,52 @@ export class Ledger {
         lacks('t.delivered_to', `'${CANCELLED}'`),
       ]);
       return `SELECT t.id, ${sql.millis('t.published_at')} AS "publishedAt" FROM ${sql.lookup('event', 't', 'background')}
-        WHERE ${conditions} ORDER BY t.published_at, t.position ${sql.first(this.batch)}`;
+        WHERE ${conditions} ORDER BY t.published_at, t.position ${sql.first(this.batchSize)}`;
     });
   }
 
-  private async serve(
+  /** In one transaction, locks these events and writes their missing deliveries. `isCheck` is false for a replay. */
+  private async deliverMissed(
     events: readonly { id: string }[],
     ifLocked: Lock['ifLocked'],
     isCheck: boolean,
     subscriptionsOf: (connection: Connection) => Promise<StoredSubscription[]>,
   ): Promise<{ locked: number; delivered: number }> {
-    const { locked, owed } = await this.connections.transaction(async (connection) => {
-      const entries = await lockEntries(connection, events, ifLocked, isCheck);
-      const subscriptions = entries.length > 0 ? await subscriptionsOf(connection) : [];
-      const owed: NewDelivery[] = [];
-      const updates = entries.map(({ id, type, deliveries, deliveredTo, isKept }) => {
+    const { locked, newDeliveries } = await this.connections.transaction(async (connection) => {
+      const rows = await lockEvents(connection, events, ifLocked, isCheck);
+      const subscriptions = rows.length > 0 ? await subscriptionsOf(connection) : [];
+      const newDeliveries: NewDelivery[] = [];
+      const updates = rows.map(({ id, type, deliveries, deliveredTo, isKept }) => {
         const had = deliveredTo.split(SEPARATOR);
         const open = deliveredTo.startsWith(CANCELLED) ? [] : subscriptions;
         const missed = open.filter(({ event, name }) => event === type && !had.includes(name));
-        if (isKept) owed.push(...missed.map((subscription) => ({ eventId: id, subscription })));
+        if (isKept) newDeliveries.push(...missed.map((subscription) => ({ eventId: id, subscription })));
         const names = missed.map(({ name }) => name + SEPARATOR).join('');
-        const served = { deliveries: deliveries + missed.length, delivered_to: deliveredTo + names };
-        return update('event', { id, ...(isCheck && { checked: true }), ...((!isCheck || names !== '') && served) });
+        const delivered = { deliveries: deliveries + missed.length, delivered_to: deliveredTo + names };
+        return update('event', { id, ...(isCheck && { checked: true }), ...((!isCheck || names !== '') && delivered) });
       });
-      for (const batch of slices(owed, this.batch)) {
+      for (const batch of slices(newDeliveries, this.batchSize)) {
         await connection.deliver(batch);
-        // A replay is meant to go to the back of each ordering key.
+        // Only a check lists its deliveries as late. The deliveries of a replay are meant to join the back of their
+        // ordering keys.
         if (isCheck) await listAsLate(connection, batch);
       }
       await writeRows(connection, updates);
-      return { locked: entries.length, owed };
+      return { locked: rows.length, newDeliveries };
     });
-    this.announce(new Set(owed.map(({ subscription }) => subscription.stream)));
-    return { locked, delivered: owed.length };
+    this.announce(new Set(newDeliveries.map(({ subscription }) => subscription.stream)));
+    return { locked, delivered: newDeliveries.length };
   }
 }
 
-/** In the order in which they were published. */
-async function lockEntries(
+/** Locks the rows of these events, and returns them in the order in which the events were published. */
+async function lockEvents(
   connection: Connection,
   events: readonly { id: string }[],
   ifLocked: Lock['ifLocked'],
   onlyUnchecked: boolean,
-): Promise<Entry[]> {
-  const entries = await connection.lock<Entry>((sql) => ({
+): Promise<LockedEvent[]> {
+  const rows = await connection.lock<LockedEvent>((sql) => ({
     table: 'event',
     rows: events.map(({ id }) => id),
     where: onlyUnchecked ? `t.checked = '0'` : undefined,
@@ -154,5 +150,5 @@ async function lockEntries(
     },
     ifLocked,
   }));
-  return entries.sort((a, b) => a.position - b.position);
+  return rows.sort((a, b) => a.position - b.position);
 }

@@ -4,15 +4,15 @@ import type { StorageExtension } from '../storage/extensions';
 import { flag } from '../storage/sql';
 import type { FeatureServices, WorkerExtension } from '../worker/extension';
 import { cancelEvents } from './admin';
+import { warnOfConflicts } from './handler-conflicts';
 import { eventPurge, forgetErasedEvents } from './retention';
-import { warnOfConflicts } from './rivals';
 import { Subscriber, subscriptionsIn } from './subscriber';
 import { EVENT_TABLES } from './tables';
 
 const storage: StorageExtension = {
   tables: EVENT_TABLES,
   onChanges: forgetErasedEvents,
-  // Until a worker has checked an event, it may be owed to a subscription that its publisher could not see.
+  // An event is not purged until a worker has checked it, since a subscription may have missed it.
   canPurge: (sql, id) =>
     `coalesce((SELECT ${flag(`e.checked = '1'`)} FROM ${sql.lookup('event', 'e', 'candidates')} WHERE e.id = ${id}), 1) = 1`,
   // No handler takes an event itself, so a cancelled event that was retried would wait for ever.

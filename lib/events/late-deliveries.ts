@@ -9,20 +9,22 @@ import { insert, remove, update } from '../storage/writes';
 import { slices } from '../support/batch-queue';
 import { SEPARATOR } from './define-event';
 
-// A message can only join the back of its ordering key. So a delivery that the ledger writes after the commit of its
-// event may stand behind the deliveries of later events: the key holds v2, v3, v1. Such a delivery is listed in
-// `late_delivery`. The worker that claims v2 finds v1 there, parks v2 and makes v1 the key's head. The two change
-// places in one transaction, so a key never has two heads.
+// Keeps the deliveries of an ordering key in the order of their events, when some were written late.
+//
+// A message can only join the back of its ordering key. So a delivery that `CatchUp` writes after its event's commit
+// may stand behind the deliveries of later events: the key holds v2, v3, v1. Such a delivery is listed in
+// `late_delivery`. The worker that claims v2 finds v1 there, parks v2, and makes v1 the key's head, which is the one
+// message of the key that may run. The two change places in one transaction, so a key never has two heads.
 
 const CLEANUP_BATCH = 1000;
 
-/** A claimed head, and a late delivery of an earlier event that waits behind it. */
-export interface Overtaking {
+/** The head of an ordering key, and a late delivery of an earlier event that waits behind that head. */
+export interface Inversion {
   readonly headId: string;
   readonly lateId: string;
 }
 
-/** Lists the ordered ones among deliveries that this transaction has just written. */
+/** Of the deliveries that this transaction has just written, lists those with an ordering key in `late_delivery`. */
 export async function listAsLate(connection: Connection, deliveries: readonly NewDelivery[]): Promise<void> {
   const eventIds = deliveries.map(({ eventId }) => eventId);
   const ordered = await connection.select<{ id: string; orderingKey: string }>(
@@ -33,7 +35,8 @@ export async function listAsLate(connection: Connection, deliveries: readonly Ne
   const keys = new Map(ordered.map(({ id, orderingKey }) => [id, orderingKey]));
   const rows = await connection.select<{ id: string; type: string; orderingKey: string; extras: string | null }>(
     (sql) => {
-      // The database gives a delivery the digest of a key that is too long for the subscriber's name to fit.
+      // If the event's key is too long for the subscriber's name to fit in front, the database uses the key's digest
+      // instead.
       const tests = deliveries.flatMap(({ eventId, subscription: { stream, name } }) => {
         const key = keys.get(eventId);
         return (key === undefined ? [] : [key, digestOf(key)]).map(
@@ -53,13 +56,13 @@ export async function listAsLate(connection: Connection, deliveries: readonly Ne
   );
 }
 
-/** For each of these heads that has one, the earliest late delivery that should run before it. */
-export async function findOvertaking(connection: Connection, headIds: readonly string[]): Promise<Overtaking[]> {
-  const pairs = await connection.select<Overtaking>((sql) => {
+/** For each of these heads, finds the earliest late delivery that should run before it, if there is any. */
+export async function findInversions(connection: Connection, headIds: readonly string[]): Promise<Inversion[]> {
+  const pairs = await connection.select<Inversion>((sql) => {
     const conditions = allOf([
       sql.among('h.id', 'id', headIds),
       `p.stream = h.stream AND p.parked = '1' AND pb.created_at < hb.created_at`,
-      // A head that has failed has had its turn, and the rest of its key waits for its retry.
+      // A head that has failed an attempt has already started, so the rest of its key waits for its retry.
       `NOT ${hasFailed(sql, 'h.id')}`,
     ]);
     return `SELECT h.id AS "headId", p.id AS "lateId" FROM ${sql.lookup('pending', 'h', 'candidates')}
@@ -69,23 +72,26 @@ export async function findOvertaking(connection: Connection, headIds: readonly s
       JOIN ${sql.lookup('body', 'pb', 'candidates')} ON pb.id = p.id
       WHERE ${conditions} ORDER BY pb.created_at DESC, p.position DESC`;
   });
-  // The last pair of each head replaces the others.
+  // The rows come newest first and a Map keeps the last value, so each head is left with its earliest late delivery.
   return [...new Map(pairs.map((pair) => [pair.headId, pair])).values()];
 }
 
-/** A lost worker does not count, since it may have died before it could let the late delivery pass. */
+/**
+ * A SQL condition that a message has failed an attempt. The loss of a worker does not count, since that worker may have
+ * died before it could swap the head.
+ */
 function hasFailed(sql: Sql, id: string): string {
   const errors = sql.lookup('attempt_error', 'e', 'background');
   return `((SELECT min(e.number) FROM ${errors} WHERE e.message_id = ${id} AND e.name <> '${WORKER_LOST.name}') IS NOT NULL)`;
 }
 
 /**
- * Makes the late delivery the head, in place of one that `owner` holds or, with null, that nobody has claimed. Resolves
- * with false if either was locked or has changed.
+ * Parks the head, and makes the late delivery the head instead. `owner` is the worker that has claimed the old head, or
+ * null if the old head must be unclaimed. Resolves with false if either message was locked or has changed.
  */
-export function giveWay(
+export function swapHead(
   connections: Connections,
-  { headId, lateId }: Overtaking,
+  { headId, lateId }: Inversion,
   owner: string | null,
 ): Promise<boolean> {
   return connections.transaction(async (connection) => {
@@ -105,8 +111,11 @@ export function giveWay(
   });
 }
 
-/** Makes delayed heads give way too, since no worker will claim them soon. Resolves with their streams. */
-export async function passDelayedHeads(connections: Connections): Promise<string[]> {
+/**
+ * Swaps the heads that are delayed, which `OrderGuard` does not see because no worker will claim them soon. Resolves
+ * with the streams of those heads.
+ */
+export async function swapDelayedHeads(connections: Connections): Promise<string[]> {
   const connection = connections.in('autocommit');
   const heads = await connection.select<{ id: string; stream: string }>(
     (sql) => `SELECT DISTINCT h.id, h.stream FROM ${sql.scan('late_delivery', 'l', 'background')}
@@ -116,11 +125,11 @@ export async function passDelayedHeads(connections: Connections): Promise<string
   );
   if (heads.length === 0) return [];
   const ids = heads.map(({ id }) => id);
-  for (const pair of await findOvertaking(connection, ids)) await giveWay(connections, pair, null);
+  for (const pair of await findInversions(connection, ids)) await swapHead(connections, pair, null);
   return heads.map(({ stream }) => stream);
 }
 
-/** Takes the deliveries that have finished off the list. Resolves with whether any are left. */
+/** Removes the deliveries that have finished from `late_delivery`. Resolves with whether any rows are left. */
 export async function forgetFinished(connection: Connection): Promise<boolean> {
   const listed = await connection.select<{ id: string; isPending: 0 | 1 }>(
     (sql) => `SELECT l.id, ${flag(sql.mayBePending('l.id'))} AS "isPending"

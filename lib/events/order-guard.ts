@@ -3,41 +3,47 @@ import type { Connection } from '../storage/connection';
 import { COUNT, countOf, flag } from '../storage/sql';
 import type { Claim } from '../worker/claim';
 import type { FeatureServices, RouteHooks } from '../worker/extension';
-import { findOvertaking, giveWay } from './late-deliveries';
-import { isOwed, type Ledger } from './ledger';
+import type { CatchUp } from './catch-up';
+import { isMissed } from './event-rows';
+import { findInversions, swapHead } from './late-deliveries';
 
-/** How long a delivery waits when it cannot be told whether it may start. */
+/** How long a delivery waits if the guard could not find out whether it may start, or could not swap it. */
 const TRY_AGAIN_MS = 1000;
-/** Each look reads all unchecked events, so with this many the ledger is checked ahead of its poll. */
+/**
+ * The guard reads all unchecked events after each claim. Once there are this many, it asks for a check ahead of the
+ * poll.
+ */
 const MANY_UNCHECKED = 500;
 
-interface Backlog {
-  /** The events that the ledger has yet to check, and those of them that some subscription has missed. */
+interface CatchUpCounts {
+  /** The events that no worker has checked yet. */
   readonly unchecked: number;
-  readonly owed: number;
+  /** The unchecked events that some subscription has missed. */
+  readonly missed: number;
+  /** The rows of `late_delivery`. */
   readonly late: number;
 }
 
 /**
- * Keeps an ordered delivery from starting before that of an earlier event, whose publisher could not see the
- * subscription. The earlier event has committed by the time that the later one is claimed, so one look at the ledger
- * after each claim is enough. Deliveries with no ordering key are spared the look.
+ * Keeps a delivery with an ordering key from starting before the delivery of an earlier event, whose publisher could
+ * not see the subscription. The earlier event has committed by the time that the later delivery is claimed, so one
+ * query of the table `event` after each claim is enough. A delivery with no ordering key needs no such query.
  */
 export class OrderGuard implements RouteHooks {
   private readonly connection: Connection;
-  /** The look that serves all the messages of the latest claim. */
+  /** The result of the query for the latest claim, which all messages of that claim share. */
   private last: { token: string; mayBeLate: Promise<boolean> } | undefined;
 
   constructor(
     private readonly services: Pick<FeatureServices, 'connections' | 'reporter' | 'instanceId' | 'announce'>,
-    private readonly ledger: Ledger,
+    private readonly catchUp: CatchUp,
     private readonly checkSoon: () => void,
   ) {
     this.connection = services.connections.in('autocommit');
   }
 
   plan(plan: AttemptPlan, claim: Claim): AttemptPlan {
-    // Of a batch, the hook is given only the first claim.
+    // For a batch, this hook is given only the first claim, and any of the others may have an ordering key.
     if (!claim.row.ordered && !plan.route.batch) return plan;
     const trace: AttemptPlan['trace'] = async (attempt, next) => {
       await this.waitForTurn(attempt, claim);
@@ -46,41 +52,43 @@ export class OrderGuard implements RouteHooks {
     return { ...plan, trace };
   }
 
-  /** Snoozes the attempt if it must not start, so that it is not counted and no middleware or handler sees it. */
+  /**
+   * Snoozes the attempt if it must not start. A snoozed attempt is not counted, and no middleware or handler sees it.
+   */
   private async waitForTurn(attempt: Attempt, claim: Claim): Promise<void> {
-    const delay = await this.giveWayIfLate(attempt.plan, claim).catch((error: unknown) => {
+    const delay = await this.swapIfInverted(attempt.plan, claim).catch((error: unknown) => {
       this.services.reporter.problem('look for earlier events of an ordering key', error);
       return TRY_AGAIN_MS;
     });
     if (delay !== undefined) attempt.snooze(delay);
   }
 
-  /** Resolves with how long the run must wait, if it must. */
-  private async giveWayIfLate({ input, route }: AttemptPlan, { token, stream }: Claim): Promise<number | undefined> {
-    // The messages of a batch may come from several claims.
-    if (route.batch || this.last?.token !== token) this.last = { token, mayBeLate: this.deliverOwed() };
+  /** Lets earlier deliveries go first. Resolves with how long this run must wait, or with undefined if it may start. */
+  private async swapIfInverted({ input, route }: AttemptPlan, { token, stream }: Claim): Promise<number | undefined> {
+    // The messages of a batch may come from several claims, so a batch always gets a new query.
+    if (route.batch || this.last?.token !== token) this.last = { token, mayBeLate: this.deliverMissed() };
     if (!(await this.last.mayBeLate)) return undefined;
 
     const { connections, instanceId, announce } = this.services;
     const ids = [input].flat().map(({ id }) => id);
-    const pairs = await findOvertaking(this.connection, ids);
+    const pairs = await findInversions(this.connection, ids);
     if (pairs.length === 0) return undefined;
     let delay = 0;
-    for (const pair of pairs) if (!(await giveWay(connections, pair, instanceId))) delay = TRY_AGAIN_MS;
+    for (const pair of pairs) if (!(await swapHead(connections, pair, instanceId))) delay = TRY_AGAIN_MS;
     announce([stream]);
     return delay;
   }
 
-  /** Writes the deliveries that are owed, and resolves with whether any delivery may be late. */
-  private async deliverOwed(): Promise<boolean> {
-    const [backlog] = await this.connection.select<Backlog>(
-      (sql) => `SELECT ${COUNT} AS unchecked, ${countOf('x.owed = 1')} AS owed,
+  /** Writes the deliveries that subscriptions have missed, and resolves with whether any delivery may be late. */
+  private async deliverMissed(): Promise<boolean> {
+    const [counts] = await this.connection.select<CatchUpCounts>(
+      (sql) => `SELECT ${COUNT} AS unchecked, ${countOf('x.missed = 1')} AS missed,
           (SELECT ${COUNT} FROM ${sql.scan('late_delivery', 'l', 'candidates')}) AS late
-        FROM (SELECT ${flag(isOwed(sql))} AS owed FROM ${sql.lookup('event', 'e', 'candidates')} WHERE e.checked = '0') x`,
+        FROM (SELECT ${flag(isMissed(sql))} AS missed FROM ${sql.lookup('event', 'e', 'candidates')} WHERE e.checked = '0') x`,
     );
-    const { unchecked, owed, late } = backlog!;
-    if (owed > 0) await this.ledger.check('wait');
+    const { unchecked, missed, late } = counts!;
+    if (missed > 0) await this.catchUp.check('wait');
     else if (unchecked >= MANY_UNCHECKED) this.checkSoon();
-    return owed + late > 0;
+    return missed + late > 0;
   }
 }

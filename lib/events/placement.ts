@@ -8,9 +8,10 @@ import { moveStranded, streamsWithWork } from './stranded';
 import { readSubscriptions, requestSubscription, storeSubscription, updateSubscription } from './subscriptions';
 
 /**
- * Keeps the deliveries of a worker's subscriptions where a live worker takes them. During a deploy, workers may disagree
- * on a subscription's stream and priority. The one that started last decides, for as long as it lives. So if an old
- * worker restarts and then stops, or the new ones are rolled back, the choice returns to a worker that is left.
+ * Keeps the deliveries of a worker's subscriptions in a stream where a live worker handles them. During a deploy,
+ * workers may disagree on a subscription's stream and priority. The worker that started last decides, for as long as it
+ * lives. So if an old worker restarts and then stops, or the new workers are rolled back, the choice returns to a
+ * worker that is left.
  */
 export class Placement {
   constructor(
@@ -18,13 +19,14 @@ export class Placement {
     private readonly declared: readonly StoredSubscription[],
   ) {}
 
-  /** Stores what a starting worker declares. `beforeNew` runs first if any of it is new. */
+  /** Stores the subscriptions that a starting worker declares. If any of them is new, `beforeNew` runs first. */
   async declare(beforeNew: () => Promise<void>): Promise<void> {
     const { connections } = this.services;
     const stored = await this.readStored();
     const fresh = this.declared.filter(({ type }) => !stored.has(type));
     if (fresh.length > 0) await beforeNew();
-    // Each refusal takes a whole lock timeout, so after the first the rest are requested at once.
+    // Each store that finds the table locked costs a whole lock timeout. So after the first, the rest are only
+    // requested.
     let isFree = true;
     for (const subscription of fresh) {
       isFree &&= await unlessLocked(this.services.connections, storeSubscription(connections, subscription));
@@ -37,17 +39,18 @@ export class Placement {
   }
 
   /**
-   * For each subscription that this worker decides on, restores its own choice, and fetches the deliveries that wait
-   * where no live worker would take them. Resolves with whether it moved any, in which case more may be left.
+   * For each subscription that this worker decides on, stores the worker's own stream and priority again, and moves the
+   * deliveries that wait where no live worker would handle them. Resolves with whether it moved any, in which case more
+   * may be left.
    */
   async review(): Promise<boolean> {
     const { connections, settings, instanceId } = this.services;
     const stored = await this.readStored();
     const workers = await liveWorkers(connections.in('autocommit'));
     const others = workers.filter((worker) => worker.instanceId !== instanceId);
-    // A worker is not listed until its first heartbeat, and is the newest until then.
+    // This worker is not listed until its first heartbeat, and counts as the newest until then.
     const startedAt = workers.findLast((worker) => worker.instanceId === instanceId)?.startedAt ?? Infinity;
-    // A worker of an older schema version reviews nothing, so the choice cannot be left to it.
+    // A worker of an older schema version makes no reviews, so the choice cannot be left to such a worker.
     const newer = others.filter((other) => other.startedAt > startedAt && other.schemaVersion !== undefined);
 
     const own: StoredSubscription[] = [];
@@ -82,7 +85,9 @@ export class Placement {
     return hasMoved;
   }
 
-  /** If a publisher holds the row, a later review tries again. */
+  /**
+   * Changes a stored subscription's stream and priority. If a publisher has locked the row, a later review tries again.
+   */
   private async update(before: StoredSubscription, wanted: StoredSubscription): Promise<void> {
     if (before.stream === wanted.stream && before.priority === wanted.priority) return;
     const { connections, settings } = this.services;

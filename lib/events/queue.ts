@@ -34,7 +34,7 @@ export class EventQueue extends PublishingQueue {
     const result = await super.cancel(id);
     const eventId = toMessageId(id);
     if (eventId === undefined || result === 'cancelled' || result === 'requested') return result;
-    return callOffEvent(this.writer, eventId, result === 'unknown');
+    return writeEventCancel(this.writer, eventId, result === 'unknown');
   }
 
   override async cancelAll(filter: CancelFilter): Promise<CancelAllResult> {
@@ -46,8 +46,10 @@ export class EventQueue extends PublishingQueue {
   }
 }
 
-/** Calls off an event in the writer's transaction. `isGone` says that no message has this id. */
-export function callOffEvent(writer: Writer, id: string, isGone: boolean): Promise<CancelResult> {
+/**
+ * Cancels an event in the writer's transaction. `isGone` says that the ordinary cancel found no message with this id.
+ */
+export function writeEventCancel(writer: Writer, id: string, isGone: boolean): Promise<CancelResult> {
   const { connections } = writer.outbox.store;
   return writeCancel(writer, (session) =>
     atomically(connections, session, (connection) => cancelEvent(connection, id, isGone)),

@@ -9,16 +9,17 @@ import { liveWorkers, type WorkerDetails } from '../worker/details';
 import type { FeatureServices } from '../worker/extension';
 import { inBatches, type MaintenanceTask } from '../worker/maintenance-task';
 import { retainedStreams } from '../worker/retention';
-import { isKept, Ledger } from './ledger';
+import { CatchUp } from './catch-up';
+import { isKept } from './event-rows';
 
-/** The hook that deletes an event's row in the ledger together with the event. */
+/** The hook that deletes an event's row in `event` together with the event's message. */
 export async function forgetErasedEvents(connection: Connection, changes: readonly Change[]): Promise<Write[]> {
   const erased = changes.flatMap((change) => (change.kind === 'erase' && change.isFinished ? change.id : []));
-  return erased.length > 0 ? removeLedgerRows(connection, erased) : [];
+  return erased.length > 0 ? removeEventRows(connection, erased) : [];
 }
 
-/** A row that a replay or a cancel has locked is not waited for. {@link eventPurge} removes it later. */
-async function removeLedgerRows(connection: Connection, ids: readonly string[]): Promise<Write[]> {
+/** Skips a row that a replay or a cancel has locked. {@link eventPurge} removes such a row later. */
+async function removeEventRows(connection: Connection, ids: readonly string[]): Promise<Write[]> {
   const rows = await connection.lock<{ id: string }>(() => ({
     table: 'event',
     rows: ids,
@@ -29,23 +30,23 @@ async function removeLedgerRows(connection: Connection, ids: readonly string[]):
 }
 
 /**
- * The usual retention purges only the streams that a worker looks after, and often no worker looks after an event's own
- * stream. This task purges the events of those streams. It also removes the ledger's rows of events that were deleted by
- * hand.
+ * The usual retention purges only the streams that a worker consumes or retains, and often no worker does either for an
+ * event's own stream. This task purges the events of those streams. It also removes the rows of `event` whose messages
+ * were deleted by hand.
  */
 export function eventPurge(services: Pick<FeatureServices, 'connections' | 'settings' | 'announce'>): MaintenanceTask {
   const { connections, settings, announce } = services;
   const { keepFor, batchSize, sweepInterval } = settings.retention;
   const connection = connections.in('autocommit');
   const own = { consumers: {}, keepFor, retains: [...retainedStreams(settings).keys()] };
-  const ledger = new Ledger(connections, announce);
+  const catchUp = new CatchUp(connections, announce);
 
   const run = inBatches(async function* () {
     let stream = await nextStream(connection, '');
-    // An event cannot be purged before it has been checked, and no subscriber may be up to do that.
-    if (stream !== undefined) while (await ledger.checkBatch('skip')) yield;
+    // An event cannot be purged before it has been checked, and there may be no subscriber running to check it.
+    if (stream !== undefined) while (await catchUp.checkBatch('skip')) yield;
     while (stream !== undefined) {
-      const age = ageOf(stream, [own, ...(await liveWorkers(connection))]);
+      const age = purgeAgeOf(stream, [own, ...(await liveWorkers(connection))]);
       if ((await purgeBatch(connections, stream, age, batchSize)) >= batchSize) yield;
       else stream = await nextStream(connection, stream);
     }
@@ -54,10 +55,10 @@ export function eventPurge(services: Pick<FeatureServices, 'connections' | 'sett
 }
 
 /**
- * The age at which to purge a stream's events, or 0 to leave them. It is the longest that any live worker keeps messages,
- * so that no service cuts another's history short.
+ * The age at which to purge a stream's events, or 0 to leave them, as when the usual retention covers the stream. The
+ * age is the longest for which any live worker keeps messages, so that no service cuts another's history short.
  */
-function ageOf(stream: string, workers: Pick<WorkerDetails, 'consumers' | 'keepFor' | 'retains'>[]): number {
+function purgeAgeOf(stream: string, workers: Pick<WorkerDetails, 'consumers' | 'keepFor' | 'retains'>[]): number {
   if (workers.some(({ consumers, retains }) => Object.hasOwn(consumers, stream) || retains.includes(stream))) return 0;
   const ages = workers.map(({ keepFor }) => keepFor);
   return ages.includes(0) ? 0 : Math.max(...ages);
@@ -72,7 +73,10 @@ export async function nextStream(connection: Connection, after: string): Promise
   return next?.stream;
 }
 
-/** Of a stream's oldest events, removes those that are gone or older than `age`. Resolves with how many. */
+/**
+ * Looks at a stream's oldest events. Removes those that are older than `age`, and the rows of those whose message is
+ * gone. Resolves with how many it removed.
+ */
 export async function purgeBatch(
   connections: Connections,
   stream: string,
@@ -90,7 +94,7 @@ export async function purgeBatch(
   if (old.length + gone.length === 0) return 0;
   return connections.transaction(async (connection) => {
     const finished = old.length > 0 ? await lockFinished(connection, () => ({ rows: old, ifLocked: 'skip' })) : [];
-    const writes = gone.length > 0 ? await removeLedgerRows(connection, gone) : [];
+    const writes = gone.length > 0 ? await removeEventRows(connection, gone) : [];
     await applyChanges(connection, finished.flatMap(erase), { writes });
     return finished.length + writes.length;
   });

@@ -6,19 +6,23 @@ import type { Sql } from '../storage/sql';
 import { replace, update } from '../storage/writes';
 import { slices } from '../support/batch-queue';
 
-// When a deploy moves a subscription, deliveries are left in a stream where no worker handles them. These functions find
-// them and move them. A parked one keeps its position, which holds across streams, so its key stays in order.
+// When a deploy moves a subscription to another stream, its waiting deliveries are stranded in a stream where no worker
+// handles them. These functions find such deliveries and move them. A parked delivery keeps its position. Positions are
+// comparable across streams, so its ordering key stays in order.
 
 const BATCH = 500;
 /** The most heads, and the most parked messages, that one call moves. */
 const PAGE = 10_000;
 
-interface Found {
+interface StrandedMessage {
   readonly id: string;
   readonly orderingKey: string | null;
 }
 
-/** The streams that have unfinished messages. An ordering key that has no head yet has a nudge. */
+/**
+ * The streams that have unfinished messages. Parked messages are not read: their ordering key either has a head, or has
+ * a row in `nudge` that asks for one.
+ */
 export async function streamsWithWork(connection: Connection): Promise<string[]> {
   const streams = new Set<string>();
   for (const table of ['pending', 'nudge'] as const) {
@@ -37,18 +41,24 @@ export async function streamsWithWork(connection: Connection): Promise<string[]>
 }
 
 /** Messages of some types, and the streams between which they move. */
-export interface Move {
+export interface StreamMove {
   readonly types: readonly string[];
   readonly from: string;
   readonly to: string;
-  /** Whether a worker consumes `from`. It then gives each key a head, so parked messages alone need no search. */
+  /**
+   * Whether a worker consumes `from`. That worker gives each ordering key a head, so if no head is found, there is no
+   * need to search for parked messages.
+   */
   readonly isConsumed: boolean;
 }
 
-/** Moves waiting messages, but for those behind a failure that blocks their key. Resolves with how many. */
-export async function moveStranded(connections: Connections, move: Move): Promise<number> {
+/**
+ * Moves waiting messages, except those behind a failure that blocks their ordering key. Resolves with how many it
+ * moved.
+ */
+export async function moveStranded(connections: Connections, move: StreamMove): Promise<number> {
   const connection = connections.in('autocommit');
-  const find = (rest: (sql: Sql) => string): Promise<Found[]> =>
+  const find = (rest: (sql: Sql) => string): Promise<StrandedMessage[]> =>
     connection.select(
       (sql) => `SELECT p.id, p.ordering_key AS "orderingKey" FROM ${sql.lookup('pending', 'p', 'candidates')}
         WHERE p.stream = ${sql.value('name', move.from)} AND ${sql.among('p.type', 'name', move.types)}
@@ -65,12 +75,12 @@ export async function moveStranded(connections: Connections, move: Move): Promis
       )
     : [];
 
-  // Once a message has to stay, so do the later ones of its key.
-  let heldKeys = new Set<string | null>();
+  // Once a message has to stay, because it is running or locked, the later messages of its ordering key must stay too.
+  let stayingKeys = new Set<string | null>();
   let count = 0;
   for (const batch of slices([...heads, ...parked], BATCH)) {
-    const result = await connections.transaction((connection) => moveBatch(connection, move, batch, heldKeys));
-    heldKeys = result.heldKeys;
+    const result = await connections.transaction((connection) => moveBatch(connection, move, batch, stayingKeys));
+    stayingKeys = result.stayingKeys;
     count += result.count;
   }
   return count;
@@ -78,10 +88,10 @@ export async function moveStranded(connections: Connections, move: Move): Promis
 
 async function moveBatch(
   connection: Connection,
-  { from, to }: Move,
-  batch: readonly Found[],
-  heldBefore: ReadonlySet<string | null>,
-): Promise<{ count: number; heldKeys: Set<string | null> }> {
+  { from, to }: StreamMove,
+  batch: readonly StrandedMessage[],
+  stayingBefore: ReadonlySet<string | null>,
+): Promise<{ count: number; stayingKeys: Set<string | null> }> {
   const locked = await lockUnfinished<{ parked: boolean }>(connection, (sql) => ({
     rows: batch.map(({ id }) => id),
     where: `${isWaiting(sql)} AND t.stream = ${sql.value('name', from)}`,
@@ -89,19 +99,20 @@ async function moveBatch(
     ifLocked: 'skip',
   }));
   const byId = new Map(locked.map((message) => [message.id, message]));
-  const heldKeys = new Set(heldBefore);
+  const stayingKeys = new Set(stayingBefore);
   const moving = batch.flatMap(({ id, orderingKey }) => {
     const message = byId.get(id);
-    if (!message && orderingKey !== null) heldKeys.add(orderingKey);
-    return message && !heldKeys.has(orderingKey) ? [message] : [];
+    if (!message && orderingKey !== null) stayingKeys.add(orderingKey);
+    return message && !stayingKeys.has(orderingKey) ? [message] : [];
   });
   const writes = moving.flatMap(({ id, orderingKey, parked }) => [
     update('pending', { id, stream: to, parked: orderingKey !== null }),
     update('body', { id, stream: to }),
-    // The position of a head may lie behind those of the rest of its key, as it does after an operator's retry.
+    // A head's position may be later than those of the rest of its key, as it is after an operator's retry. Listing the
+    // head as late lets it go first in the new stream too.
     ...(orderingKey !== null && !parked ? [replace('late_delivery', { id, ordering_key: orderingKey })] : []),
   ]);
   const nudges = moving.flatMap(({ orderingKey }) => [from, to].flatMap((stream) => advanceKey(stream, orderingKey)));
   await applyChanges(connection, nudges, { writes });
-  return { count: moving.length, heldKeys };
+  return { count: moving.length, stayingKeys };
 }

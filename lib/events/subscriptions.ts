@@ -4,10 +4,14 @@ import { writeRows } from '../storage/write-rows';
 import { remove, update } from '../storage/writes';
 
 // Publishers deliver to the rows of `subscription`. On MySQL a SERIALIZABLE publisher locks what it has read of that
-// table, so a new subscription may have to wait in `new_subscriber`. It counts from then on all the same: workers
-// deliver to it through the ledger, as they do to any subscription that a publisher could not see.
+// table, so a new subscription may have to wait in `new_subscriber`, where it is called "requested". A requested
+// subscription already gets events: `CatchUp` delivers them, as it does for any subscription that a publisher could not
+// see.
 
-/** In the order in which they are locked, which is the order in which a subscription passes through them. */
+/**
+ * The tables in the order in which they are locked, which is also the order in which a subscription passes through
+ * them.
+ */
 const TABLES = ['new_subscriber', 'subscription'] as const;
 
 const COLUMNS: Record<keyof StoredSubscription, string> = {
@@ -26,12 +30,12 @@ export function allSubscriptions(sql: Sql): string {
     WHERE t.type NOT IN (SELECT s.type FROM ${sql.scan('subscription', 's')})`;
 }
 
-/** In the order of their types. */
+/** Reads all subscriptions, in the order of their types. */
 export function readSubscriptions(connection: Connection): Promise<StoredSubscription[]> {
   return connection.select((sql) => `SELECT ${selectList(COLUMNS)} FROM (${allSubscriptions(sql)}) t ORDER BY t.type`);
 }
 
-/** Stores a subscription, or gives a stored one this stream and priority. */
+/** Stores a subscription. If it is stored already, updates its stream and priority. */
 export async function storeSubscription(connections: Connections, subscription: StoredSubscription): Promise<void> {
   if (await connections.in('autocommit').insertIfAbsent('subscription', { ...subscription })) return;
   await updateSubscription(connections, subscription);
@@ -51,7 +55,7 @@ export function updateSubscription(
   });
 }
 
-/** Makes a new subscription count without touching the table that publishers read. */
+/** Puts a new subscription into effect without touching the table that publishers read. */
 export async function requestSubscription(connections: Connections, subscription: StoredSubscription): Promise<void> {
   await connections.in('autocommit').insertIfAbsent('new_subscriber', { ...subscription });
 }
@@ -76,7 +80,7 @@ export async function storeRequested(connections: Connections): Promise<void> {
   }
 }
 
-/** Resolves with whether it existed. */
+/** Removes a subscription, whether stored or requested. Resolves with whether it existed. */
 export function removeSubscription(connections: Connections, type: string): Promise<boolean> {
   return connections.transaction(async (connection) => {
     const tables = await lockSubscription(connection, type, 'wait');
@@ -88,7 +92,7 @@ export function removeSubscription(connections: Connections, type: string): Prom
   });
 }
 
-/** Resolves with the tables that hold it. */
+/** Locks a subscription's rows, and resolves with the tables that have a row for it. */
 async function lockSubscription(
   connection: Connection,
   type: string,

@@ -1,7 +1,7 @@
 import assert from 'node:assert';
 import { adminStoreOn } from '../../lib/admin/store/index';
 import { SchemaError } from '../../lib/contracts/errors';
-import { Ledger } from '../../lib/events/ledger';
+import { CatchUp } from '../../lib/events/catch-up';
 import { nextStream, purgeBatch } from '../../lib/events/retention';
 import { readSubscriptions, removeSubscription, storeSubscription } from '../../lib/events/subscriptions';
 import { advanceSchedules, dueSchedules } from '../../lib/jobs/due-schedules';
@@ -162,13 +162,13 @@ function workerCalls({ worker, caller }: Facade): Calls {
 }
 
 function eventCalls({ store: { connections } }: Facade): Calls {
-  const ledger = new Ledger(connections, () => undefined);
+  const catchUp = new CatchUp(connections, () => undefined);
   return {
     'events.readSubscriptions': () => readSubscriptions(connections.in('autocommit')),
     'events.storeSubscription': () => storeSubscription(connections, SUBSCRIPTION),
     'events.removeSubscription': () => removeSubscription(connections, SUBSCRIPTION.type),
-    'events.check': () => each(['skip', 'wait'] as const, (ifLocked) => ledger.check(ifLocked)),
-    'events.replay': () => each([undefined, 1000], (since) => ledger.replay(SUBSCRIPTION, since)),
+    'events.check': () => each(['skip', 'wait'] as const, (ifLocked) => catchUp.check(ifLocked)),
+    'events.replay': () => each([undefined, 1000], (since) => catchUp.replay(SUBSCRIPTION, since)),
     'events.nextStream': () => nextStream(connections.in('autocommit'), ''),
     'events.purge': () => each([0, 1000], (age) => purgeBatch(connections, 's', age, 5)),
   };

@@ -1,6 +1,6 @@
 import { cancelAllWithEvents, cancelEvent, eventsAmong } from '../../lib/events/cancel';
 import { findDeliveriesOf } from '../../lib/events/deliveries';
-import { forgetFinished, listAsLate, passDelayedHeads } from '../../lib/events/late-deliveries';
+import { forgetFinished, listAsLate, swapDelayedHeads } from '../../lib/events/late-deliveries';
 import { OrderGuard } from '../../lib/events/order-guard';
 import { moveStranded, streamsWithWork } from '../../lib/events/stranded';
 import { requestSubscription, storeRequested, updateSubscription } from '../../lib/events/subscriptions';
@@ -11,7 +11,7 @@ import { finding } from './feature-calls';
 const ROW = {
   ...{ ...SUBSCRIPTION, id, headId: id, lateId: token, orderingKey: 'o', parked: false, isPending: 0 },
   ...{ extras: JSON.stringify({ eventId: id }), deliveredTo: '/', createdAt: 0, entityId: 'e', correlationId: null },
-  ...{ unchecked: 0, owed: 0, late: 1, state: 'Succeeded', startsAt: 0, amount: -1 },
+  ...{ unchecked: 0, missed: 0, late: 1, state: 'Succeeded', startsAt: 0, amount: -1 },
 };
 
 /** The statements that keep deliveries in order, move them and call them off. */
@@ -34,7 +34,7 @@ export function deliveryCalls({ store, worker, caller }: Facade): Calls {
     'events.storeRequested': () => storeRequested(finding(worker.connections, SUBSCRIPTION)),
     'events.listAsLate': () => listAsLate(found().in('autocommit'), [{ eventId: id, subscription: SUBSCRIPTION }]),
     'events.guard': guard,
-    'events.passDelayedHeads': () => passDelayedHeads(found()),
+    'events.swapDelayedHeads': () => swapDelayedHeads(found()),
     'events.forgetFinished': () => forgetFinished(found().in('autocommit')),
     'events.streamsWithWork': () => streamsWithWork(worker.connections.in('autocommit')),
     'events.moveStranded': () => moveStranded(found(), { types: ['a/mail'], from: 's', to: 't', isConsumed: false }),
