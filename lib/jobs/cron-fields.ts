@@ -22,9 +22,9 @@ export interface CronFields {
   /** `LW`: the last day of the month that is from Monday to Friday. */
   readonly lastWorkday: boolean;
   readonly daysOfWeek: readonly number[];
-  /** The 2 of `MON#2`, which limits `daysOfWeek` to their second turn in the month. */
+  /** The 2 of `MON#2`, which limits `daysOfWeek` to their second occurrence in the month. */
   readonly nthInMonth: number | undefined;
-  /** The 5 of `5L`: days of the week that match at their last turn in the month. */
+  /** The 5 of `5L`: days of the week that match only at their last occurrence in the month. */
   readonly lastDaysOfWeek: readonly number[];
   /** Whether both day fields are set. By the convention of cron, a day then has to match only one of them. */
   readonly eitherDay: boolean;
@@ -84,7 +84,9 @@ export function parseCronFields(cron: string): CronFields {
   throw new ConfigurationError(`Invalid cron expression ${quote(cron)}: ${problem}.`);
 }
 
-/** Finds what the search does not know, and what would run at times that the author did not mean. */
+/**
+ * Describes the first part that the search does not support, or that would fire at times which the author did not mean.
+ */
 function findProblem(cron: string, parts: string[]): string | undefined {
   if (cron === '') return "it is empty; give 5 fields, such as '0 9 * * *'";
   if (/^@\w+$/.test(cron) && !SHORTHANDS.has(cron)) {
@@ -111,7 +113,8 @@ function findProblem(cron: string, parts: string[]): string | undefined {
 
 function expand(parts: string[]): Omit<CronFields, 'cron'> {
   const dateItems = parts.at(-3)!.toUpperCase().split(',');
-  const [lastDay, lastWorkday] = [dateItems.includes('L'), dateItems.includes('LW')];
+  const lastDay = dateItems.includes('L');
+  const lastWorkday = dateItems.includes('LW');
   // Only newer versions of cron-parser know LW. An L stands in for it, so that the field is neither empty nor impossible.
   const dates = dateItems.filter((item) => item !== 'L' && item !== 'LW').concat(lastDay || lastWorkday ? 'L' : []);
   const expression = unwrapRanges(parts.with(-3, dates.join(',')).join(' '));

@@ -4,9 +4,11 @@ import { ConfigurationError } from '../contracts/errors';
 import { integer, optionsObject, parseOrThrow } from '../support/parse';
 import { quote } from '../support/text';
 import { parseCronFields, type CronFields } from './cron-fields';
+import { findChange, readZone, type OffsetAt } from './time-zones';
 
-// The search for occurrences is done here, because cron-parser's own gives different answers near a clock change
-// depending on where it starts. A "wall" time is a local clock reading, held as if it were a UTC instant.
+// This file searches for the occurrences of a cron expression. cron-parser's own search is not used, because near a
+// clock change its answers depend on where it starts. A "wall time" is a local clock reading, held as if it were a UTC
+// instant.
 
 /** Options of {@link nextOccurrences}. */
 export interface NextOccurrencesOptions {
@@ -17,9 +19,6 @@ export interface NextOccurrencesOptions {
   /** How many to return, up to 100,000. The default is 1. */
   count?: number;
 }
-
-/** A zone's offset from UTC at an instant, both in milliseconds. */
-type OffsetAt = (instant: number) => number;
 
 const SECOND = 1000;
 const DAY = 86_400_000;
@@ -45,12 +44,14 @@ const fieldsOf = cached(parseCronFields);
 const offsetsOf = cached(readZone);
 
 /**
- * The next instants at which a cron expression fires. A local time that a clock change skips fires as much later as
- * the clock jumped, and one that it repeats fires the first time only. An expression that covers all 24 hours
- * follows the clock instead, so it keeps firing through a repeated hour.
+ * The next instants at which a cron expression fires. A local time that a clock change skips fires as much later as the
+ * clock jumped. A local time that a clock change repeats fires only the first time. An expression that covers all 24
+ * hours follows the clock instead, so it keeps firing through a repeated hour.
  *
  * @example
- * nextOccurrences('30 2 * * *', { timeZone: 'Europe/Rome', count: 3 });
+ * ```ts
+ * const nextThree = nextOccurrences('30 2 * * *', { timeZone: 'Europe/Rome', count: 3 });
+ * ```
  */
 export function nextOccurrences(cron: string, options: NextOccurrencesOptions = {}): Date[] {
   const { timeZone, after, count } = parseOrThrow(optionsSchema, options, 'nextOccurrences options');
@@ -58,7 +59,12 @@ export function nextOccurrences(cron: string, options: NextOccurrencesOptions = 
   const fields = fieldsOf(checked.cron);
   const offsetAt = offsetsOf(checked.timeZone);
   let instant = Math.floor((after?.getTime() ?? Date.now()) / SECOND) * SECOND;
-  return Array.from({ length: count }, () => new Date((instant = firstInstant(fields, offsetAt, instant + SECOND))));
+  const occurrences: Date[] = [];
+  while (occurrences.length < count) {
+    instant = firstInstant(fields, offsetAt, instant + SECOND);
+    occurrences.push(new Date(instant));
+  }
+  return occurrences;
 }
 
 /** Returns the expression and the zone (UTC if undefined) as they are stored, or throws a `ConfigurationError`. */
@@ -80,26 +86,10 @@ function normalise(value: unknown, subject: string, maxLength: number): string {
   return value.trim().replace(/\s+/g, ' ');
 }
 
-function readZone(timeZone: string): OffsetAt {
-  if (timeZone === 'UTC') return () => 0;
-  const unknown = `Unknown time zone ${quote(timeZone)}: give an IANA name such as 'Europe/Rome'.`;
-  // Only newer versions of Node take an offset such as +01:00, and every host must be able to read a stored zone.
-  if (!/^[a-z]/i.test(timeZone)) throw new ConfigurationError(unknown);
-  let formatter: Intl.DateTimeFormat;
-  try {
-    formatter = new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' });
-  } catch {
-    throw new ConfigurationError(unknown);
-  }
-  return (instant) => {
-    const [, sign, hours = 0, minutes = 0, seconds = 0] =
-      /GMT([^\d])(\d+):(\d+)(?::(\d+))?/.exec(formatter.format(instant)) ?? [];
-    const offset = (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)) * SECOND;
-    return sign === '+' ? offset : -offset;
-  };
-}
-
-/** The first occurrence at or after `start`, found a day at a time: no zone changes its clock twice in two days. */
+/**
+ * The first occurrence at or after `start`. The search goes a day at a time, and relies on the fact that no zone
+ * changes its clock twice in two days.
+ */
 function firstInstant(fields: CronFields, offsetAt: OffsetAt, start: number): number {
   for (let from = start; ;) {
     const oldOffset = offsetAt(from - DAY);
@@ -108,27 +98,18 @@ function firstInstant(fields: CronFields, offsetAt: OffsetAt, start: number): nu
     if (oldOffset !== newOffset) {
       const change = findChange(offsetAt, from - DAY, from + DAY);
       const jump = fields.hours.length === 24 ? 0 : newOffset - oldOffset;
-      // Skipped times are still read on the old clock, and repeated ones are not read on the new.
+      // Times that the change skips are read on the old clock. Times that it repeats are not read again on the new
+      // clock.
       const oldClockEnds = change + Math.max(jump, 0);
       const newClockBegins = change + Math.max(-jump, 0);
       const onNewClock = firstWallTime(fields, Math.max(from, newClockBegins) + newOffset) - newOffset;
       instant = instant < oldClockEnds ? Math.min(instant, onNewClock) : onNewClock;
     }
     if (instant <= from + DAY) return instant;
-    // The offset may be another by then, but not by as much as two days.
+    // The zone's offset may have changed by `instant`, but by less than two days, so the search can jump to that far
+    // before.
     from = Math.max(from + DAY, instant - 2 * DAY);
   }
-}
-
-/** The first second of the new offset, given a second on each side of the change. */
-function findChange(offsetAt: OffsetAt, before: number, after: number): number {
-  const oldOffset = offsetAt(before);
-  while (after - before > SECOND) {
-    const middle = before + Math.floor((after - before) / 2 / SECOND) * SECOND;
-    if (offsetAt(middle) === oldOffset) before = middle;
-    else after = middle;
-  }
-  return after;
 }
 
 /** The first wall time at or after `from` that matches the fields. */
@@ -155,7 +136,8 @@ function firstSecondOfDay(fields: CronFields, from: number): number | undefined 
 function matchesDay(fields: CronFields, day: number): boolean {
   const date = new Date(day);
   if (!fields.months.includes(date.getUTCMonth() + 1)) return false;
-  const [dayOfMonth, dayOfWeek] = [date.getUTCDate(), date.getUTCDay()];
+  const dayOfMonth = date.getUTCDate();
+  const dayOfWeek = date.getUTCDay();
   const monthEndsWithin = (days: number): boolean => new Date(day + days * DAY).getUTCMonth() !== date.getUTCMonth();
   const isWorkday = dayOfWeek >= MONDAY && dayOfWeek <= FRIDAY;
   const daysToNextWorkday = dayOfWeek === FRIDAY ? 3 : 1;
@@ -170,7 +152,7 @@ function matchesDay(fields: CronFields, day: number): boolean {
   return fields.eitherDay ? byDate || byWeekday : byDate && byWeekday;
 }
 
-/** Remembers results, up to a bound, since the keys can come from an application's users. */
+/** Remembers a function's results. The cache is bounded, since the keys can come from an application's users. */
 function cached<T>(compute: (key: string) => T): (key: string) => T {
   const results = new Map<string, T>();
   return (key) => {

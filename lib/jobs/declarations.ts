@@ -20,11 +20,14 @@ import { checkRecurrence, recurrenceOptions, type Recurrence } from './recurrenc
 /** A schedule that is declared in code. */
 export type RecurringOptions<Input = undefined> = RecurrenceOptions &
   ParamsField<Input> & {
-    /** What happens if the stored cron or zone differs. Default: the worker's setting. */
+    /**
+     * What a starting worker does if the stored cron or time zone differs from this one. The default is the worker's
+     * setting.
+     */
     onScheduleChange?: 'adopt' | 'keep';
   };
 
-/** A declared schedule, checked, with its job and id. */
+/** A schedule that is declared in code, after its options have been checked. */
 export interface DeclaredSchedule extends Recurrence {
   readonly job: JobDefinition;
   readonly id: string;
@@ -53,7 +56,7 @@ function jobDeclaration(
   return declarationOf(definition, options, schema);
 }
 
-/** Of a job or a workflow. */
+/** Checks the options of a job's or a workflow's implementation against `schema`, and makes its declaration. */
 export function declarationOf(definition: JobDefinition, options: unknown, schema: z.ZodType): Declaration {
   if (!hasKind(definition, 'job')) {
     throw new ConfigurationError(
@@ -85,13 +88,38 @@ export function declaredSchedules(registry: Registry): DeclaredSchedule[] {
   return schedules;
 }
 
-/** Marks a class as the implementation of a job. */
+/**
+ * Marks a class as the implementation of a job.
+ *
+ * @example
+ * ```ts
+ * @Job(SendInvoice)
+ * class InvoiceSender {
+ *   async execute({ orderId }: { orderId: number }) {
+ *     const { receipt } = await charge(orderId);
+ *     return receipt;
+ *   }
+ * }
+ * ```
+ */
 export function Job<T>(definition: JobDefinition<T, unknown>, options?: HandlerOptions): HandlerDecorator<IJob<T>> {
   const declaration = jobDeclaration(definition, options, handlerOptions);
   return (...args) => void declareClass('Job', declaration, args);
 }
 
-/** Marks a class as the implementation of a job, and runs it on a cron schedule. A class may have several. */
+/**
+ * Marks a class as the implementation of a job, and runs it on a cron schedule. A class may have several schedules.
+ *
+ * @example
+ * ```ts
+ * @RecurringJob(Cleanup, { cron: '0 3 * * *', timeZone: 'Europe/Rome' })
+ * class NightlyCleanup {
+ *   async execute(_params: undefined, { signal }: JobContext) {
+ *     await removeOldFiles(signal);
+ *   }
+ * }
+ * ```
+ */
 export function RecurringJob<T, Input>(
   definition: JobDefinition<T, Input>,
   options: RecurringOptions<NoInfer<Input>> & HandlerOptions,
@@ -104,7 +132,19 @@ export function RecurringJob<T, Input>(
   };
 }
 
-/** Makes a function the implementation of a job, and optionally runs it on cron schedules. */
+/**
+ * Makes a function the implementation of a job, and optionally runs it on cron schedules. List the result in the option
+ * `handlers`.
+ *
+ * @example
+ * ```ts
+ * const sendInvoice = job(SendInvoice, async ({ orderId }) => (await charge(orderId)).receipt);
+ *
+ * const cleanup = job(Cleanup, (_params, { signal }) => removeOldFiles(signal), {
+ *   recurring: [{ cron: '0 3 * * *' }],
+ * });
+ * ```
+ */
 export function job<T, Input, Returned = unknown>(
   definition: JobDefinition<T, Input, unknown, Returned>,
   run: (params: T, context: JobContext) => Returning<Returned>,

@@ -4,22 +4,25 @@ import type { Connection } from '../storage/connection';
 import { flag, selectList } from '../storage/sql';
 import { parseJson } from '../support/json';
 
-interface Stored {
+interface ResultRow {
   /** A job may store `undefined` as its result, so a null result alone does not say that there is none. */
   readonly hasResult: 0 | 1;
   readonly result: string | null;
   readonly progress: string | null;
 }
 
-/** The stored result and progress of a message. The progress that a workflow's `map` has given it is kept. */
+/**
+ * Reads the stored result and progress of a message. If the message already has progress, which the workflows feature
+ * counts from the children of a `map`, that progress is kept.
+ */
 export async function readResultDetails(
   connection: Connection,
   message: Pick<MessageDetails, 'id' | 'progress'>,
 ): Promise<Partial<MessageDetails>> {
-  const [stored] = await connection.select<Stored>((sql) => {
+  const [stored] = await connection.select<ResultRow>((sql) => {
     const read = (column: string, table: 'job_result' | 'job_progress'): string =>
       `(SELECT ${column} FROM ${sql.lookup(table, 'x', 'background')} WHERE x.id = ${sql.value('id', message.id)})`;
-    const columns: Record<keyof Stored, string> = {
+    const columns: Record<keyof ResultRow, string> = {
       hasResult: flag(`${read('x.id', 'job_result')} IS NOT NULL`),
       result: read(sql.json('x.result'), 'job_result'),
       progress: read(sql.json('x.progress'), 'job_progress'),

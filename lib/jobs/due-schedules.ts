@@ -2,11 +2,14 @@ import type { Connection } from '../storage/connection';
 import { flag, selectList } from '../storage/sql';
 import { writeRows } from '../storage/write-rows';
 import { writeMessages } from '../storage/write-messages';
-import type { DueSchedule, DueSchedules, DueSchedulesQuery, ScheduleAdvance } from './schedule-store';
+import type { DueSchedule, DueSchedulesQuery, ScheduleAdvance } from './schedule-store';
 import { revise, scheduleColumns } from './sql-schedules';
 
-/** One statement reads a schedule and its last job, so a job that another worker has just written is never missed. */
-export async function dueSchedules(connection: Connection, query: DueSchedulesQuery): Promise<DueSchedules> {
+/**
+ * Reads the due schedules, the one that has been due longest first. One statement reads both a schedule and the state
+ * of its last job, so a job that another worker has just written is never missed.
+ */
+export async function dueSchedules(connection: Connection, query: DueSchedulesQuery): Promise<readonly DueSchedule[]> {
   const rows = await connection.select<DueSchedule>((sql) => {
     const due = sql.forEach(
       'name',
@@ -17,7 +20,7 @@ export async function dueSchedules(connection: Connection, query: DueSchedulesQu
           AND NOT (${sql.among('s.id', 'name', query.excludedIds)})
         ORDER BY s.next_run_at ${sql.first(query.limit)}`,
     );
-    // A job that is being settled is locked, and is unfinished until its outcome can be read.
+    // A job that is being settled is locked. It counts as unfinished until its outcome can be read.
     const outcome = `SELECT o.id FROM ${sql.lookup('outcome', 'o', 'background')} WHERE o.id = t.last_job_id`;
     const lastJobUnfinished = flag(`${sql.mayBePending('t.last_job_id')} AND (${outcome}) IS NULL`);
     return `WITH earliest AS (SELECT * FROM (${due}) due_schedules ORDER BY next_run_at ${sql.first(query.limit)})
@@ -28,8 +31,9 @@ export async function dueSchedules(connection: Connection, query: DueSchedulesQu
 }
 
 /**
- * Moves on each schedule that is unchanged and unlocked, and writes its jobs. Resolves with the ids of those schedules. It
- * must be called in a transaction, so that the compare-and-swap and the jobs commit together.
+ * For each schedule that is unlocked and still has the revision that was read, stores its next run and writes its jobs.
+ * Resolves with the ids of those schedules. It must be called in a transaction, so that the compare-and-swap and the
+ * jobs commit together.
  */
 export async function advanceSchedules(
   connection: Connection,

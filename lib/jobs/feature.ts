@@ -17,7 +17,7 @@ export const schedules = {
   },
 };
 
-/** What jobs return, and how far they have come. */
+/** The results and the progress of jobs. */
 export const results = {
   storage: {
     tables: RESULT_TABLES,

@@ -1,7 +1,10 @@
 import { nextRun, occurrenceJob } from './recurrence';
 import type { DueSchedule, ScheduleAdvance } from './schedule-store';
 
-/** Bounds the work of one step, however long the threshold. What is left is still due, and is taken in the next. */
+/**
+ * The most late occurrences in one advance, however long the misfire threshold is. The rest stay due for the next
+ * advance.
+ */
 const MAX_LATE_OCCURRENCES = 100;
 
 /** Decides which jobs a due schedule is to write, and when it is due next. */
@@ -9,16 +12,20 @@ export function planAdvance(schedule: DueSchedule, defaultThreshold: number): Sc
   const { id, revision, now, skipIfUnfinished } = schedule;
   const missedBefore = now - (schedule.misfireThreshold ?? defaultThreshold);
   const hasMissed = schedule.nextRunAt < missedBefore;
-  // What fell due within the threshold is merely late, however many were missed before it.
+  // An occurrence within the misfire threshold is late and not missed, so it gets a job however many were missed before
+  // it.
   let nextRunAt = hasMissed ? nextRun(schedule, missedBefore - 1) : schedule.nextRunAt;
   let instants: number[] = [];
-  for (; nextRunAt <= now && instants.length < MAX_LATE_OCCURRENCES; nextRunAt = nextRun(schedule, nextRunAt)) {
+  while (nextRunAt <= now && instants.length < MAX_LATE_OCCURRENCES) {
     instants.push(nextRunAt);
+    nextRunAt = nextRun(schedule, nextRunAt);
   }
-  // Where only one job may be written, it is one that is in time rather than one that makes up for the missed.
+  // Unless the policy is to skip, one job makes up for all missed occurrences. But `skipIfUnfinished` allows only one
+  // job, and then a late occurrence is preferred.
   const makesUp = hasMissed && schedule.misfire !== 'skip' && !(skipIfUnfinished && instants.length > 0);
   if (makesUp) instants.unshift(schedule.nextRunAt);
-  // The first of several late jobs is itself unfinished when the second falls due.
+  // `skipIfUnfinished` allows one job at most, since the first of several late jobs is unfinished when the second is
+  // due.
   if (skipIfUnfinished) instants = instants.slice(0, schedule.lastJobUnfinished ? 0 : 1);
   return { id, revision, nextRunAt, jobs: instants.map((at) => occurrenceJob(schedule, at)) };
 }

@@ -8,7 +8,10 @@ import type { FeatureServices } from '../worker/extension';
 /** The least time from one write to the next. */
 const INTERVAL_MS = 250;
 
-/** Stores the progress of one run, on the worker's own connections, so that it shows while the job's transaction is open. */
+/**
+ * Stores the progress of one run of a job. It uses the worker's own connections, so that the progress can be read while
+ * the job's transaction is still open.
+ */
 export class ProgressWriter {
   private latest: Progress = {};
   private isUnwritten = false;
@@ -21,7 +24,10 @@ export class ProgressWriter {
     private readonly claim: ClaimRef,
   ) {}
 
-  /** It waits for a write when one is due, so a loop that never yields otherwise still gets its progress out. */
+  /**
+   * If a write is due, this waits for it. So the progress is stored even from a loop that awaits nothing else, in which
+   * no timer could fire.
+   */
   async report(given: Progress): Promise<void> {
     this.latest = { ...this.latest, ...given };
     this.isUnwritten = true;
@@ -29,7 +35,10 @@ export class ProgressWriter {
     else this.timer ??= setTimeout(() => void this.flush(), Math.min(this.nextWriteAt - now(), INTERVAL_MS));
   }
 
-  /** Resolves when all that was reported has been written. A failure is reported, and does not fail the job. */
+  /**
+   * Resolves when all reported progress has been written. A failed write is reported as a problem, and does not fail
+   * the job.
+   */
   flush(): Promise<void> {
     clearTimeout(this.timer);
     this.timer = undefined;

@@ -44,7 +44,10 @@ export function checkRecurrence<T extends z.output<typeof recurrenceOptions>>(
 /** A schedule that lacks only its next run, which needs the database's clock. */
 export type UntimedSchedule = Omit<NewSchedule, 'nextRunAt'>;
 
-/** Checks the parameters, stream and tenant just as `schedule()` would, since each occurrence is such a job. */
+/**
+ * Makes the schedule to store. It checks the parameters, stream and tenant just as `schedule()` would, since each
+ * occurrence becomes such a job.
+ */
 export async function toSchedule(
   job: JobDefinition,
   recurrence: Recurrence,
@@ -76,7 +79,7 @@ export function nextRun({ cron, timeZone }: Pick<NewSchedule, 'cron' | 'timeZone
   return nextOccurrences(cron, { timeZone, after: new Date(after) })[0]!.getTime();
 }
 
-/** The job of one occurrence, or of a run that is asked for now. */
+/** The job for the occurrence at `at` or, without `at`, for a run that a caller has asked for now. */
 export function occurrenceJob(schedule: UntimedSchedule, at?: number): NewMessage {
   return {
     ...bareMessage({ ...schedule, type: schedule.jobType, payload: schedule.params }),

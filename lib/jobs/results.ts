@@ -7,14 +7,14 @@ import { encodePayload } from '../support/payload';
 import type { FeatureServices, RouteHooks } from '../worker/extension';
 import { ProgressWriter } from './progress-writer';
 
-/** What the run of a job with a `result` returns: that value as it is stored. */
+/** The value in the outcome of a job that has a `result` schema: what the job returned, as the JSON text to store. */
 export class StoredResult {
   constructor(readonly text: string | null) {}
 }
 
 type ResultServices = Pick<FeatureServices, 'registry' | 'settings' | 'reporter' | 'runWriter'>;
 
-/** The hooks that store what jobs return, and how far they have come. */
+/** The hooks that store the results and the progress of jobs. */
 export function resultHooks(services: ResultServices): Map<Route, RouteHooks> {
   const hooks = new Map<Route, RouteHooks>();
   for (const route of services.registry.routes.values()) {
@@ -47,7 +47,7 @@ function hooksOf(services: ResultServices, { name, result }: JobDefinition): Rou
         try {
           return new StoredResult(await encodePayload(result, value, bounds));
         } catch (error) {
-          // Its work is done, and another attempt would only do it again.
+          // The result is bad, but the job has done its work. Another attempt would only do that work again.
           attempt.isFinal = true;
           throw error;
         }
@@ -55,8 +55,11 @@ function hooksOf(services: ResultServices, { name, result }: JobDefinition): Rou
       return {
         ...plan,
         around,
-        progress: async (given) =>
-          hasReturned ? undefined : (progress ??= new ProgressWriter(services, claim)).report(given),
+        async progress(given) {
+          if (hasReturned) return;
+          progress ??= new ProgressWriter(services, claim);
+          return progress.report(given);
+        },
       };
     },
 

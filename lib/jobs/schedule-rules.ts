@@ -7,7 +7,7 @@ export interface Timing {
   readonly nextRunAt: number;
 }
 
-/** The timing of a stored schedule once it is written again. Only a new cron or zone moves its next run. */
+/** The timing that a stored schedule gets when it is written again. Only a new cron or zone moves its next run. */
 export function upsertedTiming(
   stored: Timing & { readonly lastRunAt: number | null },
   wanted: Timing,
@@ -15,7 +15,8 @@ export function upsertedTiming(
 ): Timing {
   const { cron, timeZone } = keepTiming ? stored : wanted;
   const isChanged = cron !== stored.cron || timeZone !== stored.timeZone;
-  // A worker may have fired that occurrence since the caller worked it out.
+  // A worker may have fired the occurrence at `wanted.nextRunAt` since the caller worked it out. It must not fire
+  // twice.
   const hasRun = stored.lastRunAt !== null && wanted.nextRunAt <= stored.lastRunAt;
   return { cron, timeZone, nextRunAt: isChanged && !hasRun ? wanted.nextRunAt : stored.nextRunAt };
 }
@@ -27,7 +28,9 @@ export interface Ownership {
   readonly declared: boolean;
 }
 
-/** Refuses to overwrite the schedule of another tenant. Only a deploy may move a declared schedule to another. */
+/**
+ * Refuses to overwrite the schedule of another tenant. Only a deploy may move a declared schedule to another tenant.
+ */
 export function requireSameTenant(stored: Ownership, wanted: Ownership): void {
   if (stored.tenantId === wanted.tenantId || (stored.declared && wanted.declared)) return;
   throw new ValidationError(

@@ -2,7 +2,9 @@ import type { MisfirePolicy } from '../contracts/jobs';
 import type { Session } from '../storage/connection';
 import type { NewMessage } from '../storage/records';
 
-/** A schedule to write. It holds all that its jobs need, so that a host without the definition can run it now. */
+/**
+ * A schedule to write. It holds all that its jobs need, so that `runRecurringNow` works without the job's definition.
+ */
 export interface NewSchedule {
   readonly id: string;
   readonly jobType: string;
@@ -16,6 +18,7 @@ export interface NewSchedule {
   readonly misfire: MisfirePolicy;
   readonly misfireThreshold: number | null;
   readonly skipIfUnfinished: boolean;
+  /** Whether the schedule is declared with a job's implementation, and not only stored by `upsertRecurring`. */
   readonly declared: boolean;
   /** Instants are milliseconds since the epoch. */
   readonly nextRunAt: number;
@@ -23,7 +26,7 @@ export interface NewSchedule {
 
 export interface StoredSchedule extends NewSchedule {
   readonly enabled: boolean;
-  /** New at each change; the compare-and-swap tests it. */
+  /** Changes with every write. A worker fires the schedule only if the revision is still the one that it read. */
   readonly revision: string;
   readonly lastRunAt: number | null;
   readonly lastJobId: string | null;
@@ -37,7 +40,10 @@ export interface ScheduleQuery {
   readonly limit?: number;
 }
 
-/** Enabled schedules of these job types that are due. A declared one is included only if its id is given. */
+/**
+ * Asks for the enabled schedules of these job types that are due. A declared schedule is included only if its id is in
+ * `declaredIds`.
+ */
 export interface DueSchedulesQuery {
   readonly jobTypes: readonly string[];
   readonly declaredIds: readonly string[];
@@ -51,24 +57,23 @@ export interface DueSchedule extends StoredSchedule {
   readonly now: number;
 }
 
-/** The longest overdue first. */
-export type DueSchedules = readonly DueSchedule[];
-
+/** What firing a due schedule writes: its jobs, and the time of its next run. */
 export interface ScheduleAdvance {
   readonly id: string;
   readonly revision: string;
   readonly nextRunAt: number;
-  /** The last of them becomes the schedule's last run. */
+  /** The last of these jobs becomes the schedule's last run. */
   readonly jobs: readonly NewMessage[];
 }
 
-/** Changes to schedules that callers make. Those that name an id resolve with whether it exists. */
+/** What callers can do with schedules. `disable`, `enable` and `remove` resolve with whether the schedule exists. */
 export interface ScheduleStore {
   /** The database's clock. */
   now(session: Session): Promise<number>;
   /**
-   * Inserts a schedule, or updates it while keeping whether it is enabled. The stored next run is kept too, unless the
-   * cron or zone changes; with `keepTiming` those three always are. A declared schedule stays declared.
+   * Inserts a schedule, or updates it without changing whether it is enabled. The stored next run is kept too, unless
+   * the cron or the zone changes. With `keepTiming`, the stored cron, zone and next run are all kept. A declared
+   * schedule stays declared.
    */
   upsert(session: Session, schedule: NewSchedule, keepTiming: boolean): Promise<void>;
   find(session: Session, id: string): Promise<StoredSchedule | undefined>;
@@ -76,6 +81,6 @@ export interface ScheduleStore {
   /** `nextRunAt` is used only if the schedule was disabled. */
   enable(session: Session, id: string, nextRunAt: number): Promise<boolean>;
   remove(session: Session, id: string): Promise<boolean>;
-  /** In the binary order of their ids. */
+  /** Lists schedules in the binary order of their ids. */
   list(session: Session, query: ScheduleQuery): Promise<StoredSchedule[]>;
 }

@@ -14,14 +14,17 @@ const BATCH = 200;
 const RECHECK_BROKEN_MS = 60_000;
 
 /**
- * Turns due schedules into jobs. Every worker that runs a job ticks its schedules, and there is no leader: of those
- * that see an occurrence, the one whose compare-and-swap commits writes its job.
+ * Turns due schedules into jobs. Every worker polls the schedules of the jobs that it can run, and there is no leader.
+ * If several workers see an occurrence, the worker whose compare-and-swap commits writes the job.
  */
 export class ScheduleTicker {
   readonly tasks: readonly MaintenanceTask[];
   private readonly declared: DeclaredSchedule[];
   private readonly jobTypes: string[];
-  /** Left out for a while, or enough of them would fill every batch. */
+  /**
+   * The stored schedules whose next run could not be worked out, each with the time at which to try it again. They are
+   * left out until then, since they stay due, and enough of them would fill every batch.
+   */
   private readonly broken = new Map<string, number>();
 
   constructor(
@@ -43,16 +46,17 @@ export class ScheduleTicker {
     this.tasks = this.jobTypes.length > 0 ? [tick] : [];
   }
 
-  /** Stores the declared schedules. What is stored of their progress is kept. */
+  /** Stores the declared schedules. A schedule that is stored already keeps its last run, and whether it is enabled. */
   async storeDeclared(): Promise<void> {
     const { outbox, settings } = this.services;
     const schedules = new SqlSchedules(outbox.store.connections);
-    const answered = <T>(statement: Promise<T>): Promise<T> => within(settings.queryTimeout, 'The database', statement);
+    const withTimeout = <T>(statement: Promise<T>): Promise<T> =>
+      within(settings.queryTimeout, 'The database', statement);
     for (const declared of this.declared) {
       const schedule = await inScope({}, () => toSchedule(declared.job, declared, true, settings));
-      const nextRunAt = nextRun(schedule, await answered(schedules.now('autocommit')));
+      const nextRunAt = nextRun(schedule, await withTimeout(schedules.now('autocommit')));
       const keepTiming = (declared.onScheduleChange ?? settings.onScheduleChange) === 'keep';
-      await answered(schedules.upsert('autocommit', { ...schedule, nextRunAt }, keepTiming));
+      await withTimeout(schedules.upsert('autocommit', { ...schedule, nextRunAt }, keepTiming));
     }
   }
 
@@ -61,7 +65,8 @@ export class ScheduleTicker {
     const connection = this.services.connections.in('autocommit');
     const declaredIds = this.declared.map(({ id }) => id);
     for (const [id, until] of this.broken) if (performance.now() > until) this.broken.delete(id);
-    // Those that another worker or a caller holds just now are passed over, so that they hide no others.
+    // The schedules that another worker or a caller has locked or changed. The next batches leave them out, so that
+    // they hide no others.
     const passedOver: string[] = [];
     while (!signal?.aborted) {
       const excludedIds = [...this.broken.keys(), ...passedOver];

@@ -29,6 +29,7 @@ const recurringFilter = optionsObject({
   limit: integer(1, LIMITS.int32).optional(),
 });
 
+/** Schedules jobs and changes recurring schedules, all through one writer and so in that writer's transaction. */
 export class ScopedScheduler implements IJobScheduler {
   constructor(
     protected readonly writer: Writer,
@@ -36,7 +37,7 @@ export class ScopedScheduler implements IJobScheduler {
     private readonly schedules: ScheduleStore = new SqlSchedules(writer.outbox.store.connections),
   ) {}
 
-  async schedule(job: JobDefinition, ...[params, options]: unknown[]): Promise<string> {
+  async schedule(job: JobDefinition, params?: unknown, options?: unknown): Promise<string> {
     const { writer, inherited } = this;
     requireKind(job, 'job', 'schedule');
     requireOwnName(writer.outbox, 'schedule', job);

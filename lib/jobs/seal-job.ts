@@ -9,7 +9,7 @@ import type { Scope } from '../support/scope';
 import { requireStream } from '../support/settings';
 import { continuationsOf } from './define-job';
 
-/** Checks a job and all that is to follow it, and turns it into a row. */
+/** Checks a job and the continuations that are to follow it, and turns the job into a message to write. */
 export async function sealJob(
   job: JobDefinition,
   params: unknown,
@@ -38,7 +38,10 @@ export async function sealJob(
   return addExtras(message, { next: { type, stream, priority, retry, payload } });
 }
 
-/** A continuation is written by a worker, when nobody is left to hear that it is wrong. */
+/**
+ * Checks the continuations' streams and tenants now. A worker writes them later, when no caller is left to get an
+ * error.
+ */
 function requireFollowable(subject: string, chain: JobDefinition[], first: NewMessage, rules: EnvelopeRules): void {
   for (const next of chain) {
     requireStream(rules.streams, next.stream, `${subject} to continue with '${next.name}'`, ValidationError);

@@ -15,7 +15,7 @@ export async function searchSchedules(
   { text, offset, limit }: ScheduleSearch,
 ): Promise<{ rows: StoredSchedule[]; total: number }> {
   const matching = (sql: Sql): string => {
-    // PostgreSQL changes the case of no other letters in these columns, so the text is also tried as it was given.
+    // In these columns PostgreSQL lowers only ASCII letters, so the text is also tried exactly as it was given.
     const tests = (column: string): string[] =>
       text ? [contains(sql, column, text), contains(sql, sql.lower(column), text.toLowerCase())] : [];
     const any = ['t.id', 't.job_type', 't.tenant_id'].flatMap(tests).join(' OR ');

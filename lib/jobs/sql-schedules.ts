@@ -13,7 +13,7 @@ import type { NewSchedule, ScheduleQuery, ScheduleStore, StoredSchedule } from '
 
 const MAX_TRIES = 10;
 
-/** How to read a schedule from a table that is called `t`. */
+/** The SQL for each field of a schedule, where the table `schedule` has the alias `t`. */
 export function scheduleColumns(sql: Sql): Record<keyof StoredSchedule, string> {
   return {
     id: 't.id',
@@ -37,12 +37,12 @@ export function scheduleColumns(sql: Sql): Record<keyof StoredSchedule, string> 
   };
 }
 
-/** Each change gives the schedule a new revision, so that a worker that has read the old one does not fire it. */
+/** Updates a schedule and gives it a new revision, so that a worker that has read the old revision does not fire it. */
 export function revise(row: RowOf<'schedule'>): Write {
   return update('schedule', { ...row, revision: randomUUID() });
 }
 
-/** What callers do to schedules, for every database. */
+/** The `ScheduleStore` for every database. */
 export class SqlSchedules implements ScheduleStore {
   constructor(private readonly connections: Connections) {}
 
@@ -51,7 +51,8 @@ export class SqlSchedules implements ScheduleStore {
   }
 
   async upsert(session: Session, schedule: NewSchedule, keepTiming: boolean): Promise<void> {
-    // Someone can remove it between the two steps.
+    // Another caller may remove the schedule between the insert that finds it and the update, so the two are tried in a
+    // loop.
     for (let tries = 0; tries < MAX_TRIES; tries++) {
       const row = { ...toRow(schedule), revision: randomUUID() };
       if (await this.connections.in(session).insertIfAbsent('schedule', row)) return;
@@ -82,7 +83,7 @@ export class SqlSchedules implements ScheduleStore {
 
   async find(session: Session, id: string): Promise<StoredSchedule | undefined> {
     const [seen] = await this.list(session, { id });
-    // A lock can find a schedule that is newer than the caller's snapshot.
+    // A locking read can find a schedule that is newer than the snapshot of the caller's transaction.
     return seen ?? (session === 'autocommit' ? undefined : lockSchedule(this.connections.in(session), id));
   }
 
@@ -139,9 +140,16 @@ function toRow(schedule: NewSchedule): RowOf<'schedule'> {
 }
 
 export function toRecurringSchedule(stored: StoredSchedule): RecurringSchedule {
-  const { id, jobType, stream, cron, timeZone, misfire, skipIfUnfinished, enabled, declared } = stored;
   return {
-    ...{ id, jobType, stream, cron, timeZone, misfire, skipIfUnfinished, enabled, declared },
+    id: stored.id,
+    jobType: stored.jobType,
+    stream: stored.stream,
+    cron: stored.cron,
+    timeZone: stored.timeZone,
+    misfire: stored.misfire,
+    skipIfUnfinished: stored.skipIfUnfinished,
+    enabled: stored.enabled,
+    declared: stored.declared,
     tenantId: stored.tenantId ?? undefined,
     params: parseJson(stored.params),
     nextRunAt: new Date(stored.nextRunAt),
