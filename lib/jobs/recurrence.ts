@@ -8,7 +8,7 @@ import { identifier, name } from '../support/fields';
 import { optionsObject, parseOrThrow } from '../support/parse';
 import { checkCron, nextOccurrences } from './cron';
 import type { NewSchedule } from './schedule-store';
-import { sealJob } from './seal-job';
+import { buildJob } from './build-job';
 
 export const scheduleId = name(LIMITS.identifier);
 
@@ -56,7 +56,7 @@ export async function toSchedule(
   inheritedTenant?: string,
 ): Promise<UntimedSchedule> {
   const { tenantId, params } = recurrence;
-  const sample = await sealJob(job, params, { tenantId }, rules, { tenantId: inheritedTenant });
+  const sample = await buildJob(job, params, { tenantId }, rules, { tenantId: inheritedTenant });
   return {
     id: recurrence.id ?? job.name,
     jobType: job.name,

@@ -7,7 +7,7 @@ import { encodePayload } from '../support/payload';
 import type { FeatureServices, RouteHooks } from '../worker/extension';
 import { ProgressWriter } from './progress-writer';
 
-/** The value in the outcome of a job that has a `result` schema: what the job returned, as the JSON text to store. */
+/** The value in the completion of a job that has a `result` schema: what the job returned, as the JSON text to store. */
 export class StoredResult {
   constructor(readonly text: string | null) {}
 }

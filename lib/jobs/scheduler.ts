@@ -19,7 +19,7 @@ import { integer, optionsObject, parseOrThrow } from '../support/parse';
 import type { Scope } from '../support/scope';
 import { checkRecurrence, nextRun, occurrenceJob, recurrenceOptions, scheduleId, toSchedule } from './recurrence';
 import type { ScheduleStore } from './schedule-store';
-import { sealJob } from './seal-job';
+import { buildJob } from './build-job';
 import { SqlSchedules, toRecurringSchedule } from './sql-schedules';
 
 const recurringFilter = optionsObject({
@@ -41,7 +41,7 @@ export class ScopedScheduler implements IJobScheduler {
     const { writer, inherited } = this;
     requireKind(job, 'job', 'schedule');
     requireOwnName(writer.outbox, 'schedule', job);
-    const message = sealJob(job, params, options as ScheduleOptions | undefined, writer.outbox.settings, inherited);
+    const message = buildJob(job, params, options as ScheduleOptions | undefined, writer.outbox.settings, inherited);
     return (await writeMessages(writer, [message]))[0]!;
   }
 
@@ -56,7 +56,7 @@ export class ScopedScheduler implements IJobScheduler {
         throw new ValidationError(`${subject}: each item must be { params, ...options }`);
       }
       const { params, ...options } = item;
-      return sealJob(job, params, options, writer.outbox.settings, inherited, subject);
+      return buildJob(job, params, options, writer.outbox.settings, inherited, subject);
     });
     return writeMessages(writer, messages);
   }

@@ -20,6 +20,7 @@ export function childEffects(
   if (state === 'New') return undefined;
   const stepId = textIn(row.extras, 'step');
   if (stepId === undefined) return undefined;
-  const result = completion.kind === 'returned' && completion.value instanceof StoredResult ? completion.value.text : null;
+  const result =
+    completion.kind === 'returned' && completion.value instanceof StoredResult ? completion.value.text : null;
   return { writes: [childEnded(id, state, result, error), requestCheck(stepId)], after: () => waker.hintStep(stepId) };
 }

@@ -8,7 +8,7 @@ import { requireKind } from '../enqueue/envelope';
 import { addExtras } from '../enqueue/extras';
 import { writeMessages, type Save } from '../enqueue/queue';
 import { Writer } from '../enqueue/writer';
-import { sealJob } from '../jobs/seal-job';
+import { buildJob } from '../jobs/build-job';
 import type { Connection } from '../storage/connection';
 import type { NewMessage } from '../storage/records';
 import { remove, type Write } from '../storage/writes';
@@ -28,7 +28,7 @@ import { failed, succeeded, type StepBehavior, type WorkflowStep } from './step'
 const LAUNCH_BATCH = 2000;
 const REVIVE_BATCH = 1000;
 
-/** The options that a child may be given. Only their names are checked here, since `sealJob` checks the values. */
+/** The options that a child may be given. Only their names are checked here, since `buildJob` checks the values. */
 const OPTIONS: (keyof ChildOptions)[] = [
   'stream',
   'delay',
@@ -185,9 +185,9 @@ class ChildrenStep implements StepBehavior {
       const gone = this.hasWorkflowChildren ? [] : revived.gone;
       if (gone.length === 0) continue;
       const ordinals = gone.map(({ ordinal }) => ordinal);
-      const sealed = await this.seal(ordinals).catch((error: unknown) => run.end({ kind: 'threw', error }));
-      if (!sealed) return;
-      const messages = sealed.map((message, n) => ({ ...message, id: gone[n]!.id }));
+      const built = await this.buildChildren(ordinals).catch((error: unknown) => run.end({ kind: 'threw', error }));
+      if (!built) return;
+      const messages = built.map((message, n) => ({ ...message, id: gone[n]!.id }));
       await this.write(step, messages, unfinished, [
         ...gone.map(({ id }) => childReopened(id)),
         ...gone.map(({ id }) => remove('cancel_request', { message_id: id })),
@@ -214,8 +214,8 @@ class ChildrenStep implements StepBehavior {
     let first: NewMessage[];
     try {
       // Every item is checked before any child is written. Only the first batch is kept, to bound the memory.
-      first = await this.seal(batches[0] ?? []);
-      for (const ordinals of batches.slice(1)) await this.seal(ordinals);
+      first = await this.buildChildren(batches[0] ?? []);
+      for (const ordinals of batches.slice(1)) await this.buildChildren(ordinals);
     } catch (error) {
       return run.end({ kind: 'threw', error });
     }
@@ -229,7 +229,7 @@ class ChildrenStep implements StepBehavior {
     if (batches.length === 0) await run.save(step, { ...begun, launched: true });
     for (const [index, ordinals] of batches.entries()) {
       if (run.isAborted) return;
-      const messages = index === 0 ? first : await this.seal(ordinals);
+      const messages = index === 0 ? first : await this.buildChildren(ordinals);
       const rows = messages.map(({ id }, n) => ({
         id,
         workflow_id: record.workflowId,
@@ -258,8 +258,8 @@ class ChildrenStep implements StepBehavior {
     writes: readonly Write[],
   ): Promise<void> {
     const { run } = this;
-    const save: Save = async (store, session, sealed, notifications) => {
-      const messages = sealed.map((message) => addExtras(message, { step: step.record.id }));
+    const save: Save = async (store, session, built, notifications) => {
+      const messages = built.map((message) => addExtras(message, { step: step.record.id }));
       await store.connections.in(session).admit?.(messages);
       await run.save(step, changes, { writes, messages });
       notifications.add(messages[0]!.stream);
@@ -269,7 +269,7 @@ class ChildrenStep implements StepBehavior {
   }
 
   /** Checks the items at these indexes, and turns each into a message. */
-  private seal(ordinals: readonly number[]): Promise<NewMessage[]> {
+  private buildChildren(ordinals: readonly number[]): Promise<NewMessage[]> {
     const { kind } = this;
     const { services, attempt } = this.run;
     const { job, items, subject } = this.request;
@@ -277,7 +277,7 @@ class ChildrenStep implements StepBehavior {
     const { settings } = services;
     return Promise.all(
       ordinals.map((n) =>
-        sealJob(job, items[n], options, settings, attempt.scope, kind === 'map' ? `${subject}, item ${n}` : subject),
+        buildJob(job, items[n], options, settings, attempt.scope, kind === 'map' ? `${subject}, item ${n}` : subject),
       ),
     );
   }

@@ -10,7 +10,7 @@ import { requireStream } from '../support/settings';
 import { continuationsOf } from './define-job';
 
 /** Checks a job and the continuations that are to follow it, and turns the job into a message to write. */
-export async function sealJob(
+export async function buildJob(
   job: JobDefinition,
   params: unknown,
   options: ScheduleOptions | undefined,
