@@ -27,13 +27,13 @@ describe('what a worker looks up', () => {
 test("an operator's cancel does not keep a retry from a Failed message that it passes over", async () => {
   const claim = await kit.running();
   await kit.worker.settle([settlement(claim, { state: 'Failed', error: ERROR })]);
-  const { connections, admin } = kit.store;
+  const { connections } = kit.store;
   const retriesBeforeCommit = new AdminWrites({
     in: (session) => connections.in(session),
     transaction: (work) =>
       connections.transaction(async (connection) => {
         const result = await work(connection);
-        await admin.writes.retry([claim.id], ['Failed']);
+        await kit.admin.writes.retry([claim.id], ['Failed']);
         return result;
       }),
   });

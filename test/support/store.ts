@@ -115,8 +115,9 @@ export function useStore() {
     kit.admin = adminStoreOn(kit.store.connections);
     kit.schedules = new SqlSchedules(kit.store.connections);
     kit.worker = await kit.open();
-    const purge = new MessagePurge(kit.worker.connections);
-    kit.purge = (...given) => purge.nextBatch(...given);
+    // It is made at its first use, since a test may first replace the worker.
+    let purge: MessagePurge | undefined;
+    kit.purge = (...given) => (purge ??= new MessagePurge(kit.worker.connections)).nextBatch(...given);
   });
   return kit;
 }

@@ -40,13 +40,13 @@ const MESSAGE: Arguments<NewMessage> = [
   ...IDEMPOTENCY,
 ];
 
-const OWED: Arguments<NewDelivery> = [
-  ['uuid', (owed) => owed.eventId],
-  ['text', (owed) => owed.subscription.type],
-  ['text', (owed) => owed.subscription.event],
-  ['text', (owed) => owed.subscription.name],
-  ['text', (owed) => owed.subscription.stream],
-  ['integer', (owed) => owed.subscription.priority],
+const DELIVERY: Arguments<NewDelivery> = [
+  ['uuid', (delivery) => delivery.eventId],
+  ['text', (delivery) => delivery.subscription.type],
+  ['text', (delivery) => delivery.subscription.event],
+  ['text', (delivery) => delivery.subscription.name],
+  ['text', (delivery) => delivery.subscription.stream],
+  ['integer', (delivery) => delivery.subscription.priority],
 ];
 
 /** Calls `write_message` for each message or event, in order and in one statement. */
@@ -81,7 +81,7 @@ export function reserveKeys({ schema }: Database, query: Query, batch: readonly 
 
 /** Writes the messages that stored events still owe to subscriptions. */
 export async function deliver({ schema }: Database, query: Query, batch: readonly NewDelivery[]): Promise<void> {
-  const { from, columns, parameters } = rowsOf(OWED, batch);
+  const { from, columns, parameters } = rowsOf(DELIVERY, batch);
   const [eventId, ...subscription] = columns;
   await query(
     `SELECT ${schema}.deliver((SELECT b FROM ${schema}.body b WHERE b.id = ${eventId}),
