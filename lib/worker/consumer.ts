@@ -1,16 +1,20 @@
-// The claim loop of one stream.
+// The claim loop of one stream, which is a named queue.
 //
 // The problem. A consumer should claim the moment that there is both work and room, and should send no statement when it
 // lacks either. `Slots` knows the room. The consumer cannot know the work, so it keeps track of which routes may have some.
 //
-// The invariant. A route is "unchecked" from any hint of work until a claim has asked for that route and come back with
-// less than it could take. Hints are a notification, a poll, a retry that falls due, and the end of an ordered message. A
-// route is taken off the list before its claim is sent, so a hint that arrives during the claim puts it back and is not
-// lost. At most one claim is under way at a time.
+// The invariant. No hint of work is lost. Hints are a notification, a poll, a retry that falls due, and the end of a message
+// that others wait behind. A hint puts routes, which are message types with their handlers, on the list of "unchecked" ones.
+// A route is taken off that list just before a claim asks for it, and is put back if the claim fails or comes back full. So
+// a hint that arrives during the claim stays on the list. At most one claim is under way at a time.
 //
 // An example. A notification calls `wake`, which marks every route as unchecked and asks the `Capacity` to dispatch. The
 // slots have room for 5, and call `claim`. All 5 come back, so the routes stay unchecked, and each becomes an `Execution`.
 // When 3 of those are done, the slots call `claim` again. It brings only 1, so the consumer rests until the next hint.
+//
+// The words. A run is "held" from its claim until it is done. It is "settled" once its message's next state is written, and
+// "done" once its handler has returned too. A handler that goes on after its timeout or its abort is "overdue". The settlement
+// of such a run may be "withheld" until the handler returns, so that a retry does not run beside it.
 import { AsyncResource } from 'node:async_hooks';
 import { MessagingError } from '../contracts/errors';
 import type { Route } from '../handlers/registry';
@@ -41,7 +45,7 @@ export class Consumer implements ClaimLoop<RouteSet>, RunOwner {
   hasBacklog = false;
   readonly slots: Slots<RouteSet>;
   readonly sources: readonly RouteSet[];
-  /** The runs whose settlement is withheld until their handler returns. */
+  /** The runs whose settlement is withheld until their handler returns. Each adds and removes itself. */
   readonly withheld = new Set<Execution>();
   /** The runs that are settled, and whose handlers go on. */
   private readonly overdue = new Set<Execution>();
@@ -49,7 +53,7 @@ export class Consumer implements ClaimLoop<RouteSet>, RunOwner {
   private readonly wakeTimers = new WakeTimers(() => this.wake());
   private readonly stopping = new AbortController();
   /**
-   * The asynchronous context of `start()`, in which every claim is made. Any code can cause a claim, such as a request that
+   * The asynchronous context of the host's `start()`, in which every claim is made. Any code can cause a claim, such as a request that
    * enqueues, and handlers must not inherit that request's context.
    */
   private readonly context = new AsyncResource('typeorm-outbox.consumer');
@@ -161,10 +165,11 @@ export class Consumer implements ClaimLoop<RouteSet>, RunOwner {
       else if (delay && delay < WAKE_TIMER_HORIZON_MS && !this.stopping.signal.aborted) this.wakeTimers.wakeIn(delay);
     }
     const { route, permit } = run.claims[0]!;
-    // The run has left room in its throttle.
+    // Only a throttled message has a permit, and its end has left room in its throttle.
     if (permit) this.onNewWorkFor(this.sources.find(({ routes }) => routes.includes(route))!);
     if (run.claims.some(({ row }) => row.ordered)) {
-      // The next message of the ordering key keeps its old due time, which may lie before the cursor.
+      // The next message of the ordering key keeps its old due time. A claim goes on from where the last stopped, and
+      // would pass over that message unless its cursor is reset.
       for (const source of this.sources) source.resetCursor();
       this.unchecked = 'all';
     }
@@ -194,7 +199,8 @@ export class Consumer implements ClaimLoop<RouteSet>, RunOwner {
     let claimed: ClaimedRuns;
     try {
       if (store.pool.isClosed()) throw store.pool.closedError();
-      claimed = await planned.source.claim(planned, this.drainsUnderWay > 0);
+      const isDraining = this.drainsUnderWay > 0;
+      claimed = await planned.source.claim(planned, isDraining);
     } catch (error) {
       this.slots.accept([]);
       this.lastClaim = { ...this.lastClaim, claimError: describeError(error) };
@@ -236,7 +242,10 @@ export class Consumer implements ClaimLoop<RouteSet>, RunOwner {
     this.poll.onClaimed(runs.length);
   }
 
-  /** Ends the new runs that must not start: after a cancel, a pause or a stop, and the surplus of a batch handler. */
+  /**
+   * Ends the new runs that must not start: after a cancel, a pause or a stop, and the batches for which there is no slot.
+   * They are ended `together`, or the slot that one frees would go to another that is about to be ended.
+   */
   private endUnwanted(runs: readonly Execution[], { surplus, paused }: ClaimedRuns): void {
     const cancelled = runs.filter(({ claims }) => claims.some(({ row }) => row.cancelRequested));
     const isHalted = paused || this.stopping.signal.aborted;

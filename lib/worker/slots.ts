@@ -14,6 +14,11 @@
 //
 // With a `prefetch`, a claim takes more than can start. The extra runs are not charged, and wait in the buffer.
 // Throttled and batch routes are never prefetched. They are claimed "on demand", for slots that are free just now.
+//
+// The words. A route is a message type with its handlers. A run is one call of those handlers, for a message or for a
+// batch. A suspect is a message whose last worker vanished, so it may have caused a crash. The quarantine limits what may
+// run beside a suspect, and after two crashes lets nothing do so. `Capacity` holds the connections that consumers share,
+// and calls `takeTurn` on each of them until none can do more.
 import { LIMITS } from '../contracts/limits';
 import type { Route } from '../handlers/registry';
 import type { ConsumerSettings } from '../support/settings';
@@ -28,12 +33,13 @@ import { RunBuffer, type BufferedRun } from './run-buffer';
 /** The most messages for one claim of a consumer that prefetches. */
 const MAX_PREFETCH_CLAIM = 2500;
 
-/** The most suspects that may wait without taking up room. It is as many as the largest consumer can leave in a crash. */
+/** The most suspects that may wait without taking up room. The bound keeps the buffer finite after any number of crashes. */
 const MAX_QUARANTINED = 2 * LIMITS.prefetch;
 
 /**
  * Stands in for the quarantine when the charged messages of a claim get their reservations. A crash already counts against
- * them, so they must start even if the real quarantine has closed while the claim was under way.
+ * them, so they must start even if a suspect has meanwhile asked to run alone. It admits each run whose
+ * suspicion is `'none'`, which is every ordinary message.
  */
 const ADMITS_UNSUSPECTED: Pick<Quarantine, 'admits'> = { admits: (suspicion) => suspicion === 'none' };
 
@@ -79,7 +85,9 @@ export interface ClaimLoop<Source extends ClaimSource = ClaimSource> {
 
 /** One consumer's slots, and the buffer of claimed runs that wait for them. */
 export class Slots<Source extends ClaimSource = ClaimSource> implements CapacityUser, ConsumerUsage {
+  /** How many slots are taken. A `Reservation` takes its slot and gives it back. */
   running = 0;
+  /** How many connections the consumer's runs hold, or its claim has set aside. */
   connections = 0;
   private readonly buffer = new RunBuffer<WaitingRun>();
   private claimUnderWay: PlannedClaim<Source> | undefined;
@@ -104,7 +112,8 @@ export class Slots<Source extends ClaimSource = ClaimSource> implements Capacity
 
   /**
    * Gives a buffered run its reservation, or else begins a claim. Where a buffer is kept full beside other sources, the
-   * claim is tried first, since the buffer would otherwise take each slot the moment that it is free.
+   * claim is tried first, since the buffer would otherwise take each slot the moment that it is free. Returns whether it did
+   * either, in which case `Capacity` offers another turn.
    */
   takeTurn(spareConnections: number): boolean {
     const claimsFirst = this.loop.sources.length > 1 && this.owedToBuffer <= 0 && this.settings.prefetch > 0;
@@ -112,12 +121,19 @@ export class Slots<Source extends ClaimSource = ClaimSource> implements Capacity
     return this.reserveNext(spareConnections) || this.beginClaim(spareConnections);
   }
 
+  /**
+   * How many more connections `Capacity` should keep from other consumers. This consumer can use no turn while its claim is
+   * under way, so without this the others would take every connection that came free meanwhile.
+   */
   connectionsWanted(fairShare: number): number {
     if (!this.claimUnderWay || !this.limits.hasTransactions || !this.loop.hasBacklog) return 0;
     return Math.max(Math.min(fairShare - this.connections, this.freeSlots()), 0);
   }
 
-  /** Ends the claim that is under way. What was set aside for it goes first to the charged messages that it has brought. */
+  /**
+   * Ends the claim that is under way. What was set aside for it is reserved again before any other consumer has a turn. The
+   * claim charged messages only for slots that no older run in the buffer could fill, so there is enough for all of them.
+   */
   accept(runs: readonly WaitingRun[]): void {
     const claim = this.claimUnderWay!;
     this.setAside(claim, -1);
@@ -131,8 +147,10 @@ export class Slots<Source extends ClaimSource = ClaimSource> implements Capacity
       if (!this.reserveNext(this.capacity.connections.free, ADMITS_UNSUSPECTED, isOnDemand)) break;
     }
     if (isOnDemand) this.owedToBuffer = claim.charged;
-    // With more buffered than the slots can take, the next claim should be on its way before the handlers begin.
-    if (runs.length > 0) this.capacity.beginSlice(this.buffer.size > this.settings.maxConcurrentHandlers);
+    // Handlers are started in short slices of time, between which the event loop has a turn. With more buffered than the
+    // slots can take, that turn comes first, so that the next claim is on its way before the handlers begin.
+    const yieldsFirst = this.buffer.size > this.settings.maxConcurrentHandlers;
+    if (runs.length > 0) this.capacity.beginSlice(yieldsFirst);
   }
 
   /** Takes a run that has stopped waiting out of the buffer. */
@@ -168,7 +186,7 @@ export class Slots<Source extends ClaimSource = ClaimSource> implements Capacity
     const { quarantine } = this.limits;
     // What an earlier claim of this kind has brought must start first.
     if (this.buffer.count(({ isOnDemand, suspicion }) => isOnDemand && quarantine.admits(suspicion)) > 0) return 0;
-    // A full buffer may hold all that the consumer usually does, so these runs get a set of slots' worth on top of that.
+    // A full buffer may hold all that the consumer usually does, so these runs may add one for each slot to that.
     const maxHeld = 2 * maxConcurrentHandlers + prefetch;
     return Math.min(this.freeSlots(), maxHeld - this.loop.held + this.quarantined());
   }
@@ -183,7 +201,10 @@ export class Slots<Source extends ClaimSource = ClaimSource> implements Capacity
     return Math.max(this.freeSlots() - this.buffer.size + this.quarantined(), 0);
   }
 
-  /** The buffered suspects that wait for the quarantine. They hold no payload, so they take no room from other messages. */
+  /**
+   * The buffered suspects that wait for the quarantine. Their payloads are read only when they start, so they take no
+   * room from other messages.
+   */
   private quarantined(): number {
     const { quarantine } = this.limits;
     if (quarantine.isIdle) return 0;

@@ -9,10 +9,12 @@
 // as the first run, even through a `Promise.race`. And a run is not over while it has a read, a write or an attempt of a
 // step under way.
 //
-// An example. A function awaits the step 'charge', a sleep of a day, and the step 'ship'. The first run calls `charge`,
+// An example. A function awaits the step 'pay', a sleep of a day, and the step 'ship'. The first run calls `pay`,
 // stores its result at position 1, and stores when the sleep is due. Now every open step waits, so the run ends as
-// `suspended`, and the message is snoozed for a day. The function is simply abandoned, with its promise pending. The second
-// run gives it the stored result of 'charge', ends the sleep at position 2, calls `ship`, and ends as `returned`.
+// `suspended`, and the message goes back to wait for a day. The function is simply abandoned, with its promise pending. The second
+// run gives it the stored result of 'pay', ends the sleep at position 2, calls `ship`, and ends as `returned`.
+//
+// A step's stored state is 'Waiting' until it has ended, even while it runs. records.ts describes its other columns.
 //
 // `ask` takes the function's requests, `proceed` is the loop that decides what happens next, and a step's `StepBehavior`
 // does the work of its kind. executor.ts turns the `EndReason` into the completion of the message's attempt.
@@ -46,8 +48,8 @@ export type EndReason =
   | { readonly kind: 'interrupted' };
 
 /**
- * The columns of a step that begins, or that begins again after an operator's retry. `awaits` is cleared so that a
- * `waitFor` sees a difference from what it wants, and stores its row again.
+ * The columns of a step that begins, or that begins again after an operator's retry. `awaits` names the signal that
+ * a `waitFor` listens for. That step stores its row only when `awaits` is not yet set, so a retry must clear it.
  */
 const FRESH_STEP = {
   state: 'Waiting',
@@ -199,10 +201,11 @@ export class WorkflowRun {
   async save(
     step: WorkflowStep,
     changes: Partial<StepRecord>,
-    alongside: Omit<FencedWrite, 'claim'> = {},
+    alongside: Omit<FencedWrite, 'claim' | 'changes'> = {},
   ): Promise<void> {
     const { record, fenced } = this.draft(step, changes, alongside);
-    if (await this.services.runWriter.write(fenced, () => !this.attempt.isOver)) return this.onSaved(step, record);
+    const isWorthRetrying = (): boolean => !this.attempt.isOver;
+    if (await this.services.runWriter.write(fenced, isWorthRetrying)) return this.onSaved(step, record);
     this.onLost();
     throw new MessagingError('The claim on the workflow was lost.');
   }
@@ -214,9 +217,10 @@ export class WorkflowRun {
   draft(
     step: WorkflowStep,
     changes: Partial<StepRecord>,
-    alongside: Omit<FencedWrite, 'claim'> = {},
+    alongside: Omit<FencedWrite, 'claim' | 'changes'> = {},
   ): { record: StepRecord; fenced: FencedWrite } {
     let record = { ...step.record, ...changes };
+    // An earlier draft of this step may have taken a place in the queue, and then failed to commit.
     this.resolutions.withdraw(step);
     if (record.state !== 'Waiting') {
       record = { ...record, position: ++this.lastPosition, finishedAt: this.now, dueAt: null };
@@ -236,6 +240,7 @@ export class WorkflowRun {
     step.record = record;
     step.isStored = true;
     this.hasSavedStep = true;
+    // A message gets back only so many attempts in a row for broken connections. Progress starts that count anew.
     this.services.refunds.forget(this.claim);
   }
 
@@ -293,7 +298,8 @@ export class WorkflowRun {
       );
     }
     if (known?.redo && known.state === 'Failed') {
-      // An operator has retried the workflow. A step with children keeps `redo` until it has revived them.
+      // An operator has retried the workflow. A step with children, whose number is `total`, keeps `redo` until it has
+      // queued the failed ones again.
       return { ...known, ...FRESH_STEP, redo: known.total > 0 };
     }
     if (known) return known;
@@ -326,6 +332,7 @@ export class WorkflowRun {
   }
 
   private advance(step: WorkflowStep): void {
+    // A stopping worker begins no step. The step is left due at once, for another worker to run.
     if (this.services.isStopping) return this.wait(step, 0);
     const advanced = step.behavior.advance(step).then(() => {
       if (step.record.state !== 'Waiting') return this.prepareResolution(step);
@@ -368,6 +375,8 @@ export class WorkflowRun {
   private proceed(): void {
     clearTimeout(this.timer);
     if (!this.endReason && this.resolutions.deliverNext()) return this.schedule();
+    // A replay reports its early progress again. That is held back until every stored end that the function has asked for has
+    // been delivered, or the stored progress would go backwards.
     const hasCaughtUp = this.resolutions.nextPosition > this.replayedTo;
     const mayStoreProgress = this.endReason ? !this.isAborted : hasCaughtUp;
     if (mayStoreProgress) this.progress.flush();

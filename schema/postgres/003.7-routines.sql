@@ -458,6 +458,11 @@ BEGIN
 
   -- This statement takes a new snapshot, so it sees the payload of any 'replace' that committed before the rows were
   -- locked. Clearing the key lets a new message wait under that key while this one runs.
+  --
+  -- A recovered message, which has lost a worker before, is never charged here. It may have to wait until it can run apart
+  -- from others, and the worker charges it when it starts. Any other row is charged if it sorts no later than the last
+  -- charged row. The two priorities change sides in that comparison, because priority sorts downwards. With no charged row
+  -- the comparison is null, which IS TRUE makes false.
   RETURN QUERY
   WITH claimed AS (
     UPDATE "outbox".pending p SET
@@ -479,7 +484,7 @@ BEGIN
     CASE WHEN b.content_length <= p_inline_length THEN b.extras::text END
   FROM (SELECT * FROM claimed ORDER BY priority DESC, available_at, id) c
   -- OFFSET 0 keeps this a lookup by id. As a join, with the statistics of an empty table, it would scan all of body for
-  -- each row.
+  -- each row. The join is an outer one so that a message whose body was deleted by hand is returned, and can be failed.
   LEFT JOIN LATERAL (SELECT * FROM "outbox".body b WHERE b.id = c.id OFFSET 0) b ON true
   ORDER BY c.priority DESC, c.available_at, c.id;
 END $$;

@@ -9,19 +9,25 @@
 -- writes a new token into the row, so a write by the earlier holder no longer matches.
 --
 -- For example, a worker has room for 2 messages of the type 'mail'. Of the due rows A, B, C and D, another claim is
--- locking A, and B's worker died a minute ago. This claim skips A, records a lost attempt for B, and returns B and C
--- under the new token.
+-- locking A, and B's worker died a minute ago. This claim skips A, records a lost attempt for B if it had
+-- started, and returns B and C under the new token. The lock_* functions do the locking.
+--
+-- Of the messages that share an ordering key, all but the first are parked. An enqueue cannot safely unpark a message from
+-- the caller's transaction, so it inserts a nudge, which asks the next claim to do that. The column `key` is another thing:
+-- it lets an enqueue merge into a message that is still waiting, or replace that message's payload.
 --
 -- Arguments:
 -- - p_types and p_limits are the types to claim and the most to take of each. p_limit is the most to take in all.
 -- - p_charged is how many of the first messages start at once. Such a claim is "charged": it counts as an attempt if
---   the worker vanishes. The other messages are prefetched, and their claims do not count.
--- - p_inline_length is the longest content to return. A longer message is marked deferred, and is read when it starts.
+--   the worker vanishes. The other messages are prefetched. Their claims raise `attempts` too, but if such a claim
+--   lapses, the next claim reuses its number.
+-- - p_inline_length is the longest content to return: the payload, the metadata and the library's own extras together.
+--   A longer message is marked deferred, and is read when it starts.
 -- - p_cursor says where the last claim stopped, or is null to search from the start. lock_next explains it.
 -- - p_chosen, unless it is null, names the rows to claim in place of a search. A throttle chooses its own rows.
 --
--- The first row of the result has no id, and its payload is a JSON summary of the claim. The messages follow, by
--- priority, due time and id.
+-- The first row of the result has no id, and its payload is a JSON summary of the claim, in which `more` says that nudges
+-- are left. The messages follow, by priority, due time and id.
 --
 -- The SET clauses here and in the other functions hold each statement to its index. The queue's tables fill and empty
 -- too fast for their statistics, and a plan that was made for an empty table would scan a full one.
@@ -97,6 +103,11 @@ BEGIN
 
   -- This statement takes a new snapshot, so it sees the payload of any 'replace' that committed before the rows were
   -- locked. Clearing the key lets a new message wait under that key while this one runs.
+  --
+  -- A recovered message, which has lost a worker before, is never charged here. It may have to wait until it can run apart
+  -- from others, and the worker charges it when it starts. Any other row is charged if it sorts no later than the last
+  -- charged row. The two priorities change sides in that comparison, because priority sorts downwards. With no charged row
+  -- the comparison is null, which IS TRUE makes false.
   RETURN QUERY
   WITH claimed AS (
     UPDATE "outbox".pending p SET
@@ -118,7 +129,7 @@ BEGIN
     CASE WHEN b.content_length <= p_inline_length THEN b.extras::text END
   FROM (SELECT * FROM claimed ORDER BY priority DESC, available_at, id) c
   -- OFFSET 0 keeps this a lookup by id. As a join, with the statistics of an empty table, it would scan all of body for
-  -- each row.
+  -- each row. The join is an outer one so that a message whose body was deleted by hand is returned, and can be failed.
   LEFT JOIN LATERAL (SELECT * FROM "outbox".body b WHERE b.id = c.id OFFSET 0) b ON true
   ORDER BY c.priority DESC, c.available_at, c.id;
 END $$;

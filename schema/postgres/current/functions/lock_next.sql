@@ -1,12 +1,13 @@
 -- Finds and locks the next rows for claim_messages: the highest priority first, then the earliest due time, within the
 -- limit of each type and the limit in all.
 --
--- No one way of searching is cheap for every backlog, so this function tries three, and stops at the first that settles
--- the claim:
+-- No one way of searching is cheap for every backlog, so this function tries three, and stops at the first that has
+-- the whole answer:
 --
---   lock_when_idle  Two looks at an index. Settles the claim if the stream has at most one due message.
---   lock_by_stream  For a worker with many types. Reads the stream in order, and gives up if too many rows are in the way.
---   lock_by_type    Reads each type by itself. Always settles the claim, but costs a few pages for each type.
+--   lock_when_idle  Looks at two index entries. Enough if the stream has at most one due message, and otherwise null.
+--   lock_by_stream  For a worker with many types. Reads the stream in order, and gives up if it meets too many rows
+--                   that it cannot take.
+--   lock_by_type    Reads each type by itself. Always enough, but costs a few pages for each type.
 --
 -- The three run under this function's SET clauses, so call them only from here. Each avoids locking a row that the
 -- claim would then leave, since other workers would skip that row.
@@ -14,11 +15,11 @@
 -- The cursor lets a busy worker start where its last claim stopped. That skips the dead index entries which pile up at
 -- the front while a long transaction holds back vacuum. It is a JSON object, with lock_by_type's position under the
 -- name of each type, and lock_by_stream's position under the empty name. A row that appears before the cursor is found
--- when the worker next passes no cursor.
+-- when the worker next passes no cursor, which it does at least once a second.
 --
 -- o_any_expired tells whether any locked row holds a claim whose lease has expired. o_contended lists messages with a
 -- key that were skipped although they have been due for a second: callers that enqueue one key in turn can keep its row
--- locked for ever. Only a search from the start looks for them.
+-- locked for ever. The worker then queues for that lock and clears the key. Only a search from the start looks for them.
 CREATE FUNCTION "outbox".lock_next(
   p_stream text, p_types text[], p_limits integer[], p_limit integer, p_now timestamptz, INOUT p_cursor jsonb,
   OUT o_rows tid[], OUT o_any_expired boolean, OUT o_contended uuid[]
