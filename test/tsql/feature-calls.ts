@@ -4,7 +4,6 @@ import { adminStoreOn } from '../../lib/admin/store/index';
 import { groupIdOf } from '../../lib/enqueue/groups';
 import type { Outbox, Writer } from '../../lib/enqueue/writer';
 import { readResultDetails } from '../../lib/jobs/details';
-import { allAttachments } from '../../lib/storage/attachments';
 import { cancelAll } from '../../lib/storage/cancel-all';
 import type { Connection, Connections, Session } from '../../lib/storage/connection';
 import type { WorkerDialect } from '../../lib/storage/dialect';
