@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { Request } from 'mssql';
 import { claim } from '../../lib/dialects/mssql/claim';
 import { Database, type Parameters } from '../../lib/dialects/mssql/database';
 import { onBabelfish } from '../support/sql-server';
+import { interceptStatements } from '../support/sql-server-statements';
 import { HOUR, idsOf, settlement, useStore } from '../support/store';
 
 const kit = useStore();
@@ -60,12 +60,13 @@ test('an ordered message keeps its due time when it becomes the head', async () 
 });
 
 test('an idle poll makes no table variable, and misses nothing that comes', async () => {
+  const sent: string[] = [];
+  await interceptStatements(kit, (sql) => void sent.push(sql));
   await kit.add({ delay: HOUR, priority: 1 });
   await kit.take();
-  const sent = jest.spyOn(Request.prototype, 'query');
-  t.onCleanup(() => sent.mockRestore());
+  sent.length = 0;
   expect(await kit.take()).toEqual([]);
-  expect(sent.mock.calls.map(([sql]) => /DECLARE @\w+ TABLE/.test(String(sql)))).toEqual([false]);
+  expect(sent.map((sql) => /DECLARE @\w+ TABLE/.test(sql))).toEqual([false]);
 
   for (const message of [{ priority: 1 }, { priority: 0 }, { type: 'b' }, { orderingKey: 'o', priority: 1 }]) {
     const ids = await kit.add(message);

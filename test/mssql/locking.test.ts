@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { Request } from 'mssql';
 import { ConfigurationError, defineMessage, handler } from 'typeorm-outbox';
 import { MessagePurge } from '../../lib/storage/purge';
 import { dialectOf } from '../../lib/messaging/dialects';
@@ -7,6 +6,7 @@ import { SCHEMA_VERSION } from '../../lib/storage/schema-version';
 import { transactionOn } from '../../lib/typeorm/open-transaction';
 import { gate, uniqueName, until } from '../support/harness';
 import { onBabelfish, testExceptOnBabelfish, testLocking } from '../support/sql-server';
+import { interceptStatements } from '../support/sql-server-statements';
 import { ERROR, idsOf, newMessage, settlement, useStore } from '../support/store';
 
 const kit = useStore();
@@ -156,13 +156,12 @@ test('a worker that freezes while it settles a failure holds no lock, and writes
   await kit.add({});
   const [late] = await kit.expired();
   const [frozen, thawed] = [gate(), gate()];
-  const query = Reflect.get(Request.prototype, 'query') as (sql: string) => unknown;
-  const spy = jest.spyOn(Request.prototype, 'query').mockImplementation(function (this: Request, sql: string) {
-    if (!/INSERT INTO \S+\[outcome\]/.test(sql)) return query.call(this, sql);
+  await interceptStatements(kit, (sql) => {
+    if (!/INSERT INTO \S+\[outcome\]/.test(sql)) return;
     frozen.open();
-    return thawed.opened.then(() => query.call(this, sql));
-  } as never);
-  t.onCleanup(() => (spy.mockRestore(), thawed.open()));
+    return thawed.opened;
+  });
+  t.onCleanup(thawed.open);
 
   const results = kit.worker.settle([settlement(late!, { state: 'Failed', error: ERROR })]);
   await frozen.opened;
