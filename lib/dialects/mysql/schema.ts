@@ -108,7 +108,8 @@ export class MysqlSchema implements SchemaStore {
           `Run ALTER TABLE \`${unfit.name}\` ENGINE = InnoDB.`,
       );
     }
-    if (!ours.some((table) => table.name.toLowerCase() === names.at(-1)!.toLowerCase())) return 0;
+    const versionTable = `${schemaName}_schema_version`.toLowerCase();
+    if (!ours.some((table) => table.name.toLowerCase() === versionTable)) return 0;
     const [versions] = await send([`SELECT COALESCE(MAX(version), 0) AS version FROM ${sql.name('schema_version')}`]);
     return (versions!.rows[0] as { version: number }).version;
   }
