@@ -14,10 +14,14 @@ const testMatch = folders.map((folder) => `<rootDir>/test/${folder}/**/*.{test,s
 // The programs of a release must keep running on MySQL and MariaDB too.
 if (dialect === 'mysql' && !alias) testMatch.push('<rootDir>/test/tooling/release-programs.test.ts');
 
+// The dashboard's pages reach the database only through `Admin`, whose own tests run on each version of TypeORM.
+const BROWSER_TESTS = '/dashboard-(actions|browser|deployed|features|retry-reasons|subscriptions|truth)\\.test';
+
 /** @type {import('jest').Config} */
 module.exports = {
   roots: ['<rootDir>/test'],
   testMatch,
+  testPathIgnorePatterns: ['/node_modules/', ...(alias ? [BROWSER_TESTS] : [])],
   modulePathIgnorePatterns: ['<rootDir>/test/bench/(.*/)?node_modules/'],
   moduleNameMapper: {
     ...(alias && { '^typeorm(/.*)?$': `${alias}$1` }),
