@@ -63,10 +63,10 @@ function worker(services: FeatureServices): WorkerExtension {
 function hooksOf(throttle: Throttle): RouteHooks {
   const { name } = throttle.definition;
   return {
-    settle({ permit }, { state, delay }, outcome) {
+    settle({ permit }, { state, delay }, completion) {
       if (state !== 'New' || !delay) return undefined;
       const leavesGroup = delay > LONG_WAIT_MS;
-      const hold = outcome.kind === 'snoozed' ? (outcome.error as Snoozed).hold : undefined;
+      const hold = completion.kind === 'snoozed' ? (completion.error as Snoozed).hold : undefined;
       if (!hold) return { leavesGroup };
       throttle.unwrittenHolds++;
       const group_id = hold === 'all' ? WHOLE : (permit as GroupPass).groupId;

@@ -4,11 +4,14 @@ import { clearTimeout, now, setTimeout } from '../support/timers';
 import { BatchClaimer, type ClaimedRuns } from './batch-claimer';
 import { Claimer, type ClaimerServices, type ClaimLimits } from './claimer';
 import type { Gate, GateFactory } from './extension';
+import type { HostLimits } from './requirements';
+
+type RouteSetServices = ClaimerServices & { readonly limits: HostLimits };
 import type { ClaimSource } from './slots';
 
 /** Divides a consumer's routes into sets: each batch handler by itself, the routes of each gate, and all the rest. */
 export function routeSetsOf(
-  services: ClaimerServices,
+  services: RouteSetServices,
   stream: string,
   settings: ConsumerSettings,
   gates: ReadonlyMap<Route, GateFactory>,
@@ -41,7 +44,7 @@ export class RouteSet implements ClaimSource {
   private hasNewWork = false;
 
   constructor(
-    private readonly services: ClaimerServices,
+    private readonly services: RouteSetServices,
     stream: string,
     { maxConcurrentHandlers, prefetch }: ConsumerSettings,
     readonly routes: readonly Route[],
@@ -50,7 +53,7 @@ export class RouteSet implements ClaimSource {
     private readonly wake: (set: RouteSet) => void,
   ) {
     const { batch } = routes[0]!;
-    this.isOnDemand = batch !== undefined || gate !== undefined;
+    this.isOnDemand = services.limits.ofRoute(routes[0]!).isOnDemand;
     this.hasTransactions = routes.some(({ transactional }) => transactional);
     const maxHeld = batch ? maxConcurrentHandlers * batch.size : maxConcurrentHandlers + (gate ? 0 : prefetch);
     this.claimer = new Claimer(services, stream, maxHeld, () => wake(this), gate);

@@ -1,6 +1,6 @@
 import { ConfigurationError } from '../contracts/errors';
 import { quote } from '../support/text';
-import { detailsOf, liveWorkers, shareStream } from './details';
+import { liveWorkers, shareStream, type WorkerDetails } from './details';
 import type { WorkerServices } from './services';
 
 /**
@@ -8,13 +8,10 @@ import type { WorkerServices } from './services';
  * DataSource of its own. Each would run the other's messages. A worker that was given a `schema` shares it on purpose.
  * Call this after the first heartbeat, so that of two workers that start together, at least one sees the other.
  */
-export async function refuseAccidentalSharing({
-  settings,
-  registry,
-  store,
-  workerStore,
-}: WorkerServices): Promise<void> {
-  const own = detailsOf(settings, registry, store.pool);
+export async function refuseAccidentalSharing(
+  { settings, workerStore }: WorkerServices,
+  own: WorkerDetails,
+): Promise<void> {
   if (own.separation === undefined) return;
   const other = (await liveWorkers(workerStore.connections.in('autocommit'))).find(
     (worker) =>

@@ -179,12 +179,13 @@ export class Worker {
     startingWorkers.next({ store, workerStore, runWriter: this.runWriter, tasks });
     const sweeps = tasks.filter(({ once }) => once === 'per schema');
     const election = new MaintenanceElection(connections.in('autocommit'), identity.bootId, sweeps);
-    workerStore.describe({ ...detailsOf(settings, registry, store.pool), sweeps: election.keys });
+    const details = { ...detailsOf(settings, registry, store.pool), sweeps: election.keys };
+    workerStore.describe(details);
 
     for (const extension of this.extensions) await extension.prepare?.();
     await takeOver(this.services, this.closing.signal);
     await leases.start();
-    await refuseAccidentalSharing(this.services);
+    await refuseAccidentalSharing(this.services, details);
     for (const extension of this.extensions) await extension.onRegistered?.();
 
     this.maintenance.start(tasks, election);

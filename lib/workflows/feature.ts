@@ -50,11 +50,11 @@ function worker(given: FeatureServices): WorkerExtension {
   const services: WorkflowServices = { ...given, isStopping: false };
   const executor = new WorkflowExecutor(services, waker);
 
-  const ofJob: RouteHooks = { settle: (claim, verdict, outcome) => childEffects(waker, claim, verdict, outcome) };
+  const ofJob: RouteHooks = { settle: (claim, verdict, completion) => childEffects(waker, claim, verdict, completion) };
   const ofWorkflow: RouteHooks = {
     plan: (plan, claim) => ({ ...plan, around: executor.around(claim) }),
-    settle(claim, verdict, outcome) {
-      const all = [executor.effectsOf(claim), childEffects(waker, claim, verdict, outcome)];
+    settle(claim, verdict, completion) {
+      const all = [executor.effectsOf(claim), childEffects(waker, claim, verdict, completion)];
       return {
         writes: all.flatMap((effects) => effects?.writes ?? []),
         after: () => all.forEach((effects) => effects?.after?.()),

@@ -1,7 +1,7 @@
 import { NIL } from 'uuid';
 import { Mutex } from '../support/mutex';
 import type { FeatureServices } from '../worker/extension';
-import type { MaintenanceTask } from '../worker/maintenance-task';
+import { inBatches, type MaintenanceTask } from '../worker/maintenance-task';
 import { ChildWatch } from './child-watch';
 import { deliverSignals } from './signal-watch';
 import { SIGNAL_SENT } from './signals';
@@ -102,15 +102,16 @@ export class Waker {
   }
 
   private repairTask(every: number, runsWorkflows: boolean): MaintenanceTask {
-    let after: string = NIL;
-    const repairPage = async (): Promise<boolean> => {
+    const { children } = this;
+    async function* repair(): AsyncGenerator<void> {
       // No worker that polls may be up, so a worker that does not poll serves the requests here.
-      if (!runsWorkflows && after === NIL && (await this.children.serveRequests())) return true;
-      after = (await this.children.repair(after)) ?? NIL;
-      return after !== NIL;
-    };
+      if (!runsWorkflows) while (await children.serveRequests()) yield;
+      for (let after = await children.repair(NIL); after !== undefined; after = await children.repair(after)) yield;
+    }
+    const repairPage = inBatches(repair);
     const repairAll = async (): Promise<void> => {
-      for (let next: string | undefined = NIL; next !== undefined;) next = await this.children.repair(next);
+      const pages = repair();
+      while (!(await pages.next()).done);
     };
     return {
       name: 'repair the waits of workflows',
