@@ -85,12 +85,14 @@ describe('lag', () => {
     'does not leap to the age of the backlog when %j has room again',
     async (limits) => {
       const Call = callOf(limits);
-      await backlog(Call, 6);
+      const [first] = await backlog(Call, 6);
       // The pause keeps the moment between a finish and the next turn open.
       await harness.worker([handler(Call, async () => void (await admin().pause('default')))], oneSlot);
+      // A report is several reads, so one that began before this finish could hold counts from before the claim.
+      await harness.reaches(first, 'Succeeded');
       const row = await until(async () => {
         const row = await depth();
-        return row.paused && row.inProgress === 0 && row.throttled < row.due ? row : undefined;
+        return row.throttled < row.due ? row : undefined;
       });
       expect(row).toMatchObject({ due: 5, throttled: 4 });
       expect(row.lag).toBeLessThan(HOUR / 2);
