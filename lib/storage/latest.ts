@@ -1,3 +1,4 @@
+import { compare } from '../support/text';
 import type { Connection } from './connection';
 import type { Sql } from './sql';
 
@@ -12,7 +13,7 @@ export async function selectWithLatest<Found extends { readonly id: string }>(
   const seen = await connection.select<Found>(build);
   const latest = (await connection.selectLatest?.<Found>(build)) ?? [];
   const byId = new Map([...seen, ...latest].map((row) => [row.id, row]));
-  return [...byId.values()].sort((a, b) => (a.id < b.id ? -1 : 1));
+  return [...byId.values()].sort((a, b) => compare(a.id, b.id));
 }
 
 /**

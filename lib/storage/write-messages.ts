@@ -1,5 +1,6 @@
 // Writes new messages. Keys are always taken in sorted order, so that two callers with the same keys cannot deadlock.
 import { slices, toBatches } from '../support/batch-queue';
+import { compare } from '../support/text';
 import { atomically, type Connection, type Connections, type Session, type Written } from './connection';
 import type { Content, NewMessage, Published } from './records';
 
@@ -99,9 +100,4 @@ async function writeBatches(connection: Connection, batches: readonly NewMessage
 
 function compareTenants(a: NewMessage, b: NewMessage): number {
   return compare(a.tenantId ?? '', b.tenantId ?? '');
-}
-
-/** Compares by code units and not by locale, so that all hosts agree on the order. */
-export function compare(a: string, b: string): number {
-  return a < b ? -1 : a > b ? 1 : 0;
 }

@@ -21,3 +21,8 @@ export function kindInWords(value: unknown): string {
   if (value === undefined || value === null) return String(value);
   return typeof value === 'object' ? 'an object' : `a ${typeof value}`;
 }
+
+/** Compares by code units and not by locale, so that all hosts agree on the order. */
+export function compare(a: string, b: string): number {
+  return a < b ? -1 : a > b ? 1 : 0;
+}

@@ -1,6 +1,7 @@
 import type { ThrottleDefinition } from '../contracts/throttles';
 import type { ClaimRequest, GroupHeads } from '../storage/records';
 import { streamFlags, type StreamFlags } from '../storage/streams';
+import { compare } from '../support/text';
 import { now } from '../support/timers';
 import type { FeatureServices, GatedClaim } from '../worker/extension';
 import type { GroupAssigner, UnfiledCheck } from './group-assigner';
@@ -178,6 +179,6 @@ export class GroupScanner {
 
 /** All groups, in the order of their turns after this one. */
 function from(served: string, groups: readonly GroupHeads[]): GroupHeads[] {
-  const sorted = [...groups].sort((a, b) => (a.groupId < b.groupId ? -1 : 1));
+  const sorted = [...groups].sort((a, b) => compare(a.groupId, b.groupId));
   return [...sorted.filter(({ groupId }) => groupId > served), ...sorted.filter(({ groupId }) => groupId <= served)];
 }

@@ -2,6 +2,7 @@ import type { ThrottleGroup, ThrottleInfo, ThrottleOptions, ThrottleUse } from '
 import { textIn } from '../enqueue/extras';
 import { groupIdOf } from '../enqueue/groups';
 import type { Connection } from '../storage/connection';
+import { compare } from '../support/text';
 import { roomOf } from './meters';
 import { WHOLE } from './rules';
 import { readDeclared, readUsage, scopesOf, type ThrottleBacklog, type Declared, type Usage } from './usage';
@@ -64,7 +65,7 @@ async function describe(connection: Connection, declared: Declared, usage: Usage
     override: overrides.find(({ group }) => group === null)?.limits,
     groupOverrides: overrides
       .flatMap(({ group, limits }) => (group === null ? [] : { group, limits }))
-      .sort((a, b) => (a.group < b.group ? -1 : 1)),
+      .sort((a, b) => compare(a.group, b.group)),
     groups,
   };
 }

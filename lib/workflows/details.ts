@@ -7,6 +7,7 @@ import type { Connection } from '../storage/connection';
 import { countOf, flag, selectList } from '../storage/sql';
 import type { Table } from '../storage/tables';
 import { parseJson } from '../support/json';
+import { compare } from '../support/text';
 import { childrenOf } from './child-rows';
 import { readHistories, type StepRecord } from './records';
 
@@ -78,7 +79,7 @@ function progressOf(maps: readonly StepInfo[]): Progress {
 }
 
 async function readSteps(connection: Connection, id: string): Promise<StepInfo[]> {
-  const records = [...(await readHistories(connection, [id])).get(id)!.steps].sort((a, b) => (a.id < b.id ? -1 : 1));
+  const records = [...(await readHistories(connection, [id])).get(id)!.steps].sort((a, b) => compare(a.id, b.id));
   const parents = records.flatMap((record) => (record.total > 0 ? record.id : []));
   const counts = parents.length > 0 ? await readChildCounts(connection, id, parents) : undefined;
   return records.map((record) => toInfo(record, counts?.get(record.id)));

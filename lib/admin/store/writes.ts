@@ -11,6 +11,7 @@ import { asEnqueued, isWaiting, lockFinished, lockUnfinished } from '../../stora
 import { allOf, type Columns, type Sql } from '../../storage/sql';
 import { writeRows } from '../../storage/write-rows';
 import { NOW, remove } from '../../storage/writes';
+import { compare } from '../../support/text';
 import type { RetryReviewer, Touched } from './rows';
 
 type Ids = readonly string[];
@@ -39,7 +40,7 @@ export class AdminWrites {
       const where = (sql: Sql): string => allOf(featureConditions('canRetry', sql, 't.id'));
       const finished = await takeFinished<Enqueued>(connection, ids, states, { where, columns: asEnqueued });
       // Sorting by id returns the messages of an ordering key in the order in which they were created.
-      finished.sort((a, b) => (a.id < b.id ? -1 : 1));
+      finished.sort((a, b) => compare(a.id, b.id));
       const locked = finished.map(({ id }) => id);
       const skipped = locked.length > 0 ? await review?.(connection, locked) : undefined;
       return decide(finished, (message) => (skipped?.has(message.id) ? [] : retry(message)));

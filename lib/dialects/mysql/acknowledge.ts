@@ -1,5 +1,6 @@
 import type { ClaimRef } from '../../storage/records';
 import { slices } from '../../support/batch-queue';
+import { compare } from '../../support/text';
 import { MAX_LIST } from './locks';
 import { nudgeNextSql, type OrderingKey } from './nudges';
 import { list, NOW, type MysqlSql } from './sql';
@@ -16,7 +17,7 @@ export async function lockClaims<More>(
   columns: string,
   suffix = '',
 ): Promise<(ClaimRef & More)[]> {
-  const sorted = [...claims].sort((a, b) => (a.id < b.id ? -1 : 1));
+  const sorted = [...claims].sort((a, b) => compare(a.id, b.id));
   const results = await transaction.send(
     slices(sorted, MAX_LIST).map(
       (some) => `SELECT t.id, t.token${columns} FROM ${sql.byKey('pending')}

@@ -1,4 +1,5 @@
 import { CONTENDED_AFTER_MS, type ClaimRequest } from '../../storage/records';
+import { compare } from '../../support/text';
 import { list, literal, NOW, text, unionOf, type MysqlSql } from './sql';
 
 // A lane is the rows of one stream, type and priority. It is one range of the index pending_claim, in the order in
@@ -102,5 +103,5 @@ export class Lanes {
 export function inOrder(a: Pick<DueRow, 'id' | 'urgency' | 'dueAt'>, b: typeof a): number {
   if (a.urgency !== b.urgency) return a.urgency - b.urgency;
   if (a.dueAt !== b.dueAt) return a.dueAt < b.dueAt ? -1 : 1;
-  return a.id < b.id ? -1 : 1;
+  return compare(a.id, b.id);
 }
